@@ -101,6 +101,8 @@ class Message(Record):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     seconds: float | None = None
+    # The model that a server says wrote this reply.
+    model: str | None = None
 
     @property
     def spoken(self) -> str:
@@ -127,10 +129,14 @@ class Episode(Record):
     fault: str | None = None
     # Unscored for good: playing it again would not help, or would favour short replies.
     final_fault: bool = False
+    # Whether the episode is unscored because the server silently cut its prompt.
+    prompt_cut: bool = False
     verdict: Verdict | None = None
     program: str | None = None
     # On the hidden tests, of the first program that the agent ran or submitted.
     first_verdict: Verdict | None = None
+    # Whether the agent had to be asked for its final program. None if the rules never asked for one.
+    asked_to_submit: bool | None = None
     # The task's, such as its difficulty.
     labels: dict[str, str] = Field(default_factory=dict)
     prompt_tokens: int = 0

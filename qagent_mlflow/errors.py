@@ -31,6 +31,13 @@ class SlowReply(FinalFault):
     """A reply outlasted the wait. It is never sampled again: that would favour short replies."""
 
 
+class PromptCut(FinalFault):
+    """The server dropped a part of the prompt without saying so."""
+
+    def __str__(self) -> str:
+        return f"the server silently cut the prompt to fit its context: {self.args[0]}"
+
+
 class EndpointDown(RunError):
     """A server answers nothing any more. It stops the run, since every other episode would fail too."""
 

@@ -12,7 +12,8 @@ from filelock import FileLock, Timeout
 from qagent_mlflow.episode import Episode, read_episodes
 from qagent_mlflow.errors import InputError, RunError
 from qagent_mlflow.files import read_lines, write_atomically
-from qagent_mlflow.manifest import Manifest, Serving, read_manifest
+from qagent_mlflow.manifest import Manifest, ServerChanges, Serving, read_manifest
+from qagent_mlflow.play_rules import rule_differences
 
 EPISODES_FILE = "episodes.jsonl"
 MANIFEST_FILE = "manifest.json"
@@ -90,6 +91,9 @@ class Journal:
     def add_serving(self, serving: Serving) -> None:
         self._update(serving=serving.plus(read_manifest(self._manifest).serving))
 
+    def record_server_changes(self, changes: ServerChanges) -> None:
+        self._update(server_changes=changes)
+
     def finish(self, unscored: int, final_faults: int = 0) -> None:
         self._update(finished=True, unscored=unscored, final_faults=final_faults, request_hash=self.request)
 
@@ -118,6 +122,11 @@ class Journal:
         if not self._manifest.exists():
             raise InputError(f"{self.folder} holds episodes but no {MANIFEST_FILE}. Choose another --output.")
         earlier = read_manifest(self._manifest)
+        if other_rules := rule_differences(earlier, manifest):
+            raise InputError(
+                f"{self.folder} holds a run that an earlier release played by other rules: "
+                f"{'; '.join(other_rules)}. Run it again with another --output."
+            )
         # A checkpoint may move, but only its hash can show that it is the same one.
         free = (*_MAY_CHANGE, "weights.checkpoint") if manifest.weights.checkpoint_hash else _MAY_CHANGE
         changes = [

@@ -7,10 +7,12 @@ from typing import Literal
 
 from pydantic import Field, JsonValue
 
-from qagent_mlflow.episode import Record, SuiteKind, parse_record
+from qagent_mlflow.episode import Episode, Record, SuiteKind, parse_record
 from qagent_mlflow.files import read_text
 
 ToolFormat = Literal["native", "prompted"]
+
+_MOST_MODELS = 10
 
 
 class Weights(Record):
@@ -50,6 +52,8 @@ class Engine(Record):
     kv_cache_dtype: str | None = None
     context_length: int | None = None
     chat_template_hash: str | None = None
+    # The date that the chat template printed in place of today's, if it prints one.
+    template_date: str | None = None
     tool_format: ToolFormat
     tool_parser: str | None = None
     reasoning_parser: str | None = None
@@ -86,6 +90,27 @@ class SuiteRun(Record):
     repair_channel: str | None = None
     repair_prompt: str | None = None
     environment: dict[str, str] = Field(default_factory=dict)
+    # The version of each part of how the episodes were played. See play_rules.py.
+    rules: dict[str, int] | None = None
+    # The tasks that were left out because they cannot be scored, with the reason for each.
+    skipped: dict[str, str] = Field(default_factory=dict)
+
+
+class ServerChanges(Record):
+    """Evidence that a server changed the test while it ran."""
+
+    # The number of episodes whose prompt it cut without saying so.
+    cut_prompts: int = 0
+    # The models that its replies named. There should be only one.
+    models: tuple[str, ...] = ()
+
+    def including(self, episode: Episode) -> "ServerChanges":
+        """Return these changes with the episode's added, or this same object if it adds none."""
+        named = (each.model for each in episode.messages if each.role == "assistant" and each.model)
+        models = tuple(dict.fromkeys([*self.models, *named]))[:_MOST_MODELS]
+        if models == self.models and not episode.prompt_cut:
+            return self
+        return ServerChanges(cut_prompts=self.cut_prompts + episode.prompt_cut, models=models)
 
 
 class Serving(Record):
@@ -138,6 +163,7 @@ class Manifest(Record):
     # Of the unscored, those that a resumed run does not play again.
     final_faults: int = 0
     serving: Serving | None = None
+    server_changes: ServerChanges = ServerChanges()
     # Of the command that completed the run. The same command again need not start the model.
     request_hash: str | None = None
     weights: Weights
@@ -154,7 +180,9 @@ class Manifest(Record):
     def settings(self) -> dict[str, JsonValue]:
         """What defines the run, by dotted name."""
         defining = {"weights", "engine", "sampling", "seed", "trials", "suites"}
-        return dict(_flatten(self.model_dump(mode="json", include=defining)))
+        # Rules are compared in play_rules.py, and skipped tasks show in the hash of the tasks.
+        apart = {"suites": {"__all__": {"rules", "skipped"}}}
+        return dict(_flatten(self.model_dump(mode="json", include=defining, exclude=apart)))
 
     def differences(self, other: "Manifest") -> dict[str, tuple[JsonValue, JsonValue]]:
         """The settings that differ, as (ours, theirs). A suite that only one run has is left out."""

@@ -5,13 +5,22 @@ import warnings
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, TypeAdapter
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveInt,
+    StringConstraints,
+    TypeAdapter,
+)
 from pydantic.fields import FieldInfo
 
 # lm-eval's own default, so that the stock CLI and `qagent evaluate` generate the same tasks.
 DEFAULT_SEED = 1234
 # Also tau2's, and that of imported files which state no budget.
 DEFAULT_MAX_ERRORS = 10
+DEFAULT_CONCURRENCY = 32
 
 _COUNT = TypeAdapter[int](PositiveInt)
 
@@ -43,6 +52,10 @@ def _limit(value: object) -> int | dict[str, int] | None:
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_comma_list)]
+Wordings = Annotated[
+    tuple[Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)], ...],
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+]
 Switch = Annotated[bool, BeforeValidator(_lower)]
 
 # The flag is --register, and every class has a method of that name from ABCMeta.
@@ -113,6 +126,15 @@ class RayOptions(Options):
     )
 
 
+class ServerErrorOptions(Options):
+    """Wordings to add to qagent's table of server errors. Each is plain text, found in any letter case."""
+
+    malformed_call: Wordings = Field((), description="Error text that means the model's call did not parse.")
+    context_overflow: Wordings = Field((), description="Error text that means the context is full.")
+    retry: Wordings = Field((), description="Error text after which a request is sent again.")
+    setup: Wordings = Field((), description="Error text that leaves an episode unscored at once.")
+
+
 class AgentOptions(Options):
     """How episodes are played, whatever runs the model."""
 
@@ -160,6 +182,7 @@ class AgentOptions(Options):
         None, gt=0, description="Tasks for --held-out and --repair auto. Default: as many as --limit."
     )
     coding: CodingOptions = CodingOptions()
+    server_errors: ServerErrorOptions = ServerErrorOptions()
 
 
 class Config(AgentOptions):
@@ -183,7 +206,9 @@ class Config(AgentOptions):
         "float32", description="The hf back end's arithmetic on a CPU. Default: float32."
     )
     base_url: str | None = Field(None, description="An OpenAI-compatible endpoint, ending in /v1.")
-    context_length: int | None = Field(None, gt=0, description="Context in tokens. Default: the model's.")
+    context_length: int | None = Field(
+        None, gt=0, description="Context in tokens. Default: the model's, and at most 32768 on vLLM."
+    )
     output: Path | None = Field(None, description="The folder for episodes. Default: under qagent-runs/.")
     experiment: str | None = Field(None, description="The MLflow experiment, unless `mlflow run` chose one.")
     resume: str | None = Field(None, description="Continue this MLflow run, even on an empty machine.")

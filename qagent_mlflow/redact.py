@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 
 MASK = "[redacted]"
 
@@ -23,10 +24,16 @@ _URL_LOGIN = re.compile(r"(?<=://)[^/\s@]+@")
 def redact(text: str, *secrets: str | None) -> str:
     """Mask the given secrets, those in the environment, and anything labelled as a key."""
     known = {value for name, value in os.environ.items() if _SECRET_VARIABLE.search(name)}
-    for secret in sorted(known.union(filter(None, secrets)), key=len, reverse=True):
+    text = mask(text, known.union(filter(None, secrets)))
+    return _URL_LOGIN.sub(f"{MASK}@", _SECRET_AFTER.sub(rf"\1{MASK}", text))
+
+
+def mask(text: str, secrets: Iterable[str]) -> str:
+    """Mask exactly these secrets. This suits a model's reply, in which `password = ...` is just code."""
+    for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= _SHORTEST_SECRET:
             text = text.replace(secret, MASK)
-    return _URL_LOGIN.sub(f"{MASK}@", _SECRET_AFTER.sub(rf"\1{MASK}", text))
+    return text
 
 
 def without_login(url: str) -> str:

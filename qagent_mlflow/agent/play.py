@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from qagent_mlflow.agent.loop import Agent
 from qagent_mlflow.agent.protocols import Score, Suite, Task
 from qagent_mlflow.episode import Episode, Message, Termination
-from qagent_mlflow.errors import FinalFault, SetupFault
+from qagent_mlflow.errors import FinalFault, PromptCut, SetupFault
 from qagent_mlflow.files import content_hash
 from qagent_mlflow.redact import redact
 
@@ -36,13 +36,13 @@ async def play(agent: Agent, job: Job, run_seed: int) -> Episode:
     for _ in range(ATTEMPTS):
         started = time.time()
         messages = [Message(role="system", content=agent.system)] if agent.system else []
-        score, fault, final = None, None, False
+        score, fault = None, None
         try:
             termination, score = await _attempt(agent, job, messages, seed)
             break
         except SetupFault as error:
-            termination, fault = Termination.SETUP_FAULT, redact(str(error))
-            if final := isinstance(error, FinalFault):
+            termination, fault = Termination.SETUP_FAULT, error
+            if isinstance(error, FinalFault):
                 break
     return Episode(
         suite=job.suite_name,
@@ -58,9 +58,11 @@ async def play(agent: Agent, job: Job, run_seed: int) -> Episode:
         verdict=score.verdict if score else None,
         program=score.program if score else None,
         first_verdict=score.first_verdict if score else None,
+        asked_to_submit=score.asked_to_submit if score else None,
         labels=dict(job.task.labels),
-        fault=fault,
-        final_fault=final,
+        fault=redact(str(fault)) if fault else None,
+        final_fault=isinstance(fault, FinalFault),
+        prompt_cut=isinstance(fault, PromptCut),
         prompt_tokens=sum(message.prompt_tokens or 0 for message in messages),
         completion_tokens=sum(message.completion_tokens or 0 for message in messages),
         started_at=round(started, 3),

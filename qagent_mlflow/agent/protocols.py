@@ -85,6 +85,7 @@ class Score:
     verdict: Verdict | None = None
     program: str | None = None
     first_verdict: Verdict | None = None
+    asked_to_submit: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -166,3 +167,11 @@ class Suite(Protocol):
     def describe(self) -> dict[str, str]:
         """Facts about the environment for the manifest. Raises InputError if it cannot run here."""
         return {}
+
+
+@runtime_checkable
+class SkipsTasks(Protocol):
+    """A suite that leaves out the tasks that it cannot score."""
+
+    # The reason for each task that `tasks` has left out, by the task's id.
+    skipped: dict[str, str]

@@ -1,9 +1,10 @@
 """What a reader must know before trusting a table of metrics."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from qagent_mlflow.analysis.server_changes import server_changes
 from qagent_mlflow.analysis.summary import Summary
+from qagent_mlflow.analysis.unscored import MOST_CAUSES, unscored_causes
 from qagent_mlflow.episode import Channel, Episode
 from qagent_mlflow.manifest import Manifest
 
@@ -26,13 +27,19 @@ def run_caveats(episodes: Sequence[Episode], summary: Summary, manifest: Manifes
             f"The run began at {manifest.created_at} and was resumed at {manifest.resumed_at[-1]}. "
             "It is one model's only if the endpoint kept its weights."
         )
+    yield from server_changes(episodes, manifest)
+    for name, planned in manifest.suites.items() if manifest else ():
+        if planned.skipped:
+            yield f"{name}: these problems cannot be judged and were skipped: {', '.join(planned.skipped)}."
     for name, suite in summary.items():
         if suite.unscored:
-            faults = Counter(each.fault or "" for each in episodes if each.suite == name and not each.scored)
-            yield (
-                f"{name}: {suite.unscored} of {suite.episodes} episodes are unscored, and in no rate. "
-                f"The most common cause: {faults.most_common(1)[0][0][:300]}"
+            causes = unscored_causes(
+                each.fault for each in episodes if each.suite == name and not each.scored
             )
+            yield f"{name}: {suite.unscored} of {suite.episodes} episodes are unscored, and in no rate."
+            yield from (f"{name}: {count} unscored: {cause}" for cause, count in causes[:MOST_CAUSES])
+            if others := sum(count for _, count in causes[MOST_CAUSES:]):
+                yield f"{name}: {others} unscored for rarer causes, which the episodes' `fault` fields give."
         if (
             suite.tool_calls >= _MANY_CALLS
             and suite.errors["malformed_call"] >= _NEARLY_ALL * suite.tool_calls

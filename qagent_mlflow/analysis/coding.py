@@ -30,6 +30,8 @@ def coding_measures(episode: Episode) -> dict[str, float]:
     path, runs = solve_path(episode), programs_run(episode)
     versions = runs if episode.program is None else [*runs, episode.program]
     first_verdict = episode.first_verdict if runs else episode.verdict
+    # An episode that was played without the request to submit cannot say whether it would have needed one.
+    asked = {} if episode.asked_to_submit is None else {"submission/asked": episode.asked_to_submit}
     return {
         "path/one_shot": path is SolvePath.ONE_SHOT,
         "path/loop": path in (SolvePath.VERIFIED, SolvePath.REPAIRED),
@@ -38,6 +40,7 @@ def coding_measures(episode: Episode) -> dict[str, float]:
         "executor/attempted": sum(1 for _ in episode.calls),
         "executor/valid": len(runs),
         "executor/revisions": sum(not same_program(old, new) for old, new in pairwise(versions)),
+        **asked,
         **{f"verdict/{verdict}": episode.verdict is verdict for verdict in Verdict},
         **{f"first_verdict/{verdict}": first_verdict is verdict for verdict in Verdict},
     }

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.episode import USER_SIMULATOR, Episode
 from qagent_mlflow.manifest import Manifest
+from qagent_mlflow.play_rules import rule_differences
 
 
 class Aspect(StrEnum):
@@ -25,6 +26,8 @@ class Confound:
     # None for what may be part of the candidate, such as its engine, or leaves the pairing sound.
     aspect: Aspect | None
     text: str
+    # Whether qagent itself played the two runs by different rules. No policy can allow that.
+    other_rules: bool = False
 
 
 # These are expected to differ between the arms of a comparison.
@@ -41,6 +44,7 @@ _ASPECTS = {
     "engine.settings.sampling_not_sent": Aspect.SAMPLING,
     "engine.context_length": Aspect.BUDGET,
     "engine.chat_template_hash": Aspect.TEMPLATE,
+    "engine.template_date": Aspect.TEMPLATE,
     "engine.tool_*": Aspect.TEMPLATE,
     "engine.reasoning_parser": Aspect.TEMPLATE,
     "engine.settings.*template*": Aspect.TEMPLATE,
@@ -60,8 +64,11 @@ def _in_manifests(baseline: Manifest, candidate: Manifest) -> Iterator[Confound]
         yield Confound(
             None, f"{what} {candidate.weights.model}, and the baseline is {baseline.weights.model}."
         )
+    yield from map(_other_rules, rule_differences(candidate, baseline))
     for key, (theirs, ours) in baseline.differences(candidate).items():
-        if not key.startswith(_PRECISION_ITSELF):
+        if key == "engine.template_date" and None in (theirs, ours):
+            yield Confound(None, "Only one run records the date that its chat template printed.")
+        elif not key.startswith(_PRECISION_ITSELF):
             aspect = next((each for pattern, each in _ASPECTS.items() if fnmatchcase(key, pattern)), None)
             yield _differs(aspect, key if key.endswith("_hash") else f"{key} ({ours!r} against {theirs!r})")
 
@@ -81,6 +88,19 @@ def _in_episodes(baseline: Run, candidate: Run) -> Iterator[Confound]:
         if system is not None and system != _system(each):
             found[each.suite, Aspect.PROMPTS] = "the system prompt"
     yield from (_differs(aspect, f"in {suite}, {what}") for (suite, aspect), what in found.items())
+    ours, theirs = _may_ask_to_submit(baseline), _may_ask_to_submit(candidate)
+    for suite in sorted(ours.keys() & theirs.keys()):
+        if ours[suite] != theirs[suite]:
+            yield _other_rules(f"in {suite}, only one asked an agent with no final program to submit one")
+
+
+def _may_ask_to_submit(run: Run) -> dict[str, bool]:
+    coding = (each for each in run.episodes if each.kind == "coding" and each.scored)
+    return {each.suite: each.asked_to_submit is not None for each in coding}
+
+
+def _other_rules(what: str) -> Confound:
+    return Confound(None, f"It was played by other rules than the baseline: {what}.", other_rules=True)
 
 
 def _system(episode: Episode) -> int:

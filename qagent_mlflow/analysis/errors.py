@@ -29,7 +29,7 @@ def calls_of(episode: Episode, role: str = "assistant") -> list[ToolCall]:
 
 
 def signatures_of(episode: Episode) -> list[SignatureKey]:
-    return [(call.error, call.name, _normalised(call)) for call in episode.calls if call.error]
+    return [(call.error, call.name, error_pattern(call)) for call in episode.calls if call.error]
 
 
 def ranked(counts: Counter[SignatureKey]) -> list[Signature]:
@@ -51,7 +51,7 @@ def repeated_failures(episode: Episode) -> int:
     return len(failed) - len(set(failed))
 
 
-def _normalised(call: ToolCall) -> str:
+def error_pattern(call: ToolCall) -> str:
     """The error's text without the ids, numbers and arguments that differ from task to task."""
     text = " ".join((call.result or "").split())[: 4 * _LONGEST_MESSAGE].removeprefix("Error: ")
     for value in sorted(_strings(call.arguments), key=len, reverse=True):

@@ -7,11 +7,13 @@ from typing import Any, TypeVar, get_args
 import click
 from pydantic.fields import FieldInfo
 
-from qagent_mlflow.options import Config
+from qagent_mlflow.options import Config, ServerErrorOptions
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_RENAMED = {"vllm.args": "vllm_args", "ray.address": "ray_address"}
+_RENAMED = {"vllm.args": "vllm_args", "ray.address": "ray_address"} | {
+    f"server_errors.{name}": f"{name}_error" for name in ServerErrorOptions.model_fields
+}
 _DEMO = "studies/demo.yaml"
 _METAVARS = {"thinking": "on|off", "limit": "N"}
 

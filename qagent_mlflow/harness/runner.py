@@ -18,11 +18,10 @@ from qagent_mlflow.harness.setup import set_up
 from qagent_mlflow.harness.tally import Tally
 from qagent_mlflow.journal import Journal
 from qagent_mlflow.manifest import Serving, Weights
-from qagent_mlflow.options import AgentOptions
+from qagent_mlflow.options import DEFAULT_CONCURRENCY, AgentOptions
 
 T = TypeVar("T")
 
-DEFAULT_CONCURRENCY = 32
 # Episodes that may wait for the judge while others use the model. A crash would lose their replies.
 _MOST_WAITING = 256
 

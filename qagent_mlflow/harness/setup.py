@@ -8,14 +8,15 @@ from datetime import UTC, datetime
 from qagent_mlflow._version import __version__
 from qagent_mlflow.agent.loop import Agent
 from qagent_mlflow.agent.play import Job
-from qagent_mlflow.agent.protocols import Model, Suite, Task
+from qagent_mlflow.agent.protocols import Model, SkipsTasks, Suite, Task
 from qagent_mlflow.agent.repair import PROMPTS, repair_channel
+from qagent_mlflow.agent.sampling import sampling_of
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.files import content_hash
-from qagent_mlflow.manifest import Budgets, Engine, Manifest, Sampling, SuiteRun, Weights
+from qagent_mlflow.manifest import Budgets, Engine, Manifest, SuiteRun, Weights
 from qagent_mlflow.options import DEFAULT_MAX_ERRORS, AgentOptions
+from qagent_mlflow.play_rules import current_rules
 
-SAMPLED_TEMPERATURE = 0.7
 _REASONING_TOKENS = 8192
 
 logger = logging.getLogger(__name__)
@@ -25,6 +26,10 @@ def set_up(
     model: Model, weights: Weights, engine: Engine, jobs: Sequence[Job], options: AgentOptions
 ) -> tuple[Manifest, dict[str, Agent]]:
     sampling = sampling_of(options)
+    if sampling.temperature == 0 and options.trials > 1:
+        logger.warning(
+            "All %d trials are greedy, so they repeat each other. Raise the temperature.", options.trials
+        )
     agents: dict[str, Agent] = {}
     suites: dict[str, SuiteRun] = {}
     for name, suite in {job.suite_name: job.suite for job in jobs}.items():
@@ -41,7 +46,7 @@ def set_up(
         )
         tasks = {job.task.id: job.task.hash for job in jobs if job.suite_name == name}
         preamble = [[turn.role, turn.content] for turn in agent.format.preamble]
-        suites[name] = SuiteRun(
+        described = SuiteRun(
             kind=suite.kind,
             tasks=len(tasks),
             tasks_hash=content_hash(tasks),
@@ -51,7 +56,9 @@ def set_up(
             repair_channel=channel,
             repair_prompt=PROMPTS[channel] if channel else None,
             environment=suite.describe(),
+            skipped=dict(suite.skipped) if isinstance(suite, SkipsTasks) else {},
         )
+        suites[name] = described.model_copy(update={"rules": current_rules(described, engine)})
     if engine.tool_format == "prompted":
         engine = engine.model_copy(update={"tool_parser": f"<{options.call_tag}>"})
     if engine.backend == "server" and engine.served_model:
@@ -88,19 +95,6 @@ def check_reply_fits(max_tokens: int | None, context_length: int | None) -> None
             f"Replies of {max_tokens} tokens leave no room for a prompt in a context of {context_length}. "
             "Lower --max-tokens or raise --context-length."
         )
-
-
-def sampling_of(options: AgentOptions) -> Sampling:
-    temperature = options.temperature
-    if temperature is None:
-        temperature = 0 if options.trials == 1 else SAMPLED_TEMPERATURE
-    if temperature == 0 and options.trials > 1:
-        logger.warning(
-            "All %d trials are greedy, so they repeat each other. Raise the temperature.", options.trials
-        )
-    return Sampling(
-        temperature=temperature, top_p=options.top_p, top_k=options.top_k, thinking=options.thinking
-    )
 
 
 def _budgets(suite: Suite, engine: Engine, options: AgentOptions) -> Budgets:

@@ -8,11 +8,12 @@ import ssl
 from typing import Any
 
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.harness.runner import DEFAULT_CONCURRENCY, Subject
+from qagent_mlflow.harness.runner import Subject
 from qagent_mlflow.manifest import Weights
 from qagent_mlflow.models.endpoint import Endpoint, base_url, key_headers
 from qagent_mlflow.models.local import LocalModel
 from qagent_mlflow.models.server import ServerModel
+from qagent_mlflow.options import DEFAULT_CONCURRENCY
 from qagent_mlflow.precision.quantization import read_quantization
 
 
@@ -44,7 +45,13 @@ def _server(lm: Any) -> Subject:
 def _hf(lm: Any) -> Subject:
     from qagent_mlflow.models.hf import HfDecoder
 
-    model = LocalModel(HfDecoder(lm.model, lm.tokenizer), lm.tokenizer, lm.max_length, lm.chat_template_args)
+    model = LocalModel(
+        HfDecoder(lm.model, lm.tokenizer),
+        lm.tokenizer,
+        lm.max_length,
+        lm.chat_template_args,
+        lm.config.model_type,
+    )
     weights = Weights(
         model=_with_adapter(lm.config.name_or_path, lm.peft),
         revision=getattr(lm.config, "_commit_hash", None),
@@ -58,8 +65,9 @@ def _vllm(lm: Any) -> Subject:
 
     thinking = {} if lm.enable_thinking is None else {"enable_thinking": lm.enable_thinking}
     decoder = VllmDecoder(lm.model, lm.lora_request)
-    model = LocalModel(decoder, lm.tokenizer, lm.max_length, lm.chat_template_args | thinking)
     config = lm.model.llm_engine.vllm_config.model_config
+    variables = lm.chat_template_args | thinking
+    model = LocalModel(decoder, lm.tokenizer, lm.max_length, variables, config.hf_config.model_type)
     # vLLM can also quantize as it loads, which the checkpoint's config does not show.
     online = read_quantization({"quant_method": config.quantization}) if config.quantization else None
     weights = Weights(

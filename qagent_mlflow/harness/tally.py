@@ -8,9 +8,11 @@ from tqdm import tqdm
 
 from qagent_mlflow.agent.play import Job
 from qagent_mlflow.analysis.gate.early import shuffled_place
+from qagent_mlflow.analysis.unscored import MOST_CAUSES, unscored_causes
 from qagent_mlflow.episode import UNSCORABLE, Episode
 from qagent_mlflow.errors import RunError
 from qagent_mlflow.journal import Journal
+from qagent_mlflow.manifest import ServerChanges
 
 # This many unscored episodes of a suite in a row mean that the set-up is down, not flaky.
 _GIVE_UP_AFTER = 16
@@ -48,6 +50,7 @@ class Tally:
         self._faults = Counter[tuple[str, str | None]]()
         self._faults_in_a_row = Counter[str]()
         self._final_faults = 0
+        self._server_changes = ServerChanges()
         for episode in stored:
             self._count(episode)
         self.pending = _mixed(list(self._missing.values()))
@@ -78,7 +81,7 @@ class Tally:
         self._faults_in_a_row[episode.suite] = in_a_row
         if in_a_row >= _GIVE_UP_AFTER:
             raise RunError(
-                f"Stopped after {_GIVE_UP_AFTER} episodes in a row failed in the set-up: {episode.fault}"
+                f"Stopped after {_GIVE_UP_AFTER} episodes in a row failed in the set-up.{self._causes()}"
             )
 
     def close(self) -> None:
@@ -90,17 +93,26 @@ class Tally:
             self._journal.stop_early(self.stop_reason, self._faults.total())
             logger.info("Stopped early. %s", self.stop_reason)
             return
-        for suite, fault in self._faults:
+        for suite, _ in self._faults:
             if not self._scored[suite]:
-                raise RunError(f"No episode could be scored in {suite}. The first fault: {fault}")
+                raise RunError(f"No episode could be scored in {suite}.{self._causes()}")
+        if self._faults and not self._journal:
+            # A run with an output folder reports these with its results.
+            logger.warning("Some episodes are unscored.%s", self._causes())
         if self._journal:
             self._journal.finish(self._faults.total(), self._final_faults)
-        for (_, fault), times in self._faults.most_common(3):
-            logger.warning("%d episodes are unscored: %s", times, fault)
+
+    def _causes(self) -> str:
+        causes = unscored_causes(fault for _, fault in self._faults.elements())
+        return "".join(f"\n{count} unscored: {cause}" for cause, count in causes[:MOST_CAUSES])
 
     def _count(self, episode: Episode) -> None:
         del self._missing[episode.key]
         self._keep(episode)
+        if (changes := self._server_changes.including(episode)) is not self._server_changes:
+            self._server_changes = changes
+            if self._journal:
+                self._journal.record_server_changes(changes)
         self._scored[episode.suite] += episode.scored
         self._solved[episode.suite] += episode.success
         self._final_faults += episode.final_fault

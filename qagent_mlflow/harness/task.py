@@ -10,13 +10,14 @@ from lm_eval.api.task import ConfigurableTask
 
 from qagent_mlflow.agent.play import Job
 from qagent_mlflow.agent.protocols import Task
+from qagent_mlflow.agent.sampling import SAMPLED_TEMPERATURE
 from qagent_mlflow.analysis.summary import summarize_episodes
 from qagent_mlflow.config import validated
 from qagent_mlflow.envs.catalog import build_suite
 from qagent_mlflow.episode import Channel, Episode, parse_record
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.harness.adapter import IN_JOURNAL, REQUEST_TYPE, EpisodeRequest
-from qagent_mlflow.harness.setup import SAMPLED_TEMPERATURE, chosen_tasks
+from qagent_mlflow.harness.setup import chosen_tasks
 from qagent_mlflow.options import DEFAULT_SEED, AgentOptions
 
 _GENERATION_KWARGS = {

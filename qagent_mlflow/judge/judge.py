@@ -54,7 +54,9 @@ class Judge:
         self.check_problem(problem)
         results = []
         with self._sandbox.workspace() as workspace:
-            submission = self._compile(program, workspace.program, self._limits_of(problem))
+            submission = self._compile(
+                program, workspace.program, self._limits_of(problem), problem.unbuffered
+            )
             if isinstance(submission, str):
                 return Judgement(Verdict.CE, (), submission)
             jury = Jury(problem, workspace, self._checkers)
@@ -91,9 +93,12 @@ class Judge:
                 return Execution(Verdict.CE, "", submission)
             return submission.execute(_encode(stdin))
 
-    def _compile(self, program: str, room: Room, limits: Limits) -> Submission | str:
+    def _compile(
+        self, program: str, room: Room, limits: Limits, unbuffered: bool = False
+    ) -> Submission | str:
         """The program ready to run, or the compiler's message."""
-        built = self._language.build(self._language.sources(program), room, COMPILE_LIMITS)
+        sources = self._language.sources(program) | (self._language.without_buffering() if unbuffered else {})
+        built = self._language.build(sources, room, COMPILE_LIMITS)
         if isinstance(built, CompileError):
             return shown(built.message, self._language, room)
         return Submission(self._language, built, room, limits)

@@ -27,6 +27,9 @@ class Language(Protocol):
     def sources(self, program: str) -> dict[str, bytes]:
         """A submission as files."""
 
+    def without_buffering(self) -> dict[str, bytes]:
+        """Return files that, when added to a submission, make its standard output unbuffered."""
+
     def build(self, sources: Mapping[str, bytes], room: Room, limits: Limits) -> Executable | CompileError:
         """Compile in the sandbox, leaving the executable's files in the room."""
 

@@ -73,6 +73,8 @@ class Problem:
     time_limit: float | None = None
     memory_bytes: int | None = None
     output_bytes: int | None = None
+    # Whether the program's output reaches the interactor at once, so that it need not flush.
+    unbuffered: bool = False
 
     def fingerprint(self) -> str:
         """A hash of what decides a verdict, and of the statement. Stored task hashes depend on it."""
@@ -86,6 +88,7 @@ class Problem:
                 "checker": _of_checker(self.checker),
                 "interactor": _of_checker(self.interactor),
                 "limits": [self.time_limit, self.memory_bytes, self.output_bytes],
+                **({"unbuffered": True} if self.unbuffered else {}),
             }
         )
 

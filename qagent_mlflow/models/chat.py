@@ -15,12 +15,13 @@ PROBE_TOOL = Tool(
     {"type": "object", "properties": {"station": {"type": "string"}}, "required": ["station"]},
 )
 PROBE_SYSTEM = "You answer briefly."
+GREEDY = Sampling(temperature=0)
 
 
-def probe_request(tools: tuple[Tool, ...], thinking: bool | None) -> Request:
+def probe_request(tools: tuple[Tool, ...], sampling: Sampling = GREEDY) -> Request:
     """A small request of the same shape as an episode's first."""
     turns = (Turn("system", PROBE_SYSTEM), Turn("user", "Say hello."))
-    return Request(None, turns, tools, Sampling(temperature=0, thinking=thinking), max_tokens=16, seed=0)
+    return Request(None, turns, tools, sampling, max_tokens=16, seed=0)
 
 
 def chat_messages(

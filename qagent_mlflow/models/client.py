@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import aiohttp
@@ -16,8 +17,9 @@ from qagent_mlflow.errors import EndpointDown, QagentError, SetupFault
 from qagent_mlflow.models import endpoint as endpoints
 from qagent_mlflow.models.completion import Completion, parse_completion
 from qagent_mlflow.models.endpoint import Endpoint
-from qagent_mlflow.models.exchange import Refused, decode, exchange, may_pass
+from qagent_mlflow.models.exchange import Refused, decode, exchange, is_retryable
 from qagent_mlflow.models.watch import Hung, Watch, counters
+from qagent_mlflow.options import AgentOptions
 
 _ATTEMPTS = 5
 _ATTEMPTS_AT_START = 3
@@ -34,7 +36,7 @@ logger = logging.getLogger(__name__)
 
 
 @asynccontextmanager
-async def open_client(endpoint: Endpoint, reply_seconds: float) -> AsyncIterator["Client"]:
+async def open_client(endpoint: Endpoint, options: AgentOptions) -> AsyncIterator["Client"]:
     async with aiohttp.ClientSession(
         # The runner bounds the number of requests.
         connector=aiohttp.TCPConnector(limit=0, ssl=endpoint.tls),
@@ -42,7 +44,7 @@ async def open_client(endpoint: Endpoint, reply_seconds: float) -> AsyncIterator
         timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),
         trust_env=not endpoint.is_local,
     ) as session:
-        client = Client(endpoint, session, reply_seconds)
+        client = Client(endpoint, session, options)
         watching = asyncio.create_task(client.watch.run())
         try:
             yield client
@@ -51,13 +53,18 @@ async def open_client(endpoint: Endpoint, reply_seconds: float) -> AsyncIterator
 
 
 class Client:
-    def __init__(self, endpoint: Endpoint, session: aiohttp.ClientSession, reply_seconds: float) -> None:
-        self.watch = Watch(reply_seconds, self._counters, self.is_reachable)
+    def __init__(self, endpoint: Endpoint, session: aiohttp.ClientSession, options: AgentOptions) -> None:
+        self._own_wordings = options.server_errors
+        self.watch = Watch(options.reply_timeout, self._counters, self.is_reachable)
         self._endpoint = endpoint
         self._session = session
         self._url = endpoint.url
         self._ping: Mapping[str, Any] | None = None
         self._answers = 0
+        # What the server's list of models gave as the weights, when the run began and most recently.
+        self._first_weights: str | None = None
+        self._weights: str | None = None
+        self._may_have_restarted = False
         self._outages = 0
         self._checking = asyncio.Lock()
         self._down: QagentError | None = None
@@ -67,6 +74,8 @@ class Client:
     async def begin(self, ping: Mapping[str, Any]) -> None:
         """The server has proved itself, so faults are now outages. `ping` is a request that it can answer."""
         self._ping = ping
+        self._first_weights = self._weights = await self._listed_weights(ping["model"])
+        self._may_have_restarted = False
         self._cached_tokens = self._prompt_tokens = 0
         self._counters_at_start = await self._counters()
 
@@ -76,9 +85,9 @@ class Client:
         while True:
             answers, outage = self._answers, self._outages
             try:
-                return await self._send(body)
+                return await self._with_weights_named(await self._send(body), body["model"])
             except SetupFault as fault:
-                if not may_pass(fault):
+                if not is_retryable(fault):
                     raise
                 failures += 1
                 if failures < (_ATTEMPTS if self._ping else _ATTEMPTS_AT_START) and not isinstance(
@@ -96,10 +105,12 @@ class Client:
                 elif not self._ping or failures >= _ATTEMPTS:
                     raise
 
-    async def models(self) -> Any:
-        """The server's list of models, or None."""
-        with suppress(SetupFault, TimeoutError):
-            return decode(await self._get(f"{self._url}/models"), self._endpoint)
+    async def model_cards(self) -> dict[str, dict[str, Any]]:
+        """Return the server's list of models by name. It is empty if the server has no such list."""
+        with suppress(SetupFault, TimeoutError, LookupError, TypeError):
+            listing = decode(await self._get(f"{self._url}/models"), self._endpoint)
+            return {str(card["id"]): card for card in listing["data"]}
+        return {}
 
     async def cache_use(self) -> tuple[int, int]:
         """By the replies' own counts. Failing that by the server's, which include its other clients."""
@@ -112,14 +123,32 @@ class Client:
     async def _send(self, body: Mapping[str, Any]) -> Completion:
         started = time.monotonic()
         answer = exchange(self._session, self._endpoint, f"{self._url}/chat/completions", orjson.dumps(body))
-        payload = await self.watch.over(answer, body["max_tokens"])
-        completion = parse_completion(decode(payload, self._endpoint), body["max_tokens"])
+        try:
+            payload = await self.watch.over(answer, body["max_tokens"])
+            completion = parse_completion(decode(payload, self._endpoint), body["max_tokens"])
+        except SetupFault as fault:
+            if isinstance(fault, Refused):
+                fault.classify(self._own_wordings)
+            self._may_have_restarted |= is_retryable(fault)
+            raise
         self.watch.note_reply(time.monotonic() - started, completion.completion_tokens)
         self._answers += 1
         if completion.cached_tokens is not None and completion.prompt_tokens:
             self._cached_tokens += min(completion.cached_tokens, completion.prompt_tokens)
             self._prompt_tokens += completion.prompt_tokens
         return completion
+
+    async def _with_weights_named(self, completion: Completion, name: str) -> Completion:
+        """A server that was restarted may serve other weights under the same name. vLLM lists them."""
+        if self._may_have_restarted and self._first_weights:
+            self._may_have_restarted = False
+            self._weights = await self._listed_weights(name) or self._weights
+        if self._weights == self._first_weights:
+            return completion
+        return replace(completion, model=f"{completion.model or name} (now {self._weights})")
+
+    async def _listed_weights(self, name: str) -> str | None:
+        return str((await self.model_cards()).get(name, {}).get("root") or "") or None
 
     async def _back_off(self, failures: int, fault: SetupFault) -> None:
         asked = fault.retry_after if isinstance(fault, Refused) else 0

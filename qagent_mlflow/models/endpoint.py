@@ -3,6 +3,7 @@
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from ipaddress import ip_address
 from ssl import SSLContext
 from urllib.parse import urlsplit
@@ -57,5 +58,9 @@ class Endpoint:
         except ValueError:
             return host == "localhost"
 
+    @cached_property
+    def secrets(self) -> list[str]:
+        return [value.split()[-1] for value in self.headers.values() if value.strip()]
+
     def masked(self, text: str) -> str:
-        return redact(text, *(value.split()[-1] for value in self.headers.values() if value.strip()))
+        return redact(text, *self.secrets)

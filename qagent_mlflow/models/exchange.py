@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -13,6 +14,9 @@ import orjson
 from qagent_mlflow.errors import SetupFault, SlowReply
 from qagent_mlflow.files import mebibytes
 from qagent_mlflow.models.endpoint import Endpoint
+from qagent_mlflow.models.server_errors import Cause, classify
+from qagent_mlflow.options import ServerErrorOptions
+from qagent_mlflow.redact import mask
 
 # A reply of 128,000 tokens takes about 0.5 MiB.
 LARGEST_REPLY = 16 * 2**20
@@ -21,45 +25,33 @@ _GATEWAY_TIMEOUTS = (504, 524)
 # A gateway that gave up after longer than this was waiting for a reply, and not for a connection.
 GENERATING_SECONDS = 25
 # Some gateways send errors with status 200.
-_ERROR_BODY = re.compile(rb'\s*\{\s*"error"\s*:\s*[{"]')
+_ERROR_BODY = re.compile(rb'\s*\{\s*("error"\s*:\s*[{"]|"object"\s*:\s*"error")')
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
-_OVERFLOW = re.compile(
-    r"maximum context length|context[ _]length[ _]exceeded|exceeds? the (available|maximum) (context|model) "
-    r"|exceed_context_size|longer than the (maximum model|model's context) length|prompt is too long"
-    r"|cannot be greater than max_model_len|`inputs` tokens \+ `max_new_tokens`",
-    re.IGNORECASE,
-)
-# llama.cpp, Ollama and Groq answer a call that they cannot parse with an HTTP error.
-_UNPARSED_CALL = re.compile(
-    r"failed to parse (tool call|input at pos)|error parsing tool call|tool_use_failed", re.IGNORECASE
-)
 
 
 class Refused(SetupFault):
-    """The endpoint answered with an HTTP error."""
+    """The endpoint answered with an error, which may come with any HTTP status."""
 
     def __init__(self, status: int, body: str, retry_after: float = 0) -> None:
         super().__init__(f"HTTP {status}: {' '.join(body.split())[:600]}")
         self.status = status
         self.body = body
         self.retry_after = retry_after
+        self.classify(ServerErrorOptions())
+
+    def classify(self, own: ServerErrorOptions) -> None:
+        """Decide whose fault it is, with the user's own wordings."""
+        wording = classify(self.status, self.body, own)
+        self.cause, self.ambiguous = wording.cause, wording.ambiguous
 
     def __reduce__(self) -> tuple[object, ...]:
         return Refused, (self.status, self.body, self.retry_after)
 
 
-def is_overflow(refusal: Refused) -> bool:
-    return bool(_OVERFLOW.search(refusal.body))
-
-
-def is_models_doing(refusal: Refused) -> bool:
-    return is_overflow(refusal) or bool(_UNPARSED_CALL.search(refusal.body))
-
-
-def may_pass(fault: BaseException) -> bool:
-    """Whether the same request could fare better, and may be sent again."""
+def is_retryable(fault: BaseException) -> bool:
+    """Return whether the same request could fare better if it were sent again."""
     if isinstance(fault, Refused):
-        return (fault.status in (200, 408, 429) or fault.status >= 500) and not is_models_doing(fault)
+        return fault.cause is Cause.RETRY or fault.ambiguous
     return isinstance(fault, SetupFault) and not isinstance(fault, SlowReply)
 
 
@@ -86,6 +78,23 @@ async def exchange(session: aiohttp.ClientSession, endpoint: Endpoint, url: str,
 
 
 def decode(payload: bytes, endpoint: Endpoint) -> Any:
+    """Parse an answer, and mask the API key in it, since some servers echo the request's headers."""
+    value = _parse(payload, endpoint)
+    try:
+        return _masked(value, endpoint.secrets) if endpoint.secrets else value
+    except RecursionError:
+        raise SetupFault("the answer is nested too deeply") from None
+
+
+def _masked(value: Any, secrets: Sequence[str]) -> Any:
+    if isinstance(value, dict):
+        return {_masked(key, secrets): _masked(item, secrets) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_masked(item, secrets) for item in value]
+    return mask(value, secrets) if isinstance(value, str) else value
+
+
+def _parse(payload: bytes, endpoint: Endpoint) -> Any:
     with suppress(orjson.JSONDecodeError):
         return orjson.loads(payload)
     try:

@@ -7,15 +7,17 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any
 
+from qagent_mlflow.agent.parsers import in_process_parser
 from qagent_mlflow.agent.protocols import Overflow, Request
+from qagent_mlflow.agent.sampling import sampling_of
 from qagent_mlflow.episode import Message
 from qagent_mlflow.errors import InputError, SetupFault
 from qagent_mlflow.manifest import Engine
 from qagent_mlflow.models.chat import new_call_id, probe_request
 from qagent_mlflow.models.decoding import Decoder, Generation
-from qagent_mlflow.models.dialects import dialect_of
 from qagent_mlflow.models.reasoning import split_reasoning
 from qagent_mlflow.models.template import ChatTemplate
+from qagent_mlflow.models.template_date import template_date
 from qagent_mlflow.options import AgentOptions
 
 
@@ -26,29 +28,33 @@ class LocalModel:
         tokenizer: Any,
         context_length: int,
         template_variables: Mapping[str, Any] | None = None,
+        model_type: str = "",
     ) -> None:
         self._decoder = decoder
         self._tokenizer = tokenizer
         self._context_length = context_length
         self._template = ChatTemplate(tokenizer, template_variables)
-        self._dialect = dialect_of(self._template.source) if self._template.takes_tools else None
+        parser = in_process_parser(model_type, self._template.source, tokenizer.get_vocab())
+        self._parser = parser if self._template.takes_tools else None
         self._waiting: dict[Generation, asyncio.Future[None]] = {}
         self._ended: list[object] = []
         self._has_work: asyncio.Event
 
     @asynccontextmanager
     async def connect(self, options: AgentOptions) -> AsyncIterator[Engine]:
-        if options.tool_format == "native" and not self._dialect:
+        if options.tool_format == "native" and not self._parser:
             problem = "writes calls in a form that only a server parses"
             raise InputError(
                 f"The model's chat template {problem if self._template.takes_tools else 'takes no tools'}. "
                 "Pass --tool-format prompted."
             )
-        dialect = None if options.tool_format == "prompted" else self._dialect
+        parser = None if options.tool_format == "prompted" else self._parser
         try:
-            self._template.render(probe_request((), options.thinking))
+            self._template.render(probe_request((), sampling_of(options)))
         except SetupFault as fault:
             raise InputError(f"The model cannot be prompted: {fault}. Check its chat template.") from None
+        if parser:
+            await self._template.choose_history_form(sampling_of(options))
         self._has_work = asyncio.Event()
         # One thread, so that tools and judging go on while the model computes.
         with self._decoder.running() as facts, ThreadPoolExecutor(1) as thread:
@@ -57,8 +63,10 @@ class LocalModel:
                 yield Engine(
                     context_length=self._context_length,
                     chat_template_hash=self._template.hash,
-                    tool_format="native" if dialect else "prompted",
-                    tool_parser=dialect.__name__ if dialect else None,
+                    tool_format="native" if parser else "prompted",
+                    tool_parser=parser.name if parser else None,
+                    template_date=template_date(self._template.source),
+                    settings=dict(self._template.history.settings),
                     reasons=self._template.tags is not None,
                     **facts,
                 )
@@ -117,7 +125,7 @@ class LocalModel:
         )
         reasoning, content = split_reasoning(raw, opened=opened)
         content, calls = (
-            self._dialect(content, request.tools) if self._dialect and request.tools else (content, [])
+            self._parser.parse(content, request.tools) if self._parser and request.tools else (content, [])
         )
         return Message(
             role="assistant",

@@ -7,12 +7,12 @@ from typing import Literal
 
 from qagent_mlflow.agent.calls import CALL_TAG, call_from_json
 from qagent_mlflow.agent.formats import Format, Prompted, tool_format, worked_example
+from qagent_mlflow.agent.parsers import families
 from qagent_mlflow.agent.protocols import Briefing, Model, Overflow, Request
 from qagent_mlflow.episode import Message, ToolCall
 from qagent_mlflow.errors import SetupFault
 from qagent_mlflow.manifest import Engine, Sampling
 from qagent_mlflow.models.chat import PROBE_SYSTEM, PROBE_TOOL, new_call_id
-from qagent_mlflow.models.dialects import hermes, mistral, qwen_xml
 from qagent_mlflow.models.exchange import Refused
 from qagent_mlflow.options import AgentOptions
 
@@ -30,7 +30,13 @@ _BRIEFING = Briefing(
 _TOKENS, _REASONING_TOKENS = 96, 2048
 _SECONDS = 600
 # With vLLM's name for the parser. Their marks are too distinct for a model to stray into.
-_DIALECTS = {"hermes": hermes, "qwen3_xml": qwen_xml, "mistral": mistral}
+_PARSERS = (
+    ("hermes", families.hermes),
+    ("granite4", families.granite4),
+    ("qwen3_xml", families.qwen_xml),
+    ("mistral", families.mistral),
+    ("mistral", families.mistral_list),
+)
 _JSON_CALL = re.compile(r'(?:<([a-z_]+)>\s*)?(\{\s*"name".*\})', re.DOTALL)
 _TEMPLATE_MARK = re.compile(
     r"<\|(?:im_start|im_end|eot_id|start_header_id|endoftext|end|user)\|>|<(?:start|end)_of_turn>|\[/?INST\]"
@@ -75,7 +81,9 @@ class _Probes:
         thinking = self._options.thinking
         tokens = _REASONING_TOKENS if (self._engine.reasons if thinking is None else thinking) else _TOKENS
         tokens = min(tokens, (self._engine.context_length or 2 * tokens) // 2)
-        request = Request(object(), turns, form.tools, Sampling(temperature=0, thinking=thinking), tokens, 0)
+        # The handshake has tried the run's own sampling. Here a chance reply would mislead.
+        sampling = Sampling(temperature=0, thinking=thinking)
+        request = Request(object(), turns, form.tools, sampling, tokens, 0)
         try:
             reply = await self._model.reply(request)
         finally:
@@ -130,8 +138,8 @@ class _Probes:
 
     def _unread(self, texts: list[str]) -> Diagnosis | None:
         left = f"A well-formed call was left in the text: {_quoted(texts[0])}."
-        for parser, dialect in _DIALECTS.items() if self._format.tools else ():
-            if all(any(map(_is_sound, dialect(text, _BRIEFING.tools)[1])) for text in texts):
+        for parser, parse in _PARSERS if self._format.tools else ():
+            if all(any(map(_is_sound, parse(text, _BRIEFING.tools)[1])) for text in texts):
                 flag = "--tool-call-parser" if self._engine.backend == "server" else "--tool-parser"
                 fix = f"Start vLLM with {flag} {parser}, or pass --tool-format prompted."
                 return Diagnosis("setup", f"{left} The tool parser does not fit the model. {fix}")

@@ -19,6 +19,7 @@ _WIDTH_KEYS = (
     "ffn_hidden_size",
     "moe_intermediate_size",
     "shared_expert_intermediate_size",
+    "shared_intermediate_size",
     "q_lora_rank",
     "kv_lora_rank",
 )

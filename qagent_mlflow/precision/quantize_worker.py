@@ -33,6 +33,7 @@ def quantize(job: Job) -> dict[str, Any]:
 
     import gptqmodel
 
+    _guard_granite_patch()
     torch.manual_seed(0)
     configs = {"gptq": gptqmodel.GPTQConfig, "awq": gptqmodel.AWQConfig, "rtn": gptqmodel.RTNConfig}
     config = configs[recipe["method"]](
@@ -63,6 +64,22 @@ def quantize(job: Job) -> dict[str, Any]:
         "calibration_tokens": sum(map(len, rows)),
         "calibration_tokens_sha256": content_hash(rows) if rows else None,
     }
+
+
+def _guard_granite_patch() -> None:
+    """Apply gptqmodel's patch of Granite's Mamba layers only where it can work.
+
+    The patch takes the first layer's Mamba block, which the dense Granite 4.0 models do not have.
+    """
+    from gptqmodel.models.definitions.granitemoehybrid import GraniteMoeHybridQModel
+
+    patch = GraniteMoeHybridQModel.monkey_patch
+
+    def guarded(self: Any) -> None:
+        if hasattr(self.model.model.layers[0].mamba, "torch_forward"):
+            patch(self)
+
+    GraniteMoeHybridQModel.monkey_patch = guarded
 
 
 def _check_layers(model: Any, group_size: int) -> None:

@@ -40,6 +40,7 @@ READ = (
     "--kv-cache-dtype",
     "--load-format",
     "--max-model-len",
+    "--max-num-seqs",
     "--pipeline-parallel-size",
     "--quantization",
     "--quantization-config",

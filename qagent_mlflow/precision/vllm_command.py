@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from qagent_mlflow.agent.parsers import choice
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.files import read_text
-from qagent_mlflow.options import VllmOptions
-from qagent_mlflow.precision import vllm_parsers
+from qagent_mlflow.files import cache_dir, content_hash, read_text, write_atomically
+from qagent_mlflow.models.template_date import template_date, with_fixed_date
+from qagent_mlflow.options import DEFAULT_CONCURRENCY, VllmOptions
 from qagent_mlflow.precision.checkpoint import Checkpoint
 from qagent_mlflow.precision.spec import Precision
 from qagent_mlflow.precision.vllm_args import count, read_extra, shown
@@ -18,6 +19,7 @@ from qagent_mlflow.precision.vllm_process import HOST
 
 # The value of vllm.reasoning_parser that leaves thinking in the text.
 NO_PARSER = "none"
+_DEFAULT_CONTEXT = 32_768
 _DTYPES = {
     "bfloat16": "bfloat16",
     "float16": "float16",
@@ -56,6 +58,7 @@ def serve_plan(
     seed: int,
     gpus: int,
     baseline_dtype: str | None = None,
+    concurrency: int = DEFAULT_CONCURRENCY,
 ) -> ServePlan:
     """Raises InputError for all that can be known to fail before the server starts.
 
@@ -67,9 +70,9 @@ def serve_plan(
     tool = None
     if native_tools:
         tool = _chosen(extra, "--tool-call-parser", options.tool_parser, "tool_parser")
-        tool = tool or vllm_parsers.tool_parser(checkpoint.name, model_type, template)
+        tool = tool or choice.tool_parser(checkpoint.name, model_type, template)
     reasoning = _chosen(extra, "--reasoning-parser", options.reasoning_parser, "reasoning_parser")
-    reasoning = reasoning or vllm_parsers.reasoning_parser(model_type, template)
+    reasoning = reasoning or choice.reasoning_parser(model_type, template)
     if reasoning == NO_PARSER and "--reasoning-parser" not in extra:
         reasoning = None
     dtype = _compute_dtype(precision, extra, baseline_dtype)
@@ -81,6 +84,8 @@ def serve_plan(
         "--quantization": _online_quantization(checkpoint, precision, extra, gpus),
         "--tensor-parallel-size": split,
         "--max-model-len": context_length,
+        # vLLM's default is 1,024 on a large GPU. A hybrid model needs a Mamba cache block for each of them.
+        "--max-num-seqs": concurrency,
         "--seed": seed,
         # A checkpoint's own sampling defaults could differ between arms.
         "--generation-config": "vllm",
@@ -89,9 +94,9 @@ def serve_plan(
         "--tool-strict-level": "auto" if tool else None,
         "--reasoning-parser": reasoning,
     }
-    if reasoning and vllm_parsers.thinks_only_when_asked(template):
+    if reasoning and choice.thinks_only_when_asked(template):
         ours["--default-chat-template-kwargs"] = '{"enable_thinking": false}'
-    if model_type in vllm_parsers.MISTRAL_TYPES:
+    if model_type in choice.MISTRAL_TYPES:
         ours |= _mistral_format(checkpoint, template)
     arguments = ["--enable-prefix-caching", "--disable-uvicorn-access-log"]
     if tool:
@@ -100,6 +105,9 @@ def serve_plan(
         if value is not None and flag not in extra:
             arguments += [flag, str(value)]
     arguments += options.args
+    if template and template_date(template):
+        # It comes last, so that it also replaces a template that the user gave.
+        arguments += ["--chat-template", str(_saved(with_fixed_date(template)))]
     settings = {
         "compute_dtype": dtype,
         "kv_cache_dtype": _kv_cache_dtype(checkpoint, extra, dtype),
@@ -108,10 +116,35 @@ def serve_plan(
         "tensor_parallel": split,
         "args": shlex.join(shown(options.args)),
     }
+    if ours["--quantization"]:
+        # vLLM's on-line fp8 rounds the inputs of each layer as well as its weights.
+        settings["activation_dtype"] = "fp8"
     if variables := extra.get("--default-chat-template-kwargs"):
         settings["chat_template_kwargs"] = variables
     name = f"qagent-{precision.label}"
     return ServePlan(checkpoint.name, name, tuple(arguments), options.startup_timeout, settings)
+
+
+def default_context_length(checkpoint: Checkpoint, max_tokens: int | None) -> int | None:
+    """Return the context to serve when the user names none. It is the same for every precision.
+
+    vLLM's own default is the model's whole length, and it refuses to start if that does not fit beside the
+    weights. A 16-bit baseline could then fail where its 4-bit candidates start.
+    """
+    wanted = max(_DEFAULT_CONTEXT, 2 * (max_tokens or 0))
+    return wanted if (checkpoint.context_length or 0) > wanted else None
+
+
+def _saved(template: str) -> Path:
+    path = cache_dir() / "templates" / f"{content_hash(template)[:16]}.jinja"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, template)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {path}: {error.strerror}. Set QAGENT_CACHE to another folder."
+        ) from None
+    return path
 
 
 def served_template(checkpoint: Checkpoint, options: VllmOptions) -> str | None:
@@ -192,7 +225,8 @@ def _mistral_format(checkpoint: Checkpoint, template: str | None) -> dict[str, s
         "calls. To count them, put a --chat-template in vllm.args.",
         checkpoint.name,
     )
-    return {}
+    # vLLM picks this by itself only beside consolidated weights, which a quantized copy does not have.
+    return {"--tokenizer-mode": "mistral"}
 
 
 def _kv_cache_dtype(checkpoint: Checkpoint, extra: Mapping[str, str], compute_dtype: str) -> str:

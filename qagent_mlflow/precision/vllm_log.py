@@ -22,6 +22,11 @@ _HINTS = {
     r"less than desired GPU memory": (
         "Another process holds the GPU. Stop it, or lower --gpu-memory-utilization in vllm.args."
     ),
+    r"Mamba cache blocks": "Lower --concurrency, which sets vLLM's --max-num-seqs, to the number it gives.",
+    r"system is too old|driver version is insufficient|unsupported (display driver|toolchain)": (
+        "vLLM's packages are built for CUDA 13, which needs NVIDIA driver 580 or later. Update the driver, "
+        "or install a build of vLLM for the driver's CUDA version and use --env-manager local."
+    ),
     r"max seq len|max_model_len": "The context is too long. Lower --context-length.",
     r"out of memory|OutOfMemory|No available memory": (
         "The model does not fit. Use more GPUs (vllm.tensor_parallel), lower --context-length, "

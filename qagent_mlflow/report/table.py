@@ -75,7 +75,7 @@ def _suite_rows(suite: str, arms: Sequence[SuiteSummary | None]) -> Iterator[Row
     if ran_programs:
         yield row("successes_with_executor", lambda arm: arm.successes_with_executor, is_share=True)
     first = ["first_verdict/"] if ran_programs else []
-    for prefix in ("errors/", "executor/", "path/", *first, "verdict/", "termination/"):
+    for prefix in ("errors/", "executor/", "path/", "submission/", *first, "verdict/", "termination/"):
         for each in (measure(name) for name in names if name.startswith(prefix)):
             if prefix == "path/" or (any(each.values) and each.measure not in _PROPER_ENDINGS):
                 yield each

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from qagent_mlflow.agent.parsers.choice import BUILT_IN, shows_tools
 from qagent_mlflow.agent.repair import automatic_suites, is_automatic, parse_repairs
 from qagent_mlflow.envs.catalog import catalog, find_suites
 from qagent_mlflow.errors import InputError
@@ -12,14 +13,18 @@ from qagent_mlflow.files import user_path
 from qagent_mlflow.manifest import Engine, Weights
 from qagent_mlflow.models.endpoint import Endpoint, base_url, key_headers
 from qagent_mlflow.models.server import ServerModel
-from qagent_mlflow.options import Config
+from qagent_mlflow.options import DEFAULT_CONCURRENCY, Config
 from qagent_mlflow.precision.checkpoint import Checkpoint, inspect_checkpoint
 from qagent_mlflow.precision.device import gpu_count
 from qagent_mlflow.precision.identity import declarations, declared, settled_declaration
 from qagent_mlflow.precision.spec import Precision, absolute_if_local, parse_precisions
 from qagent_mlflow.precision.vllm_args import settled_args
-from qagent_mlflow.precision.vllm_command import ServePlan, serve_plan, served_template
-from qagent_mlflow.precision.vllm_parsers import BUILT_IN, shows_tools
+from qagent_mlflow.precision.vllm_command import (
+    ServePlan,
+    default_context_length,
+    serve_plan,
+    served_template,
+)
 
 Backend = Literal["vllm", "hf", "server"]
 
@@ -62,7 +67,9 @@ class Arm:
             self.precision,
             self.config.vllm,
             native_tools=self.native_tools(checkpoint),
-            context_length=self.config.context_length,
+            context_length=self.config.context_length
+            or default_context_length(checkpoint, self.config.max_tokens),
+            concurrency=self.config.concurrency or DEFAULT_CONCURRENCY,
             seed=self.config.seed,
             gpus=gpu_count(),
             baseline_dtype=self.baseline_dtype,

@@ -17,6 +17,7 @@ from qagent_mlflow.models.endpoint import Endpoint
 from qagent_mlflow.models.local import LocalModel
 from qagent_mlflow.models.reasoning import tags_in
 from qagent_mlflow.models.server import ServerModel
+from qagent_mlflow.models.template_date import template_date
 from qagent_mlflow.precision.checkpoint import Checkpoint, fingerprint
 from qagent_mlflow.precision.load import load_model
 from qagent_mlflow.precision.plan import starting_checkpoint
@@ -96,7 +97,8 @@ def _in_process(arm: Arm, checkpoint: Checkpoint) -> LocalModel:
     )
     from qagent_mlflow.models.hf import HfDecoder
 
-    return LocalModel(HfDecoder(loaded.model, loaded.tokenizer), loaded.tokenizer, context_length)
+    decoder = HfDecoder(loaded.model, loaded.tokenizer)
+    return LocalModel(decoder, loaded.tokenizer, context_length, model_type=loaded.model.config.model_type)
 
 
 def _vllm_facts(arm: Arm, checkpoint: Checkpoint, settings: dict[str, Any]) -> dict[str, Any]:
@@ -111,6 +113,7 @@ def _vllm_facts(arm: Arm, checkpoint: Checkpoint, settings: dict[str, Any]) -> d
         "version": check_vllm(),
         "served_model": None,
         "chat_template_hash": template and content_hash(template),
+        "template_date": template_date(template),
         "tool_format": "native" if arm.native_tools(checkpoint) else "prompted",
         "reasons": bool(facts["reasoning_parser"] or tags_in(template or "")),
         "settings": settings,

@@ -15,6 +15,7 @@ from qagent_mlflow.tracking.projects import STOP_SECONDS, Child, Launched, super
 from qagent_mlflow.tracking.store import TrackedRun, children_of, store_errors
 from qagent_mlflow.workflows import resuming
 from qagent_mlflow.workflows.arms import Arm
+from qagent_mlflow.workflows.baseline_check import BaselineCheck
 from qagent_mlflow.workflows.output import named_model
 from qagent_mlflow.workflows.request import is_done
 from qagent_mlflow.workflows.sources import load_run
@@ -42,21 +43,28 @@ class Children:
         self.outcomes: dict[str, Child] = {}
         self._runs: dict[str, Run] = {}
 
-    def run(self, arms: Mapping[str, Arm]) -> dict[str, Run]:
-        """The runs that finished, by name. One that fails stops no other."""
+    def run(self, arms: Mapping[str, Arm], check: BaselineCheck | None = None) -> dict[str, Run]:
+        """Return the runs that finished, by name. A run that fails stops no other.
+
+        With a `check`, the first arm is the baseline, and the others wait until its first episodes pass.
+        """
         waiting = list(arms)
         running: dict[int, tuple[str, Launched]] = {}
         try:
             while waiting or running:
                 while waiting and (free := set(range(len(self.lanes))) - running.keys()):
+                    if check and running and not check.passed:
+                        break
                     name = waiting.pop(0)
                     logger.info("Precision %d of %d: %s", len(arms) - len(waiting), len(arms), name)
-                    if launched := self._start(name, arms[name], self.lanes[min(free)]):
+                    if launched := self._start(name, arms[name], self.lanes[min(free)], check):
                         running[min(free)] = name, launched
                 for lane, (name, launched) in list(running.items()):
                     if child := launched.result():
                         del running[lane]
-                        self._end(name, child)
+                        self._end(name, child, check)
+                    elif check:
+                        check.update(ended=False)
                 time.sleep(_POLL_SECONDS)
         finally:
             with ExitStack() as stack:
@@ -67,7 +75,7 @@ class Children:
         self.outcomes |= {name: self.outcomes.pop(name) for name in arms}
         return {name: self._runs[name] for name in arms if name in self._runs}
 
-    def _start(self, name: str, arm: Arm, lane: Lane) -> Launched | None:
+    def _start(self, name: str, arm: Arm, lane: Lane, check: BaselineCheck | None) -> Launched | None:
         folder, config_file = self.folder / name, self.folder / CHILD_CONFIGS / f"{name}.yaml"
         # The child of a sweep that was killed may still be stopping its server.
         with open_journal(folder, wait=STOP_SECONDS), store_errors(RunError, "Run the same command again."):
@@ -75,7 +83,7 @@ class Children:
         if earlier and earlier.info.status == "FINISHED" and is_done(arm, folder):
             logger.info("%s is finished already.", name)
             resuming.write_link(folder, earlier.info.run_id, logged=True)
-            self._end(name, Child(earlier.info.run_id, None))
+            self._end(name, Child(earlier.info.run_id, None), check)
             return None
         continued = earlier.info.run_id if earlier and resuming.may_go_on(earlier, folder) else None
         resuming.write_config(config_file, arm.config)
@@ -88,7 +96,9 @@ class Children:
             continued,
         )
 
-    def _end(self, name: str, child: Child) -> None:
+    def _end(self, name: str, child: Child, check: BaselineCheck | None) -> None:
+        if check:
+            check.update(ended=True)
         self.outcomes[name] = child
         if not child.error:
             with store_errors(RunError, "Run the same command again."):

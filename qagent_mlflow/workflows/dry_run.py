@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from qagent_mlflow.agent.sampling import sampling_of
 from qagent_mlflow.envs.catalog import Entry, build_suite, find_suites
 from qagent_mlflow.envs.ojbench.suite import OjbenchSuite
-from qagent_mlflow.harness.setup import check_reply_fits, chosen_tasks, sampling_of
+from qagent_mlflow.harness.setup import check_reply_fits, chosen_tasks
 from qagent_mlflow.options import Config
 from qagent_mlflow.precision.calibration import read_samples
 from qagent_mlflow.precision.plan import starting_checkpoint

@@ -8,6 +8,7 @@ from qagent_mlflow.options import VllmOptions
 from qagent_mlflow.precision import fit
 from qagent_mlflow.precision.plan import starting_checkpoint
 from qagent_mlflow.precision.vllm_args import count, read_extra
+from qagent_mlflow.precision.vllm_command import default_context_length
 from qagent_mlflow.workflows.arms import Arm
 
 # Of a GPU. vLLM takes 90%, and its activations and graphs a part of that.
@@ -35,7 +36,9 @@ def need_of(arm: Arm, *, on_gpu: bool) -> Need:
         if given.isdecimal()
         else 0
         if given
-        else config.context_length or checkpoint.context_length
+        else config.context_length
+        or default_context_length(checkpoint, config.max_tokens)
+        or checkpoint.context_length
     )
     cache = fit.cache_bytes(checkpoint, tokens or 0, extra.get("--kv-cache-dtype"))
     return Need(fit.packed_bytes(checkpoint, arm.precision, arm.precision.dtype), cache)

@@ -14,6 +14,7 @@ _ROOT = "qagent-runs"
 INCIDENTAL = {
     "concurrency",
     "reply_timeout",
+    "server_errors",
     "experiment",
     "traces",
     "checks",

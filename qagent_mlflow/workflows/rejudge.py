@@ -25,13 +25,16 @@ def judged(episodes: Sequence[Episode], options: AgentOptions) -> list[Episode]:
         tasks |= {(entry.name, task.id.casefold()): task for task in suite.tasks(options.seed, len(ids))}
 
     async def judge_all() -> list[Episode]:
-        each = (_judged(e, suites[e.suite], tasks[e.suite, e.task_id.casefold()]) for e in episodes)
+        each = (_judged(e, suites[e.suite], tasks.get((e.suite, e.task_id.casefold()))) for e in episodes)
         return list(await tqdm.gather(*each, desc="Judging", unit="response", mininterval=1))
 
     return run_blocking(judge_all())
 
 
-async def _judged(episode: Episode, suite: Suite, task: Task) -> Episode:
+async def _judged(episode: Episode, suite: Suite, task: Task | None) -> Episode:
+    if task is None:
+        # The suite skipped the problem, and has warned of it. A response with no verdict stays unscored.
+        return episode
     changes: dict[str, object] = {"labels": dict(task.labels) | episode.labels}
     prompts = [message.content for message in episode.messages if message.role == "user"]
     if prompts == [task.prompt]:

@@ -2,8 +2,9 @@
 
 import json
 import re
+import shlex
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -13,8 +14,10 @@ import yaml
 
 from qagent_mlflow.config import overlay, read_settings, validated
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.journal import EPISODES_FILE, open_journal, save_file
+from qagent_mlflow.journal import EPISODES_FILE, MANIFEST_FILE, open_journal, save_file
+from qagent_mlflow.manifest import read_manifest
 from qagent_mlflow.options import Config
+from qagent_mlflow.play_rules import outdated_rules
 from qagent_mlflow.tracking.download import download_file, download_run
 from qagent_mlflow.tracking.store import (
     COMMAND_TAG,
@@ -94,6 +97,21 @@ def resumed(config: Config, command: str) -> tuple[Config, Mapping[str, str]]:
     given: dict[str, Any] = config.model_dump(exclude_unset=True) | {"resume": run_id}
     given["output"] = config.output or Path("qagent-runs", f"resume-{run_id[:8]}")
     return validated(Config, overlay(stored, given), f"the config of run {run_id}"), run.data.tags
+
+
+def check_rules_unchanged(config: Config, folder: Path, runs: Sequence[Path], command: Sequence[str]) -> None:
+    """Refuse to add episodes to runs that an earlier release played by other rules."""
+    for run in runs:
+        if not ((run / MANIFEST_FILE).exists() and (run / EPISODES_FILE).exists()):
+            continue
+        if changes := outdated_rules(read_manifest(run / MANIFEST_FILE)):
+            if not (folder / CONFIG_FILE).exists():
+                write_config(folder / CONFIG_FILE, config)
+            again = ["qagent", *command, "--config", str(folder / CONFIG_FILE), "--output", f"{folder}-again"]
+            raise InputError(
+                f"{run} cannot be resumed, because this release plays by other rules: {'; '.join(changes)}. "
+                f"Its episodes are unchanged and still open. To run it again:\n{shlex.join(again)}"
+            )
 
 
 def restore(folder: Path, run_id: str) -> None:

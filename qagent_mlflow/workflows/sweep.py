@@ -16,6 +16,7 @@ from qagent_mlflow.tracking import registry, results
 from qagent_mlflow.tracking.store import COMMAND_TAG, TrackedRun, active_run, store_errors
 from qagent_mlflow.workflows import resuming
 from qagent_mlflow.workflows.arms import Arm, arms_of, settled, sweep_precisions
+from qagent_mlflow.workflows.baseline_check import BaselineCheck, BrokenBaseline
 from qagent_mlflow.workflows.checkup import check_machine, check_model, check_registrable
 from qagent_mlflow.workflows.children import Children, Lane, shown_parameters
 from qagent_mlflow.workflows.conclude import Played, Sweep, conclude
@@ -62,6 +63,7 @@ def sweep(config: Config) -> Sweep:
     _check_same_settings(config, folder)
     if config.resume:
         resuming.restore_sweep(folder, config.resume)
+    resuming.check_rules_unchanged(config, folder, [folder / arm.precision.label for arm in arms], ["sweep"])
     own = config.model_copy(update=_PARENTS_OWN)
     check_all(
         config, [arm for arm in arms if not is_done(replace(arm, config=own), folder / arm.precision.label)]
@@ -114,7 +116,16 @@ def _play(
 
     def run(chosen: Sequence[Arm], suffix: str, changes: Mapping[str, object]) -> dict[str, Run]:
         own = config.model_copy(update={**_PARENTS_OWN, **changes})
-        finished = children.run({arm.precision.label + suffix: replace(arm, config=own) for arm in chosen})
+        named = {arm.precision.label + suffix: replace(arm, config=own) for arm in chosen}
+        check = BaselineCheck(folder / baseline.precision.label)
+        try:
+            finished = children.run(
+                named, check if config.checks and baseline.precision.label in named else None
+            )
+        except BrokenBaseline as error:
+            raise InputError(
+                f"{error}\nThe episodes are in {check.set_aside()}. To run anyway, pass --checks off."
+            ) from None
         return {name.removesuffix(suffix): each for name, each in finished.items()}
 
     if config.stop_early:

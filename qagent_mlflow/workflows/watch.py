@@ -23,7 +23,8 @@ def gate_watcher(config: Config, baseline: Run | None) -> Watcher | None:
 
     def watch(manifest: Manifest) -> EarlyStop | None:
         found = confounds(baseline, Run("", (), manifest))
-        if other := sorted({each.aspect for each in found if each.aspect} - policy.allowed):
+        other: list[str] = sorted({each.aspect for each in found if each.aspect} - policy.allowed)
+        if other := other + ["rules of play"] * any(each.other_rules for each in found):
             logger.warning(
                 "This run will not stop early: its %s differ from the baseline's.", ", ".join(other)
             )

@@ -4,8 +4,11 @@ from dataclasses import replace
 
 import pytest
 
+from qagent_mlflow.agent.play import Job
 from qagent_mlflow.analysis.coding import solve_path
+from qagent_mlflow.envs.coding.starter import CodeStarterSuite
 from qagent_mlflow.judge.extract import extract_program
+from qagent_mlflow.options import AgentOptions
 from tests.support.episodes import CODE, jobs, play_all, suite
 from tests.support.server import in_turn, says
 
@@ -128,3 +131,22 @@ def test_the_agent_sees_its_own_runs_and_nothing_hidden(server, tmp_path):
     assert "PermissionError" in snooped
     assert len(flooded) < 2100
     assert not any(secret in str(server.requests) for secret in ("sesame", "98765"))
+
+
+@pytest.mark.parametrize(
+    ("later", "verdict"), [(f"```python\n{solution(EVERY[0].task)}\n```", "AC"), ("As I said.", "NO_CODE")]
+)
+def test_an_agent_with_no_final_program_is_asked_once(server, later, verdict):
+    server.script = in_turn(says("It prints 4."), says(later))
+    [played] = play_all(server, EVERY[:1])
+    assert (played.verdict, played.asked_to_submit, len(server.requests)) == (verdict, True, 2)
+    assert "```python" in server.requests[1]["messages"][-1]["content"]
+
+
+def test_an_agent_that_submits_or_has_no_executor_is_not_asked(server):
+    server.script = in_turn(says("```python\nprint(1)\n```"))
+    assert play_all(server, EVERY[:1])[0].asked_to_submit is False
+    server.script = in_turn(says("It prints 4."))
+    without = CodeStarterSuite(AgentOptions(coding={"executor_calls": 0}))
+    [played] = play_all(server, [Job(CODE, without, without.tasks(0, 1)[0], 0)])
+    assert (played.verdict, played.asked_to_submit, len(server.requests)) == ("NO_CODE", None, 2)

@@ -140,12 +140,16 @@ def test_stated_limits(load):
         ("checker: {name: bridged, args: {files: c.cpp, lang: RUST}}", "RUST"),
         ("checker: {name: bridged, args: {files: c.cpp, flags: [-DX]}}", "-DX"),
         ("interactive: {files: c.cpp, args_format_string: '{answer_file}'}", "args_format_string"),
-        ("interactive: {files: c.cpp}\nunbuffered: true", "unbuffered"),
     ],
 )
 def test_what_cannot_be_judged_faithfully_is_refused_by_name(load, setting, named):
     with pytest.raises(InputError, match=rf"init\.yml uses .*{named}.*cannot judge faithfully"):
         load(f"{setting}\n{LISTED}", TESTS | {"c.cpp": ""})
+
+
+def test_an_interactive_problem_may_be_unbuffered(load):
+    files = TESTS | {"c.cpp": ""}
+    assert load(f"interactive: {{files: c.cpp}}\nunbuffered: true\n{LISTED}", files).unbuffered
 
 
 def link_member():

@@ -1,5 +1,7 @@
 """The problem: find a number from 1 to 100 in seven guesses, each answered with <, > or =."""
 
+from dataclasses import replace
+
 import pytest
 
 from qagent_mlflow.episode import Verdict
@@ -99,6 +101,13 @@ int main() {
 def test_program_that_does_not_flush_runs_out_of_time(sandbox):
     judge = Judge(Limits(wall_seconds=0.3), sandbox)
     assert judge.judge_problem("import os; print(7); os.read(0, 1)", problem()).verdict == Verdict.TLE
+
+
+def test_on_an_unbuffered_problem_a_program_need_not_flush(judge, cpp_judge):
+    unbuffered = replace(problem(), cases=CASES[:1], unbuffered=True)
+    assert judge.judge_problem("import os; print(7); os.read(0, 1)", unbuffered).verdict == Verdict.AC
+    in_cpp = '#include <cstdio>\nint main() { puts("7"); getchar(); }'
+    assert cpp_judge.judge_problem(in_cpp, unbuffered).verdict == Verdict.AC
 
 
 def test_interactors_time_is_not_the_programs(sandbox):

@@ -1,17 +1,13 @@
-"""Chat templates, native dialects and reasoning in process: a real tokenizer, with scripted tokens."""
+"""Chat templates and reasoning in process: a real tokenizer, with scripted tokens."""
 
 import json
-from contextlib import nullcontext
 
 import pytest
-from transformers import AutoTokenizer
 
 from qagent_mlflow.agent.formats import tagged_text
-from qagent_mlflow.envs.coding import executor
 from qagent_mlflow.errors import InputError, RunError
-from qagent_mlflow.models import dialects
-from qagent_mlflow.models.local import LocalModel
-from tests.support.episodes import SMALL_MODEL, jobs, play_on
+from tests.support.episodes import jobs
+from tests.support.scripted_decoder import play_in_process as play
 from tests.support.server import reference_calls
 
 FIND, CANCEL = reference_calls(jobs()[0].task)
@@ -27,29 +23,6 @@ NO_SYSTEM_TEMPLATE = """\
 {% for message in messages %}
 {% if message.role == 'system' %}{{ raise_exception('No system role') }}{% endif %}
 {{ message.content }}{% endfor %}"""
-
-
-class ScriptedDecoder:
-    def __init__(self, tokenizer, replies):
-        self.tokenizer, self.replies, self.prompts = tokenizer, iter(replies), []
-
-    def running(self):
-        return nullcontext({"backend": "scripted"})
-
-    def step(self, generations, ended):
-        for generation in generations:
-            self.prompts.append(self.tokenizer.decode(generation.prompt))
-            tokens = self.tokenizer.encode(next(self.replies))
-            generation.tokens = tokens[: generation.request.max_tokens]
-            generation.stopped = len(tokens) < generation.request.max_tokens
-
-
-def play(template, *replies, context=8192, **options):
-    tokenizer = AutoTokenizer.from_pretrained(SMALL_MODEL)
-    tokenizer.chat_template = template or tokenizer.chat_template
-    decoder = ScriptedDecoder(tokenizer, replies)
-    [episode] = play_on(LocalModel(decoder, tokenizer, context), jobs(), **options)
-    return episode, decoder.prompts
 
 
 def test_a_template_with_tools_is_native_and_gets_reasoning_back_in_its_own_field():
@@ -96,27 +69,3 @@ def test_a_long_conversation_overflows_and_is_never_cut():
 def test_an_engine_that_crashes_is_the_set_ups_fault():
     with pytest.raises(RunError, match="the model failed with"):
         play(None, None, None)
-
-
-EXECUTOR = executor.tool("python")
-ARGUMENTS = {"code": "x = 1\nprint(x)", "stdin": "5"}
-AS_JSON = json.dumps({"name": "run_program", "arguments": ARGUMENTS})
-AS_XML = "".join(f"<parameter={key}>\n{value}\n</parameter>\n" for key, value in ARGUMENTS.items())
-
-
-@pytest.mark.parametrize(
-    ("template", "text"),
-    [
-        ("<tool_call>", f"<tool_call>\n{AS_JSON}\n</tool_call>"),
-        ("<tool_call><function=", f"<tool_call>\n<function=run_program>\n{AS_XML}</function>\n</tool_call>"),
-        ("[TOOL_CALLS]", f"[TOOL_CALLS][{AS_JSON}]"),
-        ("[TOOL_CALLS]", f"[TOOL_CALLS]run_program[ARGS]{json.dumps(ARGUMENTS)}"),
-        ("<|start_header_id|> parameters", "<|python_tag|>" + AS_JSON.replace("arguments", "parameters")),
-    ],
-)
-def test_each_dialect_reads_its_calls_and_counts_a_broken_one(template, text):
-    dialect = dialects.dialect_of(template)
-    content, [call] = dialect(text, [EXECUTOR])
-    assert (content, call.name, call.arguments, call.error) == ("", "run_program", ARGUMENTS, None)
-    assert [call.error for call in dialect(text[:-25], [EXECUTOR])[1]] == ["malformed_call"]
-    assert dialect("Hello.", [EXECUTOR]) == ("Hello.", [])

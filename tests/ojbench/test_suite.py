@@ -5,10 +5,12 @@ import threading
 
 import pytest
 
+from qagent_mlflow import load_run
 from qagent_mlflow.agent.play import Job
 from qagent_mlflow.analysis.coding import solve_path
 from qagent_mlflow.envs.catalog import build_suite, catalog
 from qagent_mlflow.errors import InputError
+from qagent_mlflow.journal import open_journal
 from qagent_mlflow.judge.judge import Judge
 from qagent_mlflow.options import AgentOptions
 from tests.ojbench.dataset import (
@@ -177,8 +179,9 @@ def test_a_limit_takes_a_seeded_sample_and_touches_no_other_problem(data):
     assert {ids(seed=seed, count=1)[0] for seed in range(6)} == {first, second}
     (data / "NOI" / second / "tests.zip").write_text(LFS_POINTER)
     assert ids(count=1) == [first]
+    assert ids() == [first]
     with pytest.raises(InputError, match="LFS"):
-        ids()
+        ids(ids=[second])
 
 
 def test_a_changed_test_changes_the_tasks_hash(tmp_path):
@@ -192,3 +195,18 @@ def test_a_changed_test_changes_the_tasks_hash(tmp_path):
         return jobs(write_files(tmp_path / "echo", files))[0].task.hash
 
     assert task_hash("1") == task_hash("1") != task_hash("2")
+
+
+def test_a_problem_that_cannot_be_judged_is_skipped_with_a_warning(server, data, caplog, tmp_path):
+    first, *others = (job.task.id for job in jobs(data))
+    [folder] = data.rglob(first)
+    (folder / "init.yml").write_text("custom_judge: grader.py\n")
+    todo = jobs(data, count=2)
+    assert [job.task.id for job in todo] == others[:2]
+    assert f"Skipping {first}, which cannot be judged" in caplog.text
+    server.script = solver
+    with open_journal(tmp_path / "out") as journal:
+        play_all(server, todo, journal)
+    run = load_run(tmp_path / "out")
+    assert "custom_judge" in run.manifest.suites["qagent_ojbench_python"].skipped[first]
+    assert any(first in caveat for caveat in run.caveats)

@@ -12,6 +12,7 @@ import psutil
 import pytest
 import torch
 from safetensors.torch import load_file
+from transformers import GraniteMoeHybridConfig, GraniteMoeHybridForCausalLM
 
 from qagent_mlflow.errors import InputError, RunError
 from qagent_mlflow.options import QuantizeOptions
@@ -20,7 +21,7 @@ from qagent_mlflow.precision.checkpoint import Quantization
 from qagent_mlflow.precision.load import load_model
 from qagent_mlflow.precision.quantize import prepare_checkpoint, recipe
 from qagent_mlflow.precision.spec import parse_precision
-from tests.precision.tiny import described, write_files
+from tests.precision.tiny import byte_tokenizer, described, write_files
 
 pytestmark = pytest.mark.usefixtures("cache")
 
@@ -198,3 +199,25 @@ def alive(process):
         return process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+@pytest.mark.parametrize("method", ["rtn8", pytest.param("gptq8", marks=pytest.mark.slow)])
+def test_granite_without_mamba_layers_is_quantized(tmp_path, method):
+    shapes = {"hidden_size": 64, "intermediate_size": 128, "shared_intermediate_size": 128, "vocab_size": 258}
+    config = GraniteMoeHybridConfig(
+        **shapes,
+        num_hidden_layers=2,
+        num_attention_heads=2,
+        layer_types=["attention"] * 2,
+        num_local_experts=0,
+        mamba_n_heads=2,
+        position_embedding_type="rope",
+    )
+    torch.manual_seed(0)
+    source = GraniteMoeHybridForCausalLM(config).eval()
+    source.save_pretrained(tmp_path / "granite")
+    byte_tokenizer().save_pretrained(tmp_path / "granite")
+    quantized = load_model(prepare(tmp_path / "granite", method), parse_precision(method)).model
+    tokens = torch.arange(2, 40)[None]
+    before, after = source(tokens).logits, quantized(tokens).logits
+    assert 0 < (after - before).norm() / before.norm() < 0.02

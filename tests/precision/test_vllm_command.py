@@ -1,6 +1,11 @@
+from dataclasses import replace
+from pathlib import Path
+
 import pytest
+from jinja2 import Template
 
 from qagent_mlflow.errors import InputError
+from qagent_mlflow.precision.vllm_command import default_context_length
 from tests.precision.vllm_families import FAMILIES, GLM, HERMES, THINKS_IF_ON, TOOLS, TURNS
 from tests.precision.vllm_plans import checkpoint, plan
 
@@ -88,7 +93,7 @@ def test_the_parser_is_told_when_thinking_is_off_by_default():
 def test_mistral_arms_share_one_tokenizer(caplog):
     assert values(plan(checkpoint("Mistral")), "--tokenizer-mode") == ["hf"]
     assert not caplog.text
-    assert values(plan(checkpoint("Devstral")), "--tokenizer-mode") == []
+    assert values(plan(checkpoint("Devstral")), "--tokenizer-mode") == ["mistral"]
     assert "malformed" in caplog.text
 
 
@@ -222,3 +227,22 @@ def test_a_secret_inside_a_value_reaches_vllm_but_not_the_manifest(args):
     made = plan(args=args)
     assert "hunter2" in made.arguments[-1]
     assert "hunter2" not in made.settings["args"]
+
+
+def test_no_more_sequences_are_reserved_than_episodes_run_at_once():
+    assert values(plan(), "--max-num-seqs") == ["32"]
+
+
+@pytest.mark.parametrize(
+    ("length", "max_tokens", "served"),
+    [(4096, None, None), (262_144, None, 32_768), (262_144, 30_000, 60_000)],
+)
+def test_a_very_long_context_is_not_served_by_default(length, max_tokens, served):
+    assert default_context_length(replace(checkpoint(), context_length=length), max_tokens) == served
+
+
+def test_a_template_that_prints_the_date_is_served_with_a_fixed_one(cache):
+    dated = "{{ strftime_now('%Y-%m-%d') }}" + FAMILIES["Qwen2.5"].template
+    [path] = values(plan(checkpoint(template=dated)), "--chat-template")
+    assert Template(Path(path).read_text(), trim_blocks=True).render(messages=[]).startswith("2025-07-01")
+    assert not values(plan(), "--chat-template")

@@ -1,3 +1,7 @@
+import json
+import subprocess
+from pathlib import Path
+
 import pytest
 
 from qagent_mlflow.files import project_dir
@@ -20,3 +24,18 @@ def vllm_bin():
 @pytest.fixture(scope="session")
 def small_model():
     return inspect_checkpoint("HuggingFaceTB/SmolLM2-135M-Instruct")
+
+
+@pytest.fixture(scope="module")
+def ask_vllm(vllm_bin, tmp_path_factory):
+    """Puts questions to inside_vllm.py, which runs in vLLM's environment, and returns its answers."""
+
+    def ask(**asked):
+        folder = tmp_path_factory.mktemp("vllm")
+        questions, answers = folder / "questions.json", folder / "answers.json"
+        questions.write_text(json.dumps(asked))
+        script = Path(__file__).with_name("inside_vllm.py")
+        subprocess.run([vllm_bin / "python", "-P", script, questions, answers], check=True)
+        return json.loads(answers.read_text())
+
+    return ask

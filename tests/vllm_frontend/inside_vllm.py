@@ -1,5 +1,6 @@
 """Runs in vLLM's environment. Puts the questions in one JSON file to its code, and answers in another."""
 
+import functools
 import json
 import re
 import sys
@@ -12,6 +13,7 @@ from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionReque
 from vllm.model_executor.layers.quantization import QUANTIZATION_METHODS
 from vllm.parser.parser_manager import ParserManager
 from vllm.reasoning import ReasoningParserManager
+from vllm.renderers.chat_utils.chat_template import load_chat_template
 from vllm.tool_parsers import ToolParserManager
 from vllm.utils.argparse_utils import FlexibleArgumentParser
 
@@ -31,10 +33,16 @@ def parse_command(command):
     return vars(args)
 
 
+@functools.cache
+def tokenizer_with_marks(name, template):
+    """The families' own tokenizers hold their marks as single tokens, and the parsers look for those."""
+    tokenizer = AutoTokenizer.from_pretrained(name)
+    tokenizer.add_tokens(sorted({"<think>", "</think>", *MARK.findall(template)}))
+    return tokenizer
+
+
 def parse_reply(case):
-    # The families' own tokenizers hold their marks as single tokens, and the parsers look for those.
-    tokenizer = AutoTokenizer.from_pretrained(case["tokenizer"])
-    tokenizer.add_tokens(sorted({"<think>", "</think>", *MARK.findall(case["template"])}))
+    tokenizer = tokenizer_with_marks(case["tokenizer"], case["template"])
     switches = {"enable_thinking": True, "thinking": True}
     request = ChatCompletionRequest(
         messages=[{"role": "user", "content": "Hi"}], tools=[case["tool"]], chat_template_kwargs=switches
@@ -44,8 +52,23 @@ def parse_reply(case):
     reasoning, _, calls = parser.parse(case["reply"], request, enable_auto_tools=True)
     return {
         "reasoning": reasoning and reasoning.strip(),
-        "calls": [[call.name, json.loads(call.arguments)] for call in calls or ()],
+        "calls": [[call.name, arguments_of(call)] for call in calls or ()],
     }
+
+
+def arguments_of(call):
+    try:
+        return json.loads(call.arguments or "{}")
+    except ValueError:
+        return None
+
+
+def render(case):
+    tokenizer = AutoTokenizer.from_pretrained(case["tokenizer"])
+    template = load_chat_template(case["template"])
+    return tokenizer.apply_chat_template(
+        [{"role": "user", "content": "Hi"}], chat_template=template, tokenize=False
+    )
 
 
 def answer(function, cases):
@@ -61,8 +84,9 @@ def answer(function, cases):
 if __name__ == "__main__":
     questions = json.loads(Path(sys.argv[1]).read_text())
     answers = {
-        "commands": answer(parse_command, questions["commands"]),
+        "commands": answer(parse_command, questions.get("commands", {})),
         "replies": answer(parse_reply, questions["replies"]),
+        "templates": answer(render, questions.get("templates", {})),
         "flags": [action.option_strings for action in SERVE._actions if action.option_strings],
         "quantizations": QUANTIZATION_METHODS,
     }

@@ -1,12 +1,9 @@
 """Our command lines and parser choices, put to vLLM's own argument parser, registries and parsers."""
 
-import json
-import subprocess
-from pathlib import Path
-
 import pytest
 
-from qagent_mlflow.precision import vllm_args, vllm_parsers
+from qagent_mlflow.agent.parsers import choice as vllm_parsers
+from qagent_mlflow.precision import vllm_args
 from qagent_mlflow.precision.spec import NAMES
 from tests.precision.vllm_families import FAMILIES
 from tests.precision.vllm_plans import checkpoint, plan
@@ -34,7 +31,7 @@ TOOL = {
 
 
 @pytest.fixture(scope="module")
-def vllm_says(vllm_bin, small_model, tmp_path_factory):
+def vllm_says(ask_vllm, small_model):
     commands = {name: made.command(8123) for name, made in PLANS.items()}
     commands["unknown flag"] = plan(args="--no-such-flag").command(8123)
     commands["unknown parser"] = plan(tool_parser="no_such_parser").command(8123)
@@ -49,12 +46,7 @@ def vllm_says(vllm_bin, small_model, tmp_path_factory):
         }
         for name, family in TEMPLATED.items()
     }
-    folder = tmp_path_factory.mktemp("vllm")
-    questions, answers = folder / "questions.json", folder / "answers.json"
-    questions.write_text(json.dumps({"commands": commands, "replies": replies}))
-    script = Path(__file__).with_name("inside_vllm.py")
-    subprocess.run([vllm_bin / "python", "-P", script, questions, answers], check=True)
-    return json.loads(answers.read_text())
+    return ask_vllm(commands=commands, replies=replies)
 
 
 @pytest.mark.parametrize("name", PLANS)
@@ -68,9 +60,11 @@ def test_vllm_reads_a_command_as_the_manifest_records_it(vllm_says, name):
         "reasoning_parser": args["reasoning_parser"] or None,
         "tensor_parallel": args["tensor_parallel_size"],
         "args": settings["args"],
+        **({"activation_dtype": "fp8"} if args["quantization"] else {}),
     } == settings
     assert (args["host"], args["generation_config"], args["seed"]) == ("127.0.0.1", "vllm", 7)
     assert args["enable_prefix_caching"]
+    assert args["max_num_seqs"] == 32
     assert args["quantization"] in (vllm_says["quantizations"] if name == "fp8" else [None])
 
 

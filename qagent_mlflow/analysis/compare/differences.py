@@ -13,7 +13,16 @@ from qagent_mlflow.analysis.stats.holm import holm
 from qagent_mlflow.analysis.stats.signflip import Floats, max_t, sign_flip
 
 ALPHA = 0.05
-_TESTED = ("success", "errors/", "incidence/", "path/", "verdict/", "executor/", "termination/")
+_TESTED = (
+    "success",
+    "errors/",
+    "incidence/",
+    "path/",
+    "verdict/",
+    "executor/",
+    "submission/",
+    "termination/",
+)
 # Who ends a conversation that went well says nothing about damage.
 _UNTESTED = ("termination/agent_stop", "termination/user_stop")
 

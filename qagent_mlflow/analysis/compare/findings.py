@@ -11,7 +11,7 @@ from qagent_mlflow.analysis.stats.size import tasks_for_difference, tasks_for_eq
 
 _MOST_CHANGES = 6
 _MOST_LEADS = 2
-_ORDER = ("errors", "path", "budget", "executor", "verdict", "termination", "incidence")
+_ORDER = ("errors", "path", "budget", "executor", "submission", "verdict", "termination", "incidence")
 
 
 class Kind(StrEnum):

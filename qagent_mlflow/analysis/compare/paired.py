@@ -58,7 +58,9 @@ class Paired:
         # The budgets go up to the smallest `max_errors`, and coding measures need coding episodes.
         narrowest = min(scored, key=lambda episode: episode.max_errors)
         self.kind = "coding" if all(episode.kind == "coding" for episode in scored) else "tools"
-        self.measures = list(_values(narrowest.model_copy(update={"kind": self.kind})))
+        asked = None if any(episode.asked_to_submit is None for episode in scored) else False
+        common = narrowest.model_copy(update={"kind": self.kind, "asked_to_submit": asked})
+        self.measures = list(_values(common))
         trials = max(map(len, ours + theirs))
         self.baseline = Arm(ours, self.measures, trials)
         self.candidate = Arm(theirs, self.measures, trials)

@@ -13,6 +13,7 @@ _NAMES = {
     "path/verified": "Solves checked and then submitted unchanged",
     "path/repaired": "Solves after a revision",
     "path/unsolved": "Unsolved episodes",
+    "submission/asked": "Episodes that had to be asked for the final program",
     "executor/attempted": "Attempted executor calls",
     "executor/valid": "Valid executor calls",
     "executor/revisions": "Revisions of the program",

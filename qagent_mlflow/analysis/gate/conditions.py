@@ -12,6 +12,7 @@ from qagent_mlflow.analysis.gate.policy import Policy
 from qagent_mlflow.analysis.gate.rules import RuleKind
 from qagent_mlflow.analysis.pairing import Pairing
 from qagent_mlflow.analysis.run import Run
+from qagent_mlflow.analysis.server_changes import server_changes
 from qagent_mlflow.episode import Channel, Episode, Termination
 
 _INVALID = (Channel.MALFORMED_CALL, Channel.UNKNOWN_TOOL, Channel.WRONG_SIDE_TOOL, Channel.BAD_ARGUMENTS)
@@ -27,7 +28,11 @@ def of_runs(baseline: Run, candidate: Run, policy: Policy) -> Iterator[Check]:
         if (manifest := run.manifest) and (not manifest.finished or len(run.episodes) < manifest.planned):
             has = f"It has {len(run.episodes)} of {manifest.planned} episodes"
             yield unmet("", f"{run.name} is finished", f"{has}, and did not finish. Resume it.")
+        if changes := " ".join(server_changes(run.episodes, run.manifest)):
+            yield unmet("", f"the server left the test of {run.name} unchanged", changes)
     found = confounds(baseline, candidate)
+    if texts := [each.text for each in found if each.other_rules]:
+        yield unmet("", "same rules of play", f"{' '.join(texts)} Run the older one again with this release.")
     for aspect in Aspect:
         if aspect not in policy.allowed and (texts := [each.text for each in found if each.aspect is aspect]):
             yield unmet("", f"same {aspect}", f"{' '.join(texts)} {_allow(aspect)}")

@@ -74,7 +74,7 @@ class Decision:
 
     def _of_runs(self) -> Iterator[str]:
         for each in confounds(self.baseline, self.candidate):
-            if each.aspect is None or each.aspect in self.policy.allowed:
+            if not each.other_rules and (each.aspect is None or each.aspect in self.policy.allowed):
                 yield each.text
         for run in (self.baseline, self.candidate):
             if not run.manifest:

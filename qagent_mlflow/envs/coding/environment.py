@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from qagent_mlflow.agent.protocols import Environment, Outcome, Reaction, Score
-from qagent_mlflow.envs.coding.executor import report
+from qagent_mlflow.envs.coding.executor import report, request_to_submit
 from qagent_mlflow.envs.coding.workers import in_worker
 from qagent_mlflow.episode import Channel, Message, ProgramRun, Termination, Verdict, same_program
 from qagent_mlflow.errors import SetupFault
@@ -24,6 +24,8 @@ class CodingEnvironment(Environment):
     problem: Problem
     # None for no limit.
     runs_left: int | None
+    # Whether the agent was asked for its final program. None if it has no executor, and so is never asked.
+    asked_to_submit: bool | None = None
     _first_run: str | None = None
     _submission: str | None = None
 
@@ -43,15 +45,20 @@ class CodingEnvironment(Environment):
         return extract_program(text, self.language) is not None
 
     async def respond(self, text: str) -> Reaction:
-        """A reply with no call in it is the submission."""
+        """Take a reply with no call in it as the submission.
+
+        An agent that has run its program often just reports the output, so it is asked once for the code.
+        """
         self._submission = extract_program(text, self.language)
+        if self._submission is None and self.asked_to_submit is False:
+            self.asked_to_submit = True
+            return Reaction(Message(role="user", content=request_to_submit(self.language)))
         return Reaction(ending=Termination.AGENT_STOP)
 
     async def score(self, messages: Sequence[Message]) -> Score:
         verdict = await self._verdict(self._submission)
-        return Score(
-            float(verdict is Verdict.AC), verdict, self._submission, await self._first_verdict(verdict)
-        )
+        first = await self._first_verdict(verdict)
+        return Score(float(verdict is Verdict.AC), verdict, self._submission, first, self.asked_to_submit)
 
     async def _verdict(self, program: str | None) -> Verdict:
         if program is None:

@@ -37,6 +37,13 @@ def instructions(language: str, budget: int | None) -> str:
     )
 
 
+def request_to_submit(language: str) -> str:
+    return (
+        "You have not submitted a program. "
+        f"Reply with your complete final program in a ```{language} code block, and make no tool call."
+    )
+
+
 def report(run: Execution, runs_left: int | None) -> str:
     lines = [_FAILURES[run.failure]] if run.failure else []
     if run.stderr.strip():

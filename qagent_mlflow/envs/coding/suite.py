@@ -28,13 +28,17 @@ class CodingSuite(Suite):
         chosen = self.options.executor_calls
         self.executor_calls = self.default_executor_calls if chosen is None else chosen
         self.max_turns = _TURNS_WITHOUT_RUNS + max(self.executor_calls or 0, _TURNS_FOR_UNLIMITED_RUNS)
+        if self.executor_calls != 0:
+            # The agent may need one more turn to answer the request to submit.
+            self.max_turns += 1
 
     @cached_property
     def judge(self) -> Judge:
         return Judge(self.limits, open_sandbox(self.options.sandbox), self.language, self.prefers_pypy)
 
     def environment_for(self, problem: Problem) -> CodingEnvironment:
-        return CodingEnvironment(self.judge, self.language, self.timed(problem), self.executor_calls)
+        asked = None if self.executor_calls == 0 else False
+        return CodingEnvironment(self.judge, self.language, self.timed(problem), self.executor_calls, asked)
 
     def timed(self, problem: Problem) -> Problem:
         return replace(problem, time_limit=self.options.time_limit or problem.time_limit)

@@ -79,7 +79,7 @@ class DomainSuite(Suite):
                 "user",
                 options.user_model,
                 options.user_base_url,
-                options.reply_timeout,
+                options,
                 uses_tools=bool(theirs.tools),
             )
             self.user_simulator = llm.describe(self._simulator)

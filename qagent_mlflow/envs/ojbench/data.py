@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from qagent_mlflow.envs.ojbench import hub, own
-from qagent_mlflow.envs.ojbench.entry import Entry, Language, read_all, task_id
+from qagent_mlflow.envs.ojbench.entry import Entry, Language, none_usable, read_usable, task_id
 from qagent_mlflow.envs.ojbench.rows import PROMPTS, read_prompts
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.files import user_path
@@ -25,8 +25,12 @@ def select_problems(
     source: Collection[str] = (),
     ids: Collection[str] = (),
     skip: Collection[str] = (),
+    skipped: dict[str, str] | None = None,
 ) -> list[Entry]:
-    """`data` is OJBench's folder, a team's problems, or None for the hub. Filters never change the order."""
+    """`data` is OJBench's folder, a team's problems, or None for the hub. Filters never change the order.
+
+    A problem that cannot be posed is an error. Given `skipped`, it is added there and left out.
+    """
     root = hub.fetch_prompts() if data is None else _checked(data)
     if _is_ojbench(root):
         entries = read_prompts(root, language)
@@ -37,8 +41,10 @@ def select_problems(
     else:
         folders = own.find_problems(root)
         chosen = _chosen_ids(ids, skip, folders)
-        wanted = [folder for name, folder in folders.items() if name in chosen]
-        entries = read_all(partial(own.pose, language=language), wanted)
+        wanted = {name: folder for name, folder in folders.items() if name in chosen}
+        entries = list(read_usable(partial(own.pose, language=language), wanted, skipped).values())
+        if skipped and not entries:
+            raise none_usable(skipped)
     among = "chosen problems" if ids else "problems"
     difficulties = _chosen("difficulty", difficulty, [entry.difficulty for entry in entries], among)
     sources = _chosen("source", source, [entry.source for entry in entries], among)
@@ -51,8 +57,10 @@ def select_problems(
     return selected
 
 
-def load_problems(data: Path | None, entries: Sequence[Entry]) -> list[Problem]:
-    """One problem for each entry, all of them checked. `data` is as it was for `select_problems`."""
+def load_problems(
+    data: Path | None, entries: Sequence[Entry], skipped: dict[str, str] | None = None
+) -> list[Problem]:
+    """Load the entries' problems, in order. `data` and `skipped` are as for `select_problems`."""
     # OJBench's judge has its own limits, whatever an init.yml says.
     load = partial(load_problem, with_limits=data is not None and not _is_ojbench(_checked(data)))
     cached: dict[Path, Problem] = {}
@@ -70,7 +78,7 @@ def load_problems(data: Path | None, entries: Sequence[Entry]) -> list[Problem]:
             )
         return cached.get(entry.folder) or load(entry.folder)
 
-    return read_all(loaded, entries)
+    return list(read_usable(loaded, {entry.id: entry for entry in entries}, skipped).values())
 
 
 def _checked(data: Path) -> Path:

@@ -1,7 +1,8 @@
 """A problem as it is chosen and posed, before any of its test data is touched."""
 
+import logging
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -28,16 +29,30 @@ def task_id(given: str) -> str:
     return f"loj-{given}" if re.fullmatch(r"[0-9]+", given) else given
 
 
-def read_all(read: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """Name every broken problem at once, so that repairing ten does not take ten runs."""
-    results, faults = [], []
-    for item in items:
+def read_usable(
+    read: Callable[[T], R], items: Mapping[str, T], skipped: dict[str, str] | None
+) -> dict[str, R]:
+    """Read each item, by its problem's id.
+
+    A problem that raises InputError is left out and added to `skipped`. If that is None, it is an error.
+    """
+    results, faults = {}, {}
+    for name, item in items.items():
         try:
-            results.append(read(item))
+            results[name] = read(item)
         except InputError as error:
-            faults.append(str(error))
-    if len(faults) > 1:
-        raise InputError("\n- ".join([f"{len(faults)} problems cannot be used:", *faults]))
-    if faults:
-        raise InputError(faults[0])
+            faults[name] = str(error)
+    if skipped is None and faults:
+        raise none_usable(faults)
+    for name, reason in faults.items():
+        if skipped is not None and name not in skipped:
+            logging.getLogger(__name__).warning("Skipping %s, which cannot be judged: %s", name, reason)
+            skipped[name] = reason
     return results
+
+
+def none_usable(skipped: Mapping[str, str]) -> InputError:
+    """Name every broken problem at once, so that repairing ten does not take ten runs."""
+    if len(skipped) == 1:
+        return InputError(*skipped.values())
+    return InputError("\n- ".join([f"{len(skipped)} problems cannot be used:", *skipped.values()]))

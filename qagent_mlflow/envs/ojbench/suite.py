@@ -9,7 +9,7 @@ from qagent_mlflow.envs.coding import executor
 from qagent_mlflow.envs.coding.environment import CodingEnvironment
 from qagent_mlflow.envs.coding.suite import CodingSuite
 from qagent_mlflow.envs.ojbench.data import load_problems, select_problems
-from qagent_mlflow.envs.ojbench.entry import Entry, Language, read_all
+from qagent_mlflow.envs.ojbench.entry import Entry, Language, none_usable, read_usable
 from qagent_mlflow.judge.problem import Problem
 from qagent_mlflow.options import AgentOptions
 
@@ -33,6 +33,7 @@ class OjbenchSuite(CodingSuite):
         super().__init__(options)
         self._data = options.data
         self._problems: dict[str, Problem] = {}
+        self.skipped: dict[str, str] = {}
         self.briefing = self._briefing()
 
     @property
@@ -48,11 +49,26 @@ class OjbenchSuite(CodingSuite):
 
     def tasks(self, seed: int, count: int) -> list[Task]:
         # Shuffled, because the data set is sorted by source and a limit should take a fair sample.
-        entries = random.Random(f"ojbench/{seed}").sample(self._entries, len(self._entries))[:count]
-        problems = load_problems(self._data, entries)
-        read_all(self.judge.check_problem, map(self.timed, problems))
-        self._problems |= {entry.id: problem for entry, problem in zip(entries, problems, strict=True)}
-        return [_task(entry, problem) for entry, problem in zip(entries, problems, strict=True)]
+        waiting = random.Random(f"ojbench/{seed}").sample(self._entries, len(self._entries))
+        # A sandbox or compiler that does not work fails here, and is not taken for a fault of each problem.
+        self.describe()
+        waiting = [entry for entry in waiting if entry.id not in self.skipped]
+        tasks: list[Task] = []
+        # A problem that cannot be judged gives its place to the next one, which is the same in every arm.
+        while waiting and (lacking := count - len(tasks)):
+            entries, waiting = waiting[:lacking], waiting[lacking:]
+            loaded = load_problems(self._data, entries, self.skipped)
+            ids = [entry.id for entry in entries if entry.id not in self.skipped]
+            problems = read_usable(self._checked, dict(zip(ids, loaded, strict=True)), self.skipped)
+            self._problems |= problems
+            tasks += [_task(entry, problems[entry.id]) for entry in entries if entry.id in problems]
+        if count and not tasks:
+            raise none_usable(self.skipped)
+        return tasks
+
+    def _checked(self, problem: Problem) -> Problem:
+        self.judge.check_problem(self.timed(problem))
+        return problem
 
     def environment(self, task: Task) -> CodingEnvironment:
         return self.environment_for(self._problems[task.id])
@@ -67,6 +83,7 @@ class OjbenchSuite(CodingSuite):
             source=chosen.source,
             ids=chosen.ids,
             skip=chosen.skip_ids,
+            skipped=self.skipped,
         )
 
     def _briefing(self) -> Briefing:

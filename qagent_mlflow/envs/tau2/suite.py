@@ -53,7 +53,7 @@ class Tau2Suite(Suite):
                 "user",
                 options.user_model,
                 options.user_base_url,
-                options.reply_timeout,
+                options,
                 uses_tools=bool(theirs),
             )
             self.user_simulator = llm.describe(user_model)
@@ -65,9 +65,7 @@ class Tau2Suite(Suite):
             self.user_simulator = "solo:scenario"
             self.briefing = briefing.until_reply(loaded["policy"], ours + theirs)
         if options.judge_model or options.judge_base_url:
-            judge_model = HelperModel(
-                "judge", options.judge_model, options.judge_base_url, options.reply_timeout
-            )
+            judge_model = HelperModel("judge", options.judge_model, options.judge_base_url, options)
         self._judged = sum(bool(criteria.judged_assertions(entry["task"])) for entry in loaded["tasks"])
         self._setting = Setting(
             self.domain, solo, theirs, user_model, judge_model if self._judged else None, options.max_errors

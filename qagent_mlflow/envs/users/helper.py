@@ -19,7 +19,7 @@ class HelperModel:
     """It is greedy, so that it is the same for every precision. Its failures are the set-up's."""
 
     def __init__(
-        self, role: str, name: str | None, url: str | None, reply_timeout: float, *, uses_tools: bool = False
+        self, role: str, name: str | None, url: str | None, options: AgentOptions, *, uses_tools: bool = False
     ) -> None:
         """`role` is "user" or "judge", as in the flags."""
         if not (name and url):
@@ -34,7 +34,9 @@ class HelperModel:
             Endpoint(base_url(url), key_headers((variable,)), key_variable=variable), name
         )
         self._options = AgentOptions(
-            tool_format="native" if uses_tools else "prompted", reply_timeout=reply_timeout
+            tool_format="native" if uses_tools else "prompted",
+            reply_timeout=options.reply_timeout,
+            server_errors=options.server_errors,
         )
         self._max_tokens = _MAX_TOKENS
 

@@ -15,6 +15,9 @@ from qagent_mlflow.judge.sandbox import Command, Limits, Outcome, Room, Sandbox
 _BINARY = "_main"
 _FLAGS = {"cpp": survey.CPP_FLAGS, "c": ("-std=gnu11", "-O2", "-DONLINE_JUDGE", "-xc")}
 _SUFFIXES = {".c", ".cc", ".cpp", ".cxx", ".c++"}
+_UNBUFFERED = b"""#include <cstdio>
+__attribute__((constructor(101))) static void qagent_unbuffered() { setvbuf(stdout, nullptr, _IONBF, 0); }
+"""
 _MESSAGE_BYTES = 2**18
 _OVER_LIMIT = {
     Verdict.TLE: b"The compiler ran out of time.\n",
@@ -51,6 +54,9 @@ class Cpp:
 
     def sources(self, program: str) -> dict[str, bytes]:
         return {"main.cpp": program.encode(errors="surrogatepass")}
+
+    def without_buffering(self) -> dict[str, bytes]:
+        return {"_unbuffered.cpp": _UNBUFFERED}
 
     def build(self, sources: Mapping[str, bytes], room: Room, limits: Limits) -> Executable | CompileError:
         for name, content in sources.items():

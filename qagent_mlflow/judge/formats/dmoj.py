@@ -84,12 +84,6 @@ class _Reader:
         self._checker = dmoj_checkers.checker(folder, init.checker)
         self._interactor = None
         if init.interactive is not None:
-            if init.unbuffered:
-                raise folder.unsupported(
-                    CONFIG,
-                    "unbuffered output",
-                    "Remove the key, and have the statement ask programs to flush",
-                )
             self._interactor = dmoj_checkers.interactor(folder, init.interactive)
 
     def problem(self) -> Problem:
@@ -115,6 +109,7 @@ class _Reader:
             self._checker,
             self._interactor,
             output_bytes=int(output_limit) if output_limit else None,
+            unbuffered=self._init.unbuffered and self._interactor is not None,
         )
 
     def _leaves(self, listed: list[Any], parent: _Node, under: str) -> Iterator[_Node]:

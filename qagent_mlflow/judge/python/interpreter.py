@@ -13,6 +13,8 @@ from qagent_mlflow.judge.python import runner, survey
 from qagent_mlflow.judge.sandbox import Command, Limits, Outcome, Room, Sandbox
 
 _RUNNER = "_runner.py"
+# An empty file among the sources, which asks for the interpreter's -u flag.
+_UNBUFFERED = "_unbuffered"
 _ENVIRONMENT = {
     "PYTHONHASHSEED": "0",
     "PYTHONUTF8": "1",
@@ -44,6 +46,9 @@ class Python:
             program += "\nmain()"
         return {"main.py": program.encode(errors="surrogatepass")}
 
+    def without_buffering(self) -> dict[str, bytes]:
+        return {_UNBUFFERED: b""}
+
     def build(self, sources: Mapping[str, bytes], room: Room, limits: Limits) -> Executable | CompileError:
         files = {**sources, _RUNNER: Path(runner.__file__).read_bytes()}
         for name, content in files.items():
@@ -51,7 +56,7 @@ class Python:
         entry = next(iter(sources))
         outcome = room.run(self._command("check", entry), limits)
         if outcome.exit_code == 0 and not outcome.exceeded:
-            return Executable(self._command("run", entry), tuple(files))
+            return Executable(self._command("run", entry, unbuffered=_UNBUFFERED in sources), tuple(files))
         with room.output("stderr") as stderr:
             message = stderr.read()
         if outcome.exceeded or outcome.exit_code in (runner.SYNTAX_ERROR, -signal.SIGSEGV):
@@ -71,8 +76,9 @@ class Python:
         uncaught = outcome.exit_code != 0 or b"Exception in thread" in outcome.stderr_end
         return uncaught and last_line.startswith((b"MemoryError", b"RuntimeError: can't start new thread"))
 
-    def _command(self, step: str, entry: str) -> Command:
-        argv = (self._found["executable"], "-B", "-S", f"../{_RUNNER}", step, entry)
+    def _command(self, step: str, entry: str, *, unbuffered: bool = False) -> Command:
+        flags = ("-B", "-S", "-u") if unbuffered else ("-B", "-S")
+        argv = (self._found["executable"], *flags, f"../{_RUNNER}", step, entry)
         return Command(argv, self._environment, tuple(self._found["files"]), tuple(self._found["library"]))
 
 

@@ -10,11 +10,12 @@ from pathlib import Path
 from qagent_mlflow._version import __version__
 from qagent_mlflow.errors import InputError, QagentError, RunError
 from qagent_mlflow.files import content_hash
-from qagent_mlflow.harness.runner import DEFAULT_CONCURRENCY, Subject, run_blocking
+from qagent_mlflow.harness.runner import Subject, run_blocking
 from qagent_mlflow.journal import save_file
 from qagent_mlflow.manifest import Weights
 from qagent_mlflow.models.endpoint import key_headers
 from qagent_mlflow.models.replicas import Replicas
+from qagent_mlflow.options import DEFAULT_CONCURRENCY
 from qagent_mlflow.precision.checkpoint import Checkpoint, fingerprint, inspect_checkpoint
 from qagent_mlflow.precision.digests import file_digest
 from qagent_mlflow.precision.plan import starting_checkpoint

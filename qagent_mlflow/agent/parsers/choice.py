@@ -33,6 +33,7 @@ TOOL_RULES = (
     ("glm45", "glm", ("<arg_key>",)),
     ("granite_toolcall_parser", "granite", ("<tool_call>", "<function=")),
     ("granite4", "granite", ("<tool_call>",)),
+    ("granite4", "", ("<|start_of_role|>", "<tool_call>")),
     ("granite", "granite", ("<|tool_call|>",)),
     ("hunyuan_a13b", "hunyuan", ("<tool_calls>",)),
     ("olmo3", "olmo", ("<function_calls>",)),
@@ -76,13 +77,18 @@ def tool_parser(name: str, model_type: str, template: str | None) -> str:
             "Pass --tool-format prompted, or put a --chat-template that does in vllm.args "
             "(with vllm.tool_parser, if its format is unusual)."
         )
-    parser = _first_match(TOOL_RULES, model_type, template)
+    parser = match_tool_parser(model_type, template)
     if parser is None:
         raise InputError(
             f"Cannot tell which of vLLM's parsers reads the tool calls of {name} (type {model_type!r}). "
             "Set vllm.tool_parser to the one that its model card names, or pass --tool-format prompted."
         )
     return parser
+
+
+def match_tool_parser(model_type: str, template: str) -> str | None:
+    """Return vLLM's name for the parser that reads the calls this template teaches, if we know it."""
+    return _first_match(TOOL_RULES, model_type, template)
 
 
 def reasoning_parser(model_type: str, template: str | None) -> str | None:

@@ -1,0 +1,124 @@
+"""Tells from a baseline's first episodes whether the set-up is broken, as opposed to the model being weak.
+
+A weak model fails in varied ways. A wrong parser, template or limit fails nearly every episode alike.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from qagent_mlflow.analysis.errors import calls_of, error_pattern
+from qagent_mlflow.analysis.unscored import unscored_causes
+from qagent_mlflow.episode import UNSCORABLE, Channel, Episode, Message, Termination, ToolCall
+
+# How many episodes of each suite are judged, and the fewest that can show a fault.
+FIRST_EPISODES = 16
+_FEWEST_EPISODES = 3
+_NEARLY_ALL = 0.9
+_LONGEST_REPLY = 600
+_PARSER_FIX = (
+    "The tool parser or the chat template probably does not fit the model. Check the server's parser "
+    "(--tool-parser for vLLM), or try --tool-format prompted. `qagent doctor` tests both."
+)
+_FIXES = {
+    Channel.MALFORMED_CALL: _PARSER_FIX,
+    Channel.UNKNOWN_TOOL: _PARSER_FIX,
+    Channel.BAD_ARGUMENTS: _PARSER_FIX,
+    Channel.OTHER: "The tool itself probably fails. Check its code and the services that it needs.",
+}
+
+
+@dataclass(frozen=True)
+class SetupDiagnosis:
+    symptom: str
+    fix: str
+    # What the model wrote in one of the episodes, where it got to write anything.
+    raw_reply: str | None = None
+
+
+def diagnose_setup(episodes: Sequence[Episode]) -> SetupDiagnosis | None:
+    """Judge the first episodes of one suite. Return None if they show no fault of the set-up."""
+    episodes = [each for each in episodes if UNSCORABLE not in each.labels]
+    if len(episodes) < _FEWEST_EPISODES:
+        return None
+    scored = [each for each in episodes if each.scored]
+    if faults := _nearly_all(episodes, lambda each: not each.scored):
+        cause = unscored_causes(each.fault for each in faults)[0][0]
+        symptom = f"{len(faults)} of {len(episodes)} episodes could not be scored: {cause.rstrip('.')}"
+        return SetupDiagnosis(symptom, "Correct that. If it is the model's error, add it to server_errors.")
+    return (_rejected_calls(scored) or _unusable_replies(scored)) if len(scored) >= _FEWEST_EPISODES else None
+
+
+def _rejected_calls(episodes: Sequence[Episode]) -> SetupDiagnosis | None:
+    calling = [each for each in episodes if calls_of(each)]
+    if len(calling) < max(_FEWEST_EPISODES, len(episodes) / 2):
+        return None
+    reasons = Counter(_reason(call) for each in calling for call in calls_of(each))
+    [(reason, count)] = reasons.most_common(1)
+    # One episode that repeats a call ten times must not outweigh several whose calls work.
+    never_working = _nearly_all(calling, lambda each: all(call.error for call in calls_of(each)))
+    if reason[0] not in _FIXES or count < _NEARLY_ALL * reasons.total() or not never_working:
+        return None
+    message, call = next(
+        (message, call)
+        for each in calling
+        for message in each.messages
+        for call in message.calls
+        if _reason(call) == reason
+    )
+    said = (call.result or "").removeprefix("Error: ").rstrip(".")[:200]
+    symptom = f"{count} of {reasons.total()} tool calls failed as {reason[0]} ({said})"
+    return SetupDiagnosis(symptom, _FIXES[reason[0]], _raw(message))
+
+
+def _reason(call: ToolCall) -> tuple[Channel | None, str]:
+    """Return what calls that failed for the same reason have in common, whichever tool they called."""
+    if call.error in (None, Channel.MALFORMED_CALL):
+        return call.error, ""
+    if call.error is Channel.UNKNOWN_TOOL:
+        # A parser leaves the same debris in every name, while a weak model invents many names.
+        return call.error, name if (name := call.name or "").isidentifier() else "debris"
+    if not isinstance(call.arguments, dict) or not call.arguments:
+        return call.error, f"arguments of type {type(call.arguments).__name__}"
+    return call.error, re.sub(re.escape((call.name or "").lower()), "", error_pattern(call))
+
+
+def _unusable_replies(episodes: Sequence[Episode]) -> SetupDiagnosis | None:
+    def ended(termination: Termination, check: Callable[[Message], object]) -> list[Episode]:
+        return _nearly_all(
+            episodes, lambda each: each.termination is termination and check(each.messages[-1])
+        )
+
+    if ended(Termination.CONTEXT_OVERFLOW, lambda last: last.role == "user") and not any(
+        message.role == "assistant" for each in episodes for message in each.messages
+    ):
+        return SetupDiagnosis(
+            "the first prompt of nearly every episode does not fit in the context",
+            "Raise --context-length or the server's context, or lower --max-tokens.",
+        )
+    if found := ended(Termination.CUT_OFF, lambda last: last.reasoning and not last.content.strip()):
+        return SetupDiagnosis(
+            f"{len(found)} of {len(episodes)} episodes ran out of tokens while the model was thinking",
+            "Raise --max-tokens, or pass --thinking off.",
+            _raw(found[0].messages[-1]),
+        )
+    if found := ended(Termination.EMPTY_REPLY, lambda last: (last.completion_tokens or 0) > 2):
+        return SetupDiagnosis(
+            f"{len(found)} of {len(episodes)} episodes ended on an empty reply that had used tokens",
+            "A parser probably swallows the answer. Check the server's tool parser and reasoning parser.",
+            _raw(found[0].messages[-1]),
+        )
+    return None
+
+
+def _nearly_all(episodes: Sequence[Episode], holds: Callable[[Episode], object]) -> list[Episode]:
+    """Return the episodes for which the condition holds if they are nearly all, and otherwise none."""
+    found = [each for each in episodes if holds(each)]
+    return found if len(found) >= _NEARLY_ALL * len(episodes) else []
+
+
+def _raw(message: Message) -> str:
+    text = message.raw or message.content
+    parts = [text or message.reasoning or "", *(call.raw for call in message.calls if not text)]
+    return " ".join(filter(None, parts))[:_LONGEST_REPLY]

@@ -1,0 +1,73 @@
+"""Notices a server that cuts a long prompt and does not say so, as Ollama does.
+
+The only sign is `prompt_tokens` in the server's replies.
+"""
+
+import re
+from dataclasses import dataclass
+
+from qagent_mlflow.agent.protocols import Request
+from qagent_mlflow.errors import PromptCut
+
+# A tokenizer makes at least one token of each word. A server that reports fewer than this share of a
+# prompt's words has not read all of it.
+_LEAST_TOKENS_PER_WORD = 0.75
+_WORD = re.compile(r"\s[A-Za-z]{3,}")
+# Prompts that differ this much in length and have the same count, the largest so far, have hit a ceiling.
+_PROMPTS_AT_CEILING, _SPREAD_AT_CEILING = 3, 1.2
+
+
+@dataclass(frozen=True)
+class TokenCounting:
+    """What the probes showed about a server's `prompt_tokens`. Some gateways make the number up."""
+
+    # Whether the count includes the tokens that came from a prefix cache.
+    counts_cached: bool = False
+    grows_with_turns: bool = False
+    grows_with_text: bool = False
+
+
+class TruncationDetector:
+    def __init__(self, counting: TokenCounting) -> None:
+        self._counting = counting
+        self._has_grown = counting.grows_with_turns
+        # The last request of each conversation, with its count.
+        self._previous: dict[object, tuple[Request, int]] = {}
+        self._largest = 0
+        self._lengths_at_largest: set[int] = set()
+
+    def check(self, request: Request, prompt_tokens: int | None) -> None:
+        """Raise PromptCut if the count shows that the server did not read the whole request."""
+        if not (prompt_tokens and self._counting.counts_cached) or request.conversation is None:
+            return
+        previous = self._previous.get(request.conversation)
+        self._previous[request.conversation] = request, prompt_tokens
+        if previous:
+            self._check_growth(*previous, request, prompt_tokens)
+        elif self._counting.grows_with_text:
+            self._check_first_request(request, prompt_tokens)
+
+    def forget(self, conversation: object) -> None:
+        self._previous.pop(conversation, None)
+
+    def _check_growth(self, earlier: Request, before: int, request: Request, now: int) -> None:
+        if now > before:
+            self._has_grown = True
+            return
+        # Many templates drop earlier reasoning once the user speaks again. A token is at least a byte.
+        user_spoke = any(turn.role == "user" for turn in request.turns[len(earlier.turns) :])
+        droppable = sum(len((turn.reasoning or "").encode()) for turn in earlier.turns) if user_spoke else 0
+        if self._has_grown and now + droppable <= before:
+            raise PromptCut(f"it counted {before} prompt tokens, and {now} when the conversation had grown")
+
+    def _check_first_request(self, request: Request, count: int) -> None:
+        words = sum(len(_WORD.findall(turn.content)) for turn in request.turns)
+        if count < _LEAST_TOKENS_PER_WORD * words:
+            raise PromptCut(f"it counted {count} prompt tokens for more than {words} words")
+        if count > self._largest:
+            self._largest, self._lengths_at_largest = count, set()
+        if count == self._largest:
+            lengths = self._lengths_at_largest
+            lengths.add(sum(len(turn.content) for turn in request.turns))
+            if len(lengths) >= _PROMPTS_AT_CEILING and max(lengths) >= _SPREAD_AT_CEILING * min(lengths):
+                raise PromptCut(f"it counted {count} prompt tokens for prompts of very different lengths")
