@@ -59,7 +59,7 @@ def evaluate(config: Config, precision: str | None = None) -> Evaluation:
         )
     if config.resume:
         resuming.restore(folder, config.resume)
-    resuming.check_rules_unchanged(config, folder, [folder], ["evaluate", "--precision", str(chosen)])
+    resuming.check_rules_unchanged(config, folder, [folder], ["evaluate", "--precision", str(arm.precision)])
     if not is_done(arm, folder):
         check_all(config, [arm])
     with open_journal(folder) as journal:

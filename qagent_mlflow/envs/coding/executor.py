@@ -38,9 +38,10 @@ def instructions(language: str, budget: int | None) -> str:
 
 
 def request_to_submit(language: str) -> str:
+    """Small models answer a request that says "submit" or names a tool call by running the program again."""
     return (
-        "You have not submitted a program. "
-        f"Reply with your complete final program in a ```{language} code block, and make no tool call."
+        f"Thank you. Now give your final answer: the complete program in a ```{language} code block. "
+        "Tools are no longer needed."
     )
 
 
