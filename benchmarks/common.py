@@ -21,14 +21,14 @@ class Targets:
 
 def play(url: str, **options: object) -> None:
     """As `qagent evaluate` does, through lm-eval and into a journal, but without MLflow."""
+    from qagent_mlflow.agent.journal import open_journal
+    from qagent_mlflow.agent.protocols import ModelUnderTest
+    from qagent_mlflow.backends.server.endpoint import Endpoint
+    from qagent_mlflow.backends.server.model import ServerModel
     from qagent_mlflow.harness.evaluate import run_suites
-    from qagent_mlflow.harness.runner import Subject
-    from qagent_mlflow.journal import open_journal
     from qagent_mlflow.manifest import Weights
-    from qagent_mlflow.models.endpoint import Endpoint
-    from qagent_mlflow.models.server import ServerModel
 
-    subject = Subject(ServerModel(Endpoint(url), None), Weights(model="mock"))
+    subject = ModelUnderTest(ServerModel(Endpoint(url), None), Weights(model="mock"))
     with tempfile.TemporaryDirectory() as folder, open_journal(Path(folder)) as journal:
         run_suites(subject, load_config(**options), journal)
 

@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 
-from qagent_mlflow.analysis.gate.checks import Outcome
+from qagent_mlflow.analysis.gate.checks import GateVerdict
 from tests.support.gating import DAMAGES, REFERENCE, early_stop, extended, gated
 from tests.support.simulation import Agent, rate
 
@@ -22,7 +22,7 @@ def main() -> None:
                 rate(
                     runs,
                     lambda r, n=n, a=(baseline, candidate), f=play: (
-                        f(r, n, 1, *a, alone=True) is Outcome.PASS
+                        f(r, n, 1, *a, alone=True) is GateVerdict.PASS
                     ),
                 )
                 for n in sizes
@@ -32,7 +32,7 @@ def main() -> None:
     for name, baseline, candidate, design, *_ in REFERENCE:
         random = np.random.default_rng(0)
         found = Counter(gated(random, *design, baseline, candidate) for _ in range(runs))
-        shares = (f"{100 * found[outcome] / runs:.0f}" for outcome in (Outcome.PASS, Outcome.FAIL))
+        shares = (f"{100 * found[outcome] / runs:.0f}" for outcome in (GateVerdict.PASS, GateVerdict.FAIL))
         print(f"| {name} | {design[0]} x {design[1]} | {' | '.join(shares)} |", flush=True)
     print("\n| Points worse | Design | Stopped % | Episodes saved % |")
     for points in (7.5, 17, 30):

@@ -9,10 +9,10 @@ from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 
 from benchmarks.common import Targets
+from qagent_mlflow.backends.chat.template import ChatTemplate
 from qagent_mlflow.episode import Message
-from qagent_mlflow.harness.stock import subject_of
+from qagent_mlflow.harness.lm_eval_models import model_under_test
 from qagent_mlflow.manifest import Engine
-from qagent_mlflow.models.template import ChatTemplate
 from tests.support.episodes import CODE, SMALL_MODEL, TOOLS, jobs, play_on
 
 BATCH = 8
@@ -50,7 +50,7 @@ def main() -> int:
     lm = HFLM(SMALL_MODEL, dtype="float32", device="cpu", batch_size=BATCH)
     todo = jobs(TOOLS, 16) + jobs(CODE, 8)
     seconds, said = [], []
-    for model in (subject_of(lm).model, TurnByTurn(lm)):
+    for model in (model_under_test(lm).model, TurnByTurn(lm)):
         started = time.perf_counter()
         episodes = play_on(model, todo, concurrency=BATCH, max_errors=3, max_tokens=128)
         seconds.append(time.perf_counter() - started)

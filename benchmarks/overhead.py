@@ -15,8 +15,8 @@ import orjson
 
 from benchmarks import ledger, mock
 from benchmarks.common import Targets, play
+from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.envs.catalog import build_suite
-from qagent_mlflow.options import AgentOptions
 
 EPISODES, ROUNDS = 192, 5
 HERE = Path(__file__).parent

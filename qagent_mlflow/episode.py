@@ -11,8 +11,8 @@ import orjson
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.files import read_lines
-from qagent_mlflow.spool import Spool
+from qagent_mlflow.io.spool import Spool
+from qagent_mlflow.io.text import read_lines
 
 SCHEMA_VERSION = 1
 # For an imported task whose content the file does not hold. Only its id can pair it.

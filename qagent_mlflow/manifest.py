@@ -2,24 +2,85 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from enum import StrEnum
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field, JsonValue
 
 from qagent_mlflow.episode import Episode, Record, SuiteKind, parse_record
-from qagent_mlflow.files import read_text
+from qagent_mlflow.io.text import read_text
 
 ToolFormat = Literal["native", "prompted"]
 
+FLOAT_DTYPES = {"bf16": "bfloat16", "fp16": "float16", "fp32": "float32"}
+_FLOAT_CLAIM = re.compile(r"(bf16|fp16|fp32|fp8)(?:[-_.]|$)")
+_INTEGER_CLAIM = re.compile(r"(gptq|awq|rtn)(?:[-_]?(?:int|w)?([1-8])(?:bit|a16)?)?(?:[-_.]|$)")
+# Words such as int4, nvfp4, w4a16, 4bit, q8 and q5_k_m.
+_WIDTH_CLAIM = re.compile(
+    r"(?:^|[-_.])(?:(?:gptq|awq|rtn|int|nf|(?:nv|mx)?fp)([1-8])|w([1-8])a\d+|([1-8])-?bits?"
+    r"|q([48])|i?q([1-8])_(?:[01kms]|x+s|nl))(?:[-_.]|$)"
+)
 _MOST_MODELS = 10
+
+
+class Role(StrEnum):
+    """What a run is for within its sweep."""
+
+    BASELINE = "baseline"
+    CANDIDATE = "candidate"
+    # A precision with a repair prompt, and the same precision without it on the same held-out tasks.
+    REPAIR = "repair"
+    REPAIR_CONTROL = "repair_control"
+
+
+class PrecisionSpec(Record):
+    """A precision as data. A field is None where nothing is known."""
+
+    # float, fp8, gptq, awq or rtn.
+    method: str | None = None
+    # The bits of one weight.
+    bits: int | None = None
+    # The torch type that unquantized weights are converted to as they load.
+    dtype: str | None = None
+    # True for weights that are known to be quantized, though not how.
+    quantized: bool = False
+
+    @classmethod
+    def of_label(cls, label: str) -> "PrecisionSpec":
+        """Read what a user's label claims, such as `bf16`, `awq4-g64` or `llama-q4_k_m`.
+
+        This is the only place that reads a label. Everything later uses its result.
+        """
+        if claim := _FLOAT_CLAIM.match(label):
+            if claim[1] == "fp8":
+                return cls(method="fp8", bits=8)
+            return cls(method="float", bits=int(claim[1][2:]), dtype=FLOAT_DTYPES[claim[1]])
+        if claim := _INTEGER_CLAIM.match(label):
+            return cls(method=claim[1], bits=int(claim[2]) if claim[2] else None)
+        # A free label may still name a width, in a word of its own. What follows `kv` is about the KV cache.
+        weights_part = re.split(r"(?:^|[-_.])kv", label)[0]
+        claim = _WIDTH_CLAIM.search(weights_part)
+        named = bool(re.search(r"(?:^|[-_.])(gptq|awq|rtn)(?:[-_.]|$)", weights_part))
+        return cls(bits=int(next(filter(None, claim.groups()))) if claim else None, quantized=named)
+
+    @property
+    def is_quantized(self) -> bool:
+        return self.quantized or self.method not in (None, "float") or (self.bits or 16) < 16
+
+    @property
+    def load_type(self) -> str | None:
+        """The type that the checkpoint is converted to as it loads. bf16 and fp8 can share their files."""
+        return "fp8" if self.method == "fp8" else self.dtype
 
 
 class Weights(Record):
     """What was evaluated. An endpoint shows no weights, so it has only a name."""
 
     model: str
+    # The precision's label.
     precision: str | None = None
+    precision_spec: PrecisionSpec | None = None
     revision: str | None = None
     checkpoint: str | None = None
     checkpoint_hash: str | None = None
@@ -29,15 +90,19 @@ class Weights(Record):
     quantization: dict[str, JsonValue] | None = None
 
     @property
+    def spec(self) -> PrecisionSpec:
+        """The precision as data. A manifest of the first release has only the label that it was made from."""
+        return self.precision_spec or PrecisionSpec.of_label(self.precision or "")
+
+    @property
     def bits(self) -> int | None:
-        """Of quantized weights, by their config or else their label: gptq4, fp8, w4a16, q5_k_m."""
+        """The bits of a quantized weight. None if the weights are not quantized, or their width is unknown."""
         stored = (self.quantization or {}).get("bits")
-        claim = re.search(r"(?:q|rtn|int|fp|nf|\bw)([1-8])(?![0-9])", self.precision or "")
-        return stored if isinstance(stored, int) else int(claim[1]) if claim else None
+        return stored if isinstance(stored, int) else self.spec.bits if self.spec.is_quantized else None
 
     @property
     def is_quantized(self) -> bool:
-        return bool(self.quantization or self.bits or re.search("gptq|awq|rtn", self.precision or ""))
+        return bool(self.quantization) or self.spec.is_quantized
 
 
 class Engine(Record):
@@ -59,6 +124,11 @@ class Engine(Record):
     reasoning_parser: str | None = None
     reasons: bool = False
     settings: dict[str, JsonValue] = Field(default_factory=dict)
+
+    @property
+    def is_endpoint(self) -> bool:
+        """Whether someone else started the server, so that qagent knows only the name of its model."""
+        return self.served_model is not None
 
 
 class Sampling(Record):
@@ -166,6 +236,8 @@ class Manifest(Record):
     server_changes: ServerChanges = ServerChanges()
     # Of the command that completed the run. The same command again need not start the model.
     request_hash: str | None = None
+    # None for a run that was not part of a sweep.
+    role: Role | None = None
     weights: Weights
     engine: Engine
     sampling: Sampling
@@ -177,11 +249,16 @@ class Manifest(Record):
     def planned(self) -> int:
         return self.trials * sum(suite.tasks for suite in self.suites.values())
 
+    @property
+    def is_from_first_release(self) -> bool:
+        """Whether the manifest is older than the keys `rules`, `role` and `precision_spec`."""
+        return all(suite.rules is None for suite in self.suites.values())
+
     def settings(self) -> dict[str, JsonValue]:
         """What defines the run, by dotted name."""
         defining = {"weights", "engine", "sampling", "seed", "trials", "suites"}
-        # Rules are compared in play_rules.py, and skipped tasks show in the hash of the tasks.
-        apart = {"suites": {"__all__": {"rules", "skipped"}}}
+        # Rules are compared in play_rules.py. The others follow from the tasks' hash and from the weights.
+        apart: dict[str, Any] = {"suites": {"__all__": {"rules", "skipped"}}, "weights": {"precision_spec"}}
         return dict(_flatten(self.model_dump(mode="json", include=defining, exclude=apart)))
 
     def differences(self, other: "Manifest") -> dict[str, tuple[JsonValue, JsonValue]]:

@@ -20,6 +20,19 @@ def server(monkeypatch):
     """A scripted chat server on loopback. Set its `script`."""
     from tests.support.server import ScriptedServer
 
-    monkeypatch.setattr("qagent_mlflow.models.endpoint.FIRST_BACKOFF_SECONDS", 0.001)
+    monkeypatch.setattr("qagent_mlflow.backends.server.endpoint.FIRST_BACKOFF_SECONDS", 0.001)
     with ScriptedServer() as running:
         yield running
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("QAGENT_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    from tests.precision.tiny import save_model
+
+    return save_model(tmp_path_factory.mktemp("models") / "tiny", "bfloat16", tie_word_embeddings=True)

@@ -10,7 +10,7 @@ from qagent_mlflow import load_config
 from qagent_mlflow.analysis.gate.policy import load_policy
 from qagent_mlflow.cli.commands import qagent
 from qagent_mlflow.cli.flags import config_from
-from qagent_mlflow.workflows.dry_run import plan_sweep
+from qagent_mlflow.workflows.sweep.dry_run import dry_run
 from tests.support.commands import PROJECT, run
 
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
@@ -68,7 +68,7 @@ def test_each_command_is_understood(words, tmp_path, monkeypatch):
     shutil.copy("studies/demo.yaml", "study.yaml")
     given = qagent.commands[words[1]].make_context(words[1], words[2:]).params
     if words[1] == "sweep" and not re.search(r"URL|\.py|resume", " ".join(words)):
-        assert plan_sweep(config_from(given)).precisions
+        assert dry_run(config_from(given)).precisions
 
 
 def test_the_commands_that_need_only_episodes_run(tmp_path):

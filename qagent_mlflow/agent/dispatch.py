@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 
-from qagent_mlflow.agent.protocols import Briefing, Environment, Outcome
+from qagent_mlflow.agent.protocols import Briefing, Environment, ToolResult
 from qagent_mlflow.episode import Channel, ToolCall
 from qagent_mlflow.errors import SetupFault
 
@@ -39,7 +39,7 @@ class Dispatcher:
             results.append(call)
         return tuple(results), ends
 
-    async def _outcome(self, call: ToolCall, environment: Environment) -> Outcome:
+    async def _outcome(self, call: ToolCall, environment: Environment) -> ToolResult:
         if call.name is None or call.name not in self._validators:
             channel = Channel.WRONG_SIDE_TOOL if call.name in self._user_tools else Channel.UNKNOWN_TOOL
             return _refusal(channel, f"there is no tool named {call.name!r}")
@@ -51,5 +51,5 @@ class Dispatcher:
         return await environment.call(call.name, call.arguments)
 
 
-def _refusal(channel: Channel, reason: str) -> Outcome:
-    return Outcome(f"Error: {reason[:_LONGEST_COMPLAINT]}.", channel)
+def _refusal(channel: Channel, reason: str) -> ToolResult:
+    return ToolResult(f"Error: {reason[:_LONGEST_COMPLAINT]}.", channel)

@@ -54,10 +54,14 @@ class Agent:
             results, ends = await self._dispatcher.run(calls, environment)
             messages.append(reply.model_copy(update={"calls": results}))
 
-            if reply.cut_off and all(call.error for call in calls) and unusable(reply, environment):
+            if (
+                reply.cut_off
+                and all(call.error for call in calls)
+                and ending_without_answer(reply, environment)
+            ):
                 return Termination.CUT_OFF
             ending = Termination.AGENT_STOP if ends else None
-            if not calls and not (ending := unusable(reply, environment)):
+            if not calls and not (ending := ending_without_answer(reply, environment)):
                 reaction = await environment.respond(reply.content)
                 ending = reaction.ending
                 if reaction.message:
@@ -81,7 +85,7 @@ class Agent:
         return reply.model_copy(update={"seconds": round(time.perf_counter() - started, 4)})
 
 
-def unusable(reply: Message, environment: Environment) -> Termination | None:
+def ending_without_answer(reply: Message, environment: Environment) -> Termination | None:
     """How a reply with no call ends the episode, if it holds no answer either."""
     if reply.cut_off and not environment.holds_answer(reply.content):
         return Termination.CUT_OFF

@@ -7,15 +7,15 @@ from qagent_mlflow.agent.loop import Agent
 from qagent_mlflow.agent.protocols import Score, Suite, Task
 from qagent_mlflow.episode import Episode, Message, Termination
 from qagent_mlflow.errors import FinalFault, PromptCut, SetupFault
-from qagent_mlflow.files import content_hash
-from qagent_mlflow.redact import redact
+from qagent_mlflow.io.hashing import content_hash
+from qagent_mlflow.io.redact import redact
 
 ATTEMPTS = 2
 _PROPER_ENDINGS = (Termination.AGENT_STOP, Termination.USER_STOP)
 
 
 @dataclass(frozen=True)
-class Job:
+class EpisodeJob:
     suite_name: str
     suite: Suite
     task: Task
@@ -30,7 +30,7 @@ class Job:
         return int(content_hash([run_seed, *self.key])[:7], 16)
 
 
-async def play(agent: Agent, job: Job, run_seed: int) -> Episode:
+async def play(agent: Agent, job: EpisodeJob, run_seed: int) -> Episode:
     """Run the job. A fault of the set-up is retried, and then gives an unscored episode."""
     seed = job.sampling_seed(run_seed)
     for _ in range(ATTEMPTS):
@@ -70,7 +70,9 @@ async def play(agent: Agent, job: Job, run_seed: int) -> Episode:
     )
 
 
-async def _attempt(agent: Agent, job: Job, messages: list[Message], seed: int) -> tuple[Termination, Score]:
+async def _attempt(
+    agent: Agent, job: EpisodeJob, messages: list[Message], seed: int
+) -> tuple[Termination, Score]:
     environment = job.suite.environment(job.task)
     try:
         messages.append(await environment.start(job.task))

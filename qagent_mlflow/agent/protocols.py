@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, Protocol, runtime_checkable
 
+from qagent_mlflow.config.options import DEFAULT_CONCURRENCY, AgentOptions
 from qagent_mlflow.episode import Channel, Message, ProgramRun, SuiteKind, Termination, ToolCall, Verdict
-from qagent_mlflow.files import content_hash
-from qagent_mlflow.manifest import Engine, Sampling
-from qagent_mlflow.options import AgentOptions
+from qagent_mlflow.io.hashing import content_hash
+from qagent_mlflow.manifest import Engine, Sampling, Weights
 
 
 @dataclass(frozen=True)
@@ -71,12 +71,16 @@ class Cached(Protocol):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ToolResult:
     result: str
     error: Channel | None = None
     run: ProgramRun | None = None
     # The agent has ended the conversation, as by a transfer to a person.
     ends: bool = False
+
+
+# The earlier name of ToolResult, which users' suites may import.
+Outcome = ToolResult
 
 
 @dataclass(frozen=True)
@@ -103,7 +107,7 @@ class Environment(Protocol):
         """The user's first message."""
         return Message(role="user", content=task.prompt)
 
-    async def call(self, name: str, arguments: Mapping[str, Any]) -> Outcome:
+    async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         """Run a call that names one of the agent's tools and fits its schema."""
 
     def holds_answer(self, text: str) -> bool:
@@ -175,3 +179,12 @@ class SkipsTasks(Protocol):
 
     # The reason for each task that `tasks` has left out, by the task's id.
     skipped: dict[str, str]
+
+
+@dataclass(frozen=True)
+class ModelUnderTest:
+    """The model under test."""
+
+    model: Model
+    weights: Weights
+    concurrency: int = DEFAULT_CONCURRENCY

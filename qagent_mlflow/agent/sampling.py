@@ -1,7 +1,7 @@
 """Turns a run's options into the sampling settings that every request carries."""
 
+from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.manifest import Sampling
-from qagent_mlflow.options import AgentOptions
 
 SAMPLED_TEMPERATURE = 0.7
 

@@ -22,7 +22,7 @@ def run_caveats(episodes: Sequence[Episode], summary: Summary, manifest: Manifes
         )
     elif manifest and (not manifest.finished or len(episodes) < manifest.planned):
         yield f"The run is incomplete: it has {len(episodes)} of {manifest.planned} episodes."
-    if manifest and manifest.resumed_at and manifest.engine.backend == "server":
+    if manifest and manifest.resumed_at and manifest.engine.is_endpoint:
         yield (
             f"The run began at {manifest.created_at} and was resumed at {manifest.resumed_at[-1]}. "
             "It is one model's only if the endpoint kept its weights."

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from enum import StrEnum
 from fnmatch import fnmatchcase
 
+from qagent_mlflow.analysis.play_rules import rule_differences
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.episode import USER_SIMULATOR, Episode
 from qagent_mlflow.manifest import Manifest
-from qagent_mlflow.play_rules import rule_differences
 
 
 class Aspect(StrEnum):

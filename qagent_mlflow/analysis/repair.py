@@ -5,10 +5,6 @@ from collections.abc import Sequence
 from qagent_mlflow.analysis.summary import Summary
 from qagent_mlflow.episode import Channel
 
-# The runs of a repair arm are named by their precision's label and one of these.
-CONTROL = "+control"
-REPAIRED = "+repair"
-
 
 def most_amplified(baseline: Summary, candidates: Sequence[Summary]) -> dict[str, Channel]:
     """For each suite, the agent's channel whose errors per episode rose most in any candidate, if one rose.

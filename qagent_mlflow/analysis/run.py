@@ -7,7 +7,7 @@ from functools import cached_property
 from qagent_mlflow.analysis.caveats import run_caveats
 from qagent_mlflow.analysis.summary import Summary, summarize_episodes
 from qagent_mlflow.episode import Episode
-from qagent_mlflow.manifest import Manifest
+from qagent_mlflow.manifest import Manifest, Role
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,12 @@ class Run:
     name: str
     episodes: Sequence[Episode]
     manifest: Manifest | None
+    role: Role | None = None
+
+    @property
+    def label(self) -> str:
+        """The label of the run's precision, which its repair runs share."""
+        return (self.manifest and self.manifest.weights.precision) or self.name
 
     @cached_property
     def summary(self) -> Summary:

@@ -44,13 +44,13 @@ def sweep(dry_run: bool, as_json: bool, **flags: str | None) -> None:
     config = config_from(flags)
     if dry_run:
         with chatter_to_stderr():
-            from qagent_mlflow.workflows.dry_run import plan_sweep
+            from qagent_mlflow.workflows.sweep.dry_run import dry_run as describe_sweep
 
-            plan = plan_sweep(config)
+            plan = describe_sweep(config)
         show.plan(plan, as_json)
         return
     with chatter_to_stderr():
-        from qagent_mlflow.workflows.sweep import sweep
+        from qagent_mlflow.workflows.sweep.command import sweep
 
         result = sweep(config)
     show.sweep(result, as_json)
@@ -66,7 +66,7 @@ def evaluate(precision: str | None, as_json: bool, **flags: str | None) -> None:
     """Evaluate one precision. The same command again resumes."""
     config = config_from(flags)
     with chatter_to_stderr():
-        from qagent_mlflow.workflows.evaluate import evaluate
+        from qagent_mlflow.workflows.evaluate.command import evaluate
 
         result = evaluate(config, precision)
     show.evaluation(result, as_json)
@@ -85,7 +85,7 @@ def import_(file: Path, download: bool, error_rules: Path | None, as_json: bool,
     """
     config = config_from(flags)
     with chatter_to_stderr():
-        from qagent_mlflow.workflows.importing import import_results
+        from qagent_mlflow.workflows.import_results.command import import_results
 
         result = import_results(file, config, download=download, error_rules=error_rules)
     show.evaluation(result, as_json)
@@ -136,7 +136,7 @@ def summarize(source: str, error_rules: Path | None, as_json: bool) -> None:
     `import` reads.
     """
     with chatter_to_stderr():
-        from qagent_mlflow.workflows.sources import load_run
+        from qagent_mlflow.workflows.common.sources import load_run
 
         run = load_run(source, error_rules=error_rules)
     show.run(run, as_json)

@@ -8,8 +8,8 @@ import click
 from qagent_mlflow.cli import show
 from qagent_mlflow.cli.flags import as_json, error_rules, path_option
 from qagent_mlflow.cli.process import chatter_to_stderr
+from qagent_mlflow.config.shares import parse_share
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.shares import parse_share
 
 
 @click.command()

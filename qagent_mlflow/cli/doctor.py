@@ -12,7 +12,7 @@ from qagent_mlflow.errors import InputError
 from qagent_mlflow.report.text import printable
 
 if TYPE_CHECKING:
-    from qagent_mlflow.workflows.pilot import Projection
+    from qagent_mlflow.workflows.doctor.pilot import Projection
 
 
 @click.command()
@@ -25,7 +25,7 @@ def doctor(pilot: bool, as_json: bool, **flags: str | None) -> None:
     """Check the set-up before GPU hours are spent. It takes the options of a sweep."""
     config = config_from(flags)
     with chatter_to_stderr():
-        from qagent_mlflow.workflows.doctor import doctor
+        from qagent_mlflow.workflows.doctor.command import doctor
 
         found = doctor(config, pilot=pilot)
     if as_json:

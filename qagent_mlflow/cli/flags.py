@@ -7,7 +7,9 @@ from typing import Any, TypeVar, get_args
 import click
 from pydantic.fields import FieldInfo
 
-from qagent_mlflow.options import Config, ServerErrorOptions
+from qagent_mlflow.backends import BACKENDS
+from qagent_mlflow.config.fields import NoFlag
+from qagent_mlflow.config.options import Config, ServerErrorOptions
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -15,7 +17,7 @@ _RENAMED = {"vllm.args": "vllm_args", "ray.address": "ray_address"} | {
     f"server_errors.{name}": f"{name}_error" for name in ServerErrorOptions.model_fields
 }
 _DEMO = "studies/demo.yaml"
-_METAVARS = {"thinking": "on|off", "limit": "N"}
+_METAVARS = {"backend": "|".join(["auto", *BACKENDS]), "thinking": "on|off", "limit": "N"}
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 
@@ -43,7 +45,11 @@ def config_flags(*, only: Collection[str] = (), without: Collection[str] = ()) -
     def decorate(command: F) -> F:
         for key, field in reversed(Config.leaves().items()):
             top = key.partition(".")[0]
-            if top not in without and (not only or top in only or key in only):
+            if (
+                top not in without
+                and NoFlag not in field.metadata
+                and (not only or top in only or key in only)
+            ):
                 flag = f"--{flag_name(key).replace('_', '-')}"
                 # A switch may stand alone, and takes a value from MLproject.
                 alone: dict[str, Any] = (
@@ -61,7 +67,7 @@ def config_flags(*, only: Collection[str] = (), without: Collection[str] = ()) -
 
 def config_from(flags: Mapping[str, str | None]) -> Config:
     """An empty value is no value: that is how MLproject passes a parameter that was left out."""
-    from qagent_mlflow.config import load_config
+    from qagent_mlflow.config.loading import load_config
 
     given: dict[str, Any] = {}
     for key in Config.leaves():

@@ -55,7 +55,7 @@ def gate(baseline: str, candidate: str, as_json: bool, **options: str | None) ->
 def policy(file: Path | None) -> None:
     """Print the default policy with its comments, or write it to a new FILE to edit."""
     from qagent_mlflow.analysis.gate.policy import DEFAULT_POLICY_FILE
-    from qagent_mlflow.files import write_output
+    from qagent_mlflow.io.writing import write_output
 
     text = DEFAULT_POLICY_FILE.read_text("utf-8")
     if not file:
@@ -73,7 +73,7 @@ def policy(file: Path | None) -> None:
 def download(version: str, folder: Path, as_json: bool) -> None:
     """Fetch the checkpoint of models:/NAME@ALIAS, and check that it is the one that was evaluated."""
     with chatter_to_stderr():
-        from qagent_mlflow.workflows.versions import download_version
+        from qagent_mlflow.workflows.common.versions import download_version
 
         digest = download_version(version, folder)
     if as_json:

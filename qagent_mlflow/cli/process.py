@@ -15,9 +15,9 @@ from typing import NoReturn
 import click
 
 from qagent_mlflow.errors import QagentError, RunError
-from qagent_mlflow.orphan import stop_with_owner
-from qagent_mlflow.redact import redact
+from qagent_mlflow.io.redact import redact
 from qagent_mlflow.report.text import printable
+from qagent_mlflow.tracking.owner import stop_with_owner
 
 
 def run(command: click.Command) -> NoReturn:

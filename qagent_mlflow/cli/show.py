@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     from qagent_mlflow.analysis.run import Run
     from qagent_mlflow.analysis.summary import Summary
     from qagent_mlflow.judge.results import Judgement
-    from qagent_mlflow.workflows.conclude import Sweep
-    from qagent_mlflow.workflows.dry_run import Plan
-    from qagent_mlflow.workflows.evaluate import Evaluation
+    from qagent_mlflow.workflows.evaluate.command import Evaluation
+    from qagent_mlflow.workflows.sweep.conclusion import Sweep
+    from qagent_mlflow.workflows.sweep.dry_run import DryRun
 
 
 def document(**fields: object) -> None:
@@ -82,7 +82,7 @@ def sweep(result: "Sweep", as_json: bool) -> None:
     document(**fields)
 
 
-def plan(result: "Plan", as_json: bool) -> None:
+def plan(result: "DryRun", as_json: bool) -> None:
     if as_json:
         document(**asdict(result))
         return

@@ -9,13 +9,15 @@ from pathlib import Path
 import yaml
 
 from qagent_mlflow.agent.protocols import Suite
+from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.files import content_hash, project_dir, read_text, user_path
-from qagent_mlflow.options import AgentOptions
+from qagent_mlflow.io.hashing import content_hash
+from qagent_mlflow.io.paths import project_dir, user_path
+from qagent_mlflow.io.text import read_text
 
 
 @dataclass(frozen=True)
-class Entry:
+class SuiteEntry:
     name: str
     summary: str
     target: str
@@ -35,20 +37,20 @@ def tasks_dir() -> Path:
     return project_dir() / "tasks"
 
 
-def catalog() -> dict[str, Entry]:
+def catalog() -> dict[str, SuiteEntry]:
     # The base loader leaves lm-eval's !function tags as text.
     files = (
         yaml.load(path.read_text("utf-8"), yaml.BaseLoader) for path in sorted(tasks_dir().glob("*.yaml"))
     )
-    return {file["task"]: Entry(file["task"], file["summary"], file["suite"]) for file in files}
+    return {file["task"]: SuiteEntry(file["task"], file["summary"], file["suite"]) for file in files}
 
 
-def find_suites(names: Sequence[str]) -> list[Entry]:
+def find_suites(names: Sequence[str]) -> list[SuiteEntry]:
     known = catalog()
     listing = f"The suites are {', '.join(known)}."
     if not names:
         raise InputError(f"No suite was named. Pass --tasks. {listing}")
-    found: dict[str, Entry] = {}
+    found: dict[str, SuiteEntry] = {}
     for name in map(str.strip, names):
         entry = _own(name) if _is_file(name) else known.get(name.lower())
         if entry is None:
@@ -62,7 +64,7 @@ def find_suites(names: Sequence[str]) -> list[Entry]:
 def build_suite(target: str, options: AgentOptions) -> Suite:
     """`target` is a task file's `suite` value: package.module:Class, or the .py file of a domain."""
     if _is_file(target):
-        from qagent_mlflow.envs.domain.custom import CustomSuite
+        from qagent_mlflow.envs.custom.suite import CustomSuite
 
         return CustomSuite(Path(target).absolute(), options)
     suite: Suite = pkgutil.resolve_name(target)(options)
@@ -73,8 +75,8 @@ def _is_file(name: str) -> bool:
     return name.lower().endswith(".py")
 
 
-def _own(name: str) -> Entry:
-    from qagent_mlflow.envs.domain.custom import load_domain
+def _own(name: str) -> SuiteEntry:
+    from qagent_mlflow.envs.custom.suite import load_domain
 
     path = user_path(name).absolute()
-    return Entry(load_domain(path).name, "", str(path))
+    return SuiteEntry(load_domain(path).name, "", str(path))

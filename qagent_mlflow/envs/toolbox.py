@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_jsonable_python
 
-from qagent_mlflow.agent.protocols import Outcome, Tool
+from qagent_mlflow.agent.protocols import Tool, ToolResult
 from qagent_mlflow.episode import Channel
 from qagent_mlflow.errors import SetupFault
 
@@ -41,24 +41,24 @@ class Toolbox:
     def __contains__(self, name: str) -> bool:
         return name in self._functions
 
-    def call(self, state: object, name: str, arguments: object) -> Outcome:
+    def call(self, state: object, name: str, arguments: object) -> ToolResult:
         if name not in self:
-            return Outcome(f"Error: there is no tool named {name!r}.", Channel.UNKNOWN_TOOL)
+            return ToolResult(f"Error: there is no tool named {name!r}.", Channel.UNKNOWN_TOOL)
         function, model = self._functions[name]
         try:
             typed = model.model_validate(arguments)
         except ValidationError as error:
-            return Outcome(
+            return ToolResult(
                 f"Error: bad arguments for {name}: {error.errors()[0]['msg']}.", Channel.BAD_ARGUMENTS
             )
         try:
             result = function(state, **dict(typed))
             text = result if isinstance(result, str) else _as_json(result)
         except ToolError as error:
-            return Outcome(f"Error: {error}", error.channel)
+            return ToolResult(f"Error: {error}", error.channel)
         except Exception as error:
             raise SetupFault(f"the tool {name} crashed with {type(error).__name__}: {error}") from error
-        return Outcome(text)
+        return ToolResult(text)
 
 
 def _as_json(result: object) -> str:

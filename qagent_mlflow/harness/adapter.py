@@ -13,12 +13,13 @@ from typing import Any, NoReturn
 from lm_eval.api.instance import Instance
 from lm_eval.api.model import LM
 
-from qagent_mlflow.agent.play import Job
+from qagent_mlflow.agent.journal import Journal, open_journal
+from qagent_mlflow.agent.play import EpisodeJob
+from qagent_mlflow.agent.protocols import ModelUnderTest
+from qagent_mlflow.agent.runner import record_jobs, run_jobs
+from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.harness.runner import Subject, record_jobs, run_jobs
-from qagent_mlflow.harness.stock import subject_of
-from qagent_mlflow.journal import Journal, open_journal
-from qagent_mlflow.options import AgentOptions
+from qagent_mlflow.harness.lm_eval_models import model_under_test
 
 REQUEST_TYPE = "qagent_episodes"
 IN_JOURNAL = "in the journal"
@@ -26,7 +27,7 @@ IN_JOURNAL = "in the journal"
 
 @dataclass(kw_only=True)
 class EpisodeRequest(Instance):  # type: ignore[misc]
-    job: Job
+    job: EpisodeJob
     options: AgentOptions
     output: Path | None
 
@@ -34,7 +35,7 @@ class EpisodeRequest(Instance):  # type: ignore[misc]
 class QagentLM(LM):  # type: ignore[misc]
     """A model that qagent set up itself, with the journal that it has already locked."""
 
-    def __init__(self, subject: Subject, journal: Journal) -> None:
+    def __init__(self, subject: ModelUnderTest, journal: Journal) -> None:
         super().__init__()
         self.subject = subject
         self.journal = journal
@@ -56,7 +57,7 @@ def _episodes(lm: Any, requests: Sequence[EpisodeRequest]) -> list[str]:
         # lm-eval would hold every episode in memory, for a table that qagent's own commands do not show.
         return [IN_JOURNAL] * len(jobs)
     with open_journal(output) if output else nullcontext() as journal:
-        episodes = run_jobs(subject_of(lm), jobs, options, journal)
+        episodes = run_jobs(model_under_test(lm), jobs, options, journal)
     return [episode.to_json() for episode in episodes]
 
 

@@ -4,25 +4,25 @@ import logging
 
 from lm_eval.evaluator import evaluate
 
+from qagent_mlflow.agent.journal import Journal
+from qagent_mlflow.agent.protocols import ModelUnderTest
+from qagent_mlflow.config.options import AgentOptions, ArmSettings
 from qagent_mlflow.envs.catalog import find_suites
 from qagent_mlflow.harness.adapter import QagentLM
-from qagent_mlflow.harness.runner import Subject
 from qagent_mlflow.harness.task import AgentTask
-from qagent_mlflow.journal import Journal
-from qagent_mlflow.options import AgentOptions, Config
 
 
-def run_suites(subject: Subject, config: Config, journal: Journal) -> None:
+def run_suites(subject: ModelUnderTest, settings: ArmSettings, journal: Journal) -> None:
     """The episodes end up in the journal."""
     # Its remarks are about flags and statistics that do not apply here.
     logging.getLogger("lm_eval").setLevel(logging.ERROR)
-    settings = config.model_dump(include=set(AgentOptions.model_fields))
+    options = settings.model_dump(include=set(AgentOptions.model_fields))
     tasks = {
         entry.name: AgentTask(
-            {"task": entry.name, "suite": entry.target, "metadata": {"qagent": settings}},
-            config.limit_for(entry.name),
+            {"task": entry.name, "suite": entry.target, "metadata": {"qagent": options}},
+            settings.limit_for(entry.name),
         )
-        for entry in find_suites(config.tasks)
+        for entry in find_suites(settings.tasks)
     }
     lm = QagentLM(subject, journal)
     evaluate(lm=lm, task_dict={"tasks": tasks}, bootstrap_iters=0, log_samples=False)

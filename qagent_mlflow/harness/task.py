@@ -8,17 +8,17 @@ import datasets
 from lm_eval.api.metrics import mean
 from lm_eval.api.task import ConfigurableTask
 
-from qagent_mlflow.agent.play import Job
+from qagent_mlflow.agent.play import EpisodeJob
 from qagent_mlflow.agent.protocols import Task
 from qagent_mlflow.agent.sampling import SAMPLED_TEMPERATURE
+from qagent_mlflow.agent.setup import chosen_tasks
 from qagent_mlflow.analysis.summary import summarize_episodes
-from qagent_mlflow.config import validated
+from qagent_mlflow.config.loading import validated
+from qagent_mlflow.config.options import DEFAULT_SEED, AgentOptions
 from qagent_mlflow.envs.catalog import build_suite
 from qagent_mlflow.episode import Channel, Episode, parse_record
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.harness.adapter import IN_JOURNAL, REQUEST_TYPE, EpisodeRequest
-from qagent_mlflow.harness.setup import chosen_tasks
-from qagent_mlflow.options import DEFAULT_SEED, AgentOptions
 
 _GENERATION_KWARGS = {
     "temperature": "temperature",
@@ -149,7 +149,7 @@ class AgentTask(ConfigurableTask):  # type: ignore[misc]
             arguments=(doc["prompt"], {"trial": trial, "seed": options.seed}),
             idx=trial,
             metadata=(self.config.task, doc_id, 1),
-            job=Job(self.config.task, self._suite, self._tasks[doc["task_id"]], trial),
+            job=EpisodeJob(self.config.task, self._suite, self._tasks[doc["task_id"]], trial),
             options=options,
             output=options.output,
         )

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
-from qagent_mlflow.redact import MASK, redact
+from qagent_mlflow.io.redact import MASK, redact
 
 _TOKEN = re.compile(r"[A-Za-z0-9_-]{16,}")
 _KNOWN_FORM = re.compile(r"sk-[\w-]{20,}|hf_[A-Za-z0-9]{30,}")

@@ -2,20 +2,23 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 from pydantic import AliasChoices, BaseModel, Field
 
+from qagent_mlflow.analysis.error_text import Rule
+from qagent_mlflow.backends.chat.reasoning import split_reasoning
+from qagent_mlflow.config.options import DEFAULT_MAX_ERRORS
 from qagent_mlflow.envs.ojbench.rows import SOURCES, ProblemRow, language_name, parse_row
 from qagent_mlflow.episode import Episode, Message, Termination, Verdict
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.files import content_hash
+from qagent_mlflow.importers.imported import Imported
 from qagent_mlflow.importers.keys import storable, without_keys
-from qagent_mlflow.json_rows import Row
+from qagent_mlflow.io.hashing import content_hash
+from qagent_mlflow.io.json_rows import JsonRow
 from qagent_mlflow.judge.extract import extract_program
-from qagent_mlflow.models.reasoning import split_reasoning
-from qagent_mlflow.options import DEFAULT_MAX_ERRORS
 
 NOT_JUDGED = "The response is not judged yet. To judge it, import the file with --data."
 
@@ -76,7 +79,11 @@ def recognises(row: dict[str, Any]) -> bool:
     return bool(language and has_result) or (language in ("cpp", "python") and "content" in fields)
 
 
-def to_episodes(rows: Iterable[Row]) -> list[Episode]:
+def read(rows: Iterable[JsonRow], path: Path, rules: Sequence[Rule]) -> Imported:
+    return Imported("ojbench", to_episodes(rows))
+
+
+def to_episodes(rows: Iterable[JsonRow]) -> list[Episode]:
     """Rows that repeat a problem and a language are its trials, in the file's order."""
     episodes = []
     trials: Counter[tuple[str, str]] = Counter()
@@ -93,7 +100,7 @@ def to_episodes(rows: Iterable[Row]) -> list[Episode]:
     return episodes
 
 
-def _episode(fields: _ResultRow, row: Row, trial: int) -> Episode:
+def _episode(fields: _ResultRow, row: JsonRow, trial: int) -> Episode:
     texts = [storable(text or "") for text in (fields.prompt, fields.content, fields.reasoning)]
     prompt, raw, given_thinking = without_keys(texts, row.value)
     thinking, answer = split_reasoning(raw)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.files import content_hash
+from qagent_mlflow.io.hashing import content_hash
 from qagent_mlflow.judge.cpp.compiler import Cpp
 from qagent_mlflow.judge.language import CompileError
 from qagent_mlflow.judge.problem import CustomProgram, Problem

@@ -10,7 +10,7 @@ from qagent_mlflow.judge.blob import Blob
 from qagent_mlflow.judge.checkers import JURY_LIMITS, Checkers, Compiled
 from qagent_mlflow.judge.problem import Case, Checker, CustomProgram, Problem
 from qagent_mlflow.judge.results import CaseResult
-from qagent_mlflow.judge.sandbox import Command, Outcome, Workspace
+from qagent_mlflow.judge.sandbox import Command, ProcessResult, Workspace
 from qagent_mlflow.judge.submission import Submission
 
 _INPUT, _OUTPUT, _ANSWER = "_input", "_output", "_answer"
@@ -70,7 +70,7 @@ class Jury:
 
     def _converse(
         self, submission: Submission, interactor: CustomProgram, case: Case
-    ) -> tuple[Outcome, Verdict]:
+    ) -> tuple[ProcessResult, Verdict]:
         protocol = _PROTOCOLS[interactor.protocol]
         command = self._install(interactor, protocol.interactor_arguments)
         self._add(_INPUT, case.input)
@@ -96,7 +96,7 @@ class Jury:
         with blob.open() as stream:
             self._workspace.jury.add(name, stream)
 
-    def _ruling(self, program: CustomProgram, outcome: Outcome, case: Case) -> Verdict:
+    def _ruling(self, program: CustomProgram, outcome: ProcessResult, case: Case) -> Verdict:
         protocol = _PROTOCOLS[program.protocol]
         if outcome.exceeded:
             how = f"passed its own limit ({outcome.exceeded})"

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
-from qagent_mlflow.judge.sandbox import Command, Limits, Outcome, Room
+from qagent_mlflow.judge.sandbox import Command, Limits, ProcessResult, Room
 
 
 @dataclass(frozen=True)
@@ -36,5 +36,5 @@ class Language(Protocol):
     def scrub(self, output: bytes) -> bytes:
         """Take out what differs between runs and machines: folders and memory addresses."""
 
-    def ran_out_of_memory(self, outcome: Outcome) -> bool:
+    def ran_out_of_memory(self, outcome: ProcessResult) -> bool:
         """A refused allocation never shows in the memory used."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Literal, Self
 
-from qagent_mlflow.files import content_hash
+from qagent_mlflow.io.hashing import content_hash
 from qagent_mlflow.judge.blob import Blob, BytesBlob
 
 

@@ -7,7 +7,7 @@ from typing import IO
 from qagent_mlflow.episode import Verdict
 from qagent_mlflow.judge.language import Executable, Language
 from qagent_mlflow.judge.results import Execution
-from qagent_mlflow.judge.sandbox import Command, Limits, Outcome, Room
+from qagent_mlflow.judge.sandbox import Command, Limits, ProcessResult, Room
 from qagent_mlflow.judge.sandbox.launcher import address_space
 
 SHOWN_BYTES = 2**16
@@ -27,10 +27,10 @@ class Submission:
     def command(self) -> Command:
         return self.executable.command
 
-    def run(self, stdin: bytes | IO[bytes]) -> Outcome:
+    def run(self, stdin: bytes | IO[bytes]) -> ProcessResult:
         return self.room.run(self.command, self.limits, stdin)
 
-    def failure(self, outcome: Outcome) -> Verdict | None:
+    def failure(self, outcome: ProcessResult) -> Verdict | None:
         if outcome.exceeded:
             return outcome.exceeded
         if self.language.ran_out_of_memory(outcome):

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.files import read_text, user_path
+from qagent_mlflow.io.paths import user_path
+from qagent_mlflow.io.text import read_text
 
 # {"text": ...} or {"messages": [...], "tools": [...]}
 Sample = dict[str, Any]

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.files import content_hash
+from qagent_mlflow.io.hashing import content_hash
 from qagent_mlflow.precision.digests import file_digest
-from qagent_mlflow.precision.quantization import Quantization, read_quantization
 from qagent_mlflow.precision.repository import CONFIG, Repository, open_repository
 from qagent_mlflow.precision.spec import absolute_if_local
+from qagent_mlflow.precision.stored_format import Quantization, read_quantization
 
 __all__ = [
     "Checkpoint",

@@ -7,7 +7,9 @@ import time
 from pathlib import Path
 
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.files import cache_dir, content_hash, write_atomically
+from qagent_mlflow.io.hashing import content_hash
+from qagent_mlflow.io.paths import cache_dir
+from qagent_mlflow.io.writing import write_atomically
 
 _SHA256 = re.compile(r"[0-9a-f]{64}")
 _WORTH_REMEMBERING_BYTES = 2**20

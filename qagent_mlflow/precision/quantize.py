@@ -14,16 +14,17 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from qagent_mlflow.config.options import QuantizeOptions
 from qagent_mlflow.errors import InputError, RunError
-from qagent_mlflow.files import cache_dir, content_hash
-from qagent_mlflow.options import QuantizeOptions
+from qagent_mlflow.io.hashing import content_hash
+from qagent_mlflow.io.paths import cache_dir
 from qagent_mlflow.precision.calibration import Sample, read_samples
 from qagent_mlflow.precision.checkpoint import Checkpoint, download, fingerprint, inspect_checkpoint
-from qagent_mlflow.precision.device import gpu_count
+from qagent_mlflow.precision.checks import check_build, starting_checkpoint
 from qagent_mlflow.precision.digests import file_digest
-from qagent_mlflow.precision.groups import choose_group_size
-from qagent_mlflow.precision.plan import check_build, starting_checkpoint
-from qagent_mlflow.precision.quantize_process import Job, run_job
+from qagent_mlflow.precision.gpus import gpu_count
+from qagent_mlflow.precision.group_size import choose_group_size
+from qagent_mlflow.precision.quantize_process import QuantizeJob, run_job
 from qagent_mlflow.precision.repository import CONFIG
 from qagent_mlflow.precision.spec import Precision
 
@@ -130,7 +131,7 @@ def _build(source: Checkpoint, wanted: dict[str, Any], samples: list[Sample], fo
     try:
         with tempfile.TemporaryDirectory(prefix=f"{folder.name}.partial-", dir=folder.parent) as scratch:
             output = Path(scratch, "checkpoint")
-            job = Job(str(download(source)), str(output), wanted, samples)
+            job = QuantizeJob(str(download(source)), str(output), wanted, samples)
             outcome = run_job(job, title, Path(scratch), log=Path(f"{folder}.log"))
             _restore_source_files(source, output)
             _seal(output, wanted | outcome)

@@ -14,8 +14,8 @@ from typing import Any, TextIO
 from tqdm import tqdm
 
 from qagent_mlflow.errors import RunError
+from qagent_mlflow.io.redact import redact
 from qagent_mlflow.precision.calibration import Sample
-from qagent_mlflow.redact import redact
 
 # The worker's lines that begin with this hold a JSON event. The rest is gptqmodel's, and goes to the log.
 EVENT = "qagent-event: "
@@ -27,14 +27,14 @@ _BAR = "{desc}: {percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} layers [{elapsed}<
 
 
 @dataclass(frozen=True)
-class Job:
+class QuantizeJob:
     source: str
     output: str
     recipe: dict[str, Any]
     samples: list[Sample]
 
 
-def run_job(job: Job, title: str, scratch: Path, log: Path) -> dict[str, Any]:
+def run_job(job: QuantizeJob, title: str, scratch: Path, log: Path) -> dict[str, Any]:
     """Returns what the recipe could not know beforehand. gptqmodel litters `scratch`."""
     (scratch / JOB_FILE).write_text(json.dumps(asdict(job)), encoding="utf-8")
     print(f"Quantizing {title} (once; the result is cached)", file=sys.stderr)

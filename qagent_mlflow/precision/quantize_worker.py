@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from qagent_mlflow.errors import QagentError, RunError
-from qagent_mlflow.files import content_hash
+from qagent_mlflow.io.hashing import content_hash
 from qagent_mlflow.precision.calibration import token_rows
 from qagent_mlflow.precision.checkpoint import inspect_checkpoint
-from qagent_mlflow.precision.quantize_process import EVENT, JOB_FILE, Job
+from qagent_mlflow.precision.quantize_process import EVENT, JOB_FILE, QuantizeJob
 from qagent_mlflow.precision.tokenizer import load_tokenizer, one_line
 
 
-def quantize(job: Job) -> dict[str, Any]:
+def quantize(job: QuantizeJob) -> dict[str, Any]:
     import torch
 
     recipe, source = job.recipe, inspect_checkpoint(job.source)
@@ -110,7 +110,7 @@ def _exit_with_parent() -> None:
 def main() -> int:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     try:
-        _report(outcome=quantize(Job(**json.loads(Path(JOB_FILE).read_bytes()))))
+        _report(outcome=quantize(QuantizeJob(**json.loads(Path(JOB_FILE).read_bytes()))))
     except Exception as error:
         traceback.print_exc()
         kind = "" if isinstance(error, QagentError) else f"{type(error).__name__}: "

@@ -12,8 +12,8 @@ import huggingface_hub
 from huggingface_hub import errors as hub_errors
 
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.files import read_text
-from qagent_mlflow.redact import redact
+from qagent_mlflow.io.redact import redact
+from qagent_mlflow.io.text import read_text
 
 CONFIG = "config.json"
 

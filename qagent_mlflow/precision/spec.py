@@ -6,17 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.files import user_path
-from qagent_mlflow.redact import redact
+from qagent_mlflow.io.paths import user_path
+from qagent_mlflow.io.redact import redact
+from qagent_mlflow.manifest import FLOAT_DTYPES, PrecisionSpec
 
 NAMES = ("bf16", "fp16", "fp32", "fp8", "gptq8", "gptq4", "awq4", "rtn8", "rtn4")
 INTEGER_METHODS = ("gptq", "awq", "rtn")
 
-_FLOATS = {"bf16": (16, "bfloat16"), "fp16": (16, "float16"), "fp32": (32, "float32")}
-_SPELLED_OUT = {dtype: name for name, (_, dtype) in _FLOATS.items()} | {"int8": "rtn8", "int4": "gptq4"}
+_SPELLED_OUT = {dtype: name for name, dtype in FLOAT_DTYPES.items()} | {"int8": "rtn8", "int4": "gptq4"}
 _SAFE_LABEL = re.compile(r"[a-z0-9]([a-z0-9_.-]{0,62}[a-z0-9])?")
-_FLOAT_CLAIM = re.compile(r"(bf16|fp16|fp32|fp8)(?:[-_.]|$)")
-_INTEGER_CLAIM = re.compile(r"(gptq|awq|rtn)(?:[-_]?(?:int|w)?([1-8])(?:bit|a16)?)?(?:[-_.]|$)")
 _GROUP_CLAIM = re.compile(r"[-_.]g([1-9][0-9]*)(?:[-_.]|$)")
 _BUILT_WITH_GROUP = re.compile(r"(gptq[48]|awq4|rtn[48])-g[1-9][0-9]*")
 _BARE_HOST = re.compile(r"[\w.-]+:[0-9]+(/|$)")
@@ -38,6 +36,11 @@ class Precision:
         """The 64 of `awq4-g64`."""
         claim = _GROUP_CLAIM.search(self.label) if self.method in INTEGER_METHODS else None
         return int(claim[1]) if claim else None
+
+    @property
+    def spec(self) -> PrecisionSpec:
+        """The precision in the form that the manifest stores."""
+        return PrecisionSpec.of_label(self.label)
 
     @property
     def is_built(self) -> bool:
@@ -94,11 +97,9 @@ def absolute_if_local(name: str) -> str:
 
 
 def _claim(label: str) -> tuple[str | None, int | None, str | None]:
-    if claim := _FLOAT_CLAIM.match(label):
-        return ("fp8", 8, None) if claim[1] == "fp8" else ("float", *_FLOATS[claim[1]])
-    if claim := _INTEGER_CLAIM.match(label):
-        return claim[1], int(claim[2]) if claim[2] else None, None
-    return None, None, None
+    """Return the method, bits and type that a checkpoint is checked against. A free label demands none."""
+    spec = PrecisionSpec.of_label(label)
+    return spec.method, spec.bits if spec.method else None, spec.dtype
 
 
 def _unknown(text: str) -> str:

@@ -3,8 +3,8 @@
 from typing import Any
 
 from qagent_mlflow.errors import InputError
+from qagent_mlflow.io.redact import redact
 from qagent_mlflow.precision.checkpoint import Checkpoint
-from qagent_mlflow.redact import redact
 
 
 def load_tokenizer(checkpoint: Checkpoint) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from qagent_mlflow.analysis.compare.wording import change, level
-from qagent_mlflow.analysis.gate.checks import Check, Outcome
+from qagent_mlflow.analysis.gate.checks import Check, GateVerdict
 from qagent_mlflow.analysis.gate.choice import Choice
 from qagent_mlflow.analysis.gate.decision import Decision
 from qagent_mlflow.analysis.gate.rules import is_share
@@ -26,7 +26,7 @@ def headline(decision: Decision) -> str:
 
 
 def reasons(decision: Decision) -> Iterator[str]:
-    if decision.verdict is Outcome.PASS:
+    if decision.verdict is GateVerdict.PASS:
         for evidence in decision.evidence:
             checks = (each for each in decision.checks if each.suite == evidence.suite and each.blocking)
             held = "; ".join(each.name for each in checks if each.kind != "tripwire")
@@ -81,7 +81,7 @@ def choice_lines(choice: Choice) -> list[str]:
             for suite, n in decision.tasks_needed.items()
             if n
         ]
-        lines += [f"{label}: {each}" for each in decision.warnings if decision.verdict is Outcome.PASS]
+        lines += [f"{label}: {each}" for each in decision.warnings if decision.verdict is GateVerdict.PASS]
     tried = next(iter(choice.decisions.values())).looks.candidates
     corrected = f", corrected for {tried} candidates" if tried > 1 else ""
     if not choice.smallest:
@@ -100,11 +100,11 @@ def junit(decision: Decision) -> str:
     """INCONCLUSIVE is an error and not a skip, which CI systems would show as green."""
     tags = [
         None
-        if each.verdict is Outcome.PASS
+        if each.verdict is GateVerdict.PASS
         else "skipped"
         if not each.blocking
         else "failure"
-        if each.verdict is Outcome.FAIL
+        if each.verdict is GateVerdict.FAIL
         else "error"
         for each in decision.checks
     ]
@@ -143,7 +143,7 @@ def _grids(decision: Decision) -> Iterator[Grid]:
         rows = [
             Row(
                 [each.name, *_figures(each), each.verdict + ("" if each.blocking else " (warns)")],
-                each.verdict is not Outcome.PASS,
+                each.verdict is not GateVerdict.PASS,
             )
             for each in decision.checks
             if each.suite == evidence.suite and each.measure

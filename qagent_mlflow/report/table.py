@@ -18,7 +18,7 @@ _ABSENT = "n/a"
 
 
 @dataclass(frozen=True)
-class Row:
+class MeasureRow:
     suite: str
     measure: str
     values: tuple[float | None, ...]
@@ -38,7 +38,7 @@ class Row:
         return cells
 
 
-def rows(runs: Mapping[str, Summary]) -> dict[str, list[Row]]:
+def rows(runs: Mapping[str, Summary]) -> dict[str, list[MeasureRow]]:
     """By suite. A channel, verdict or ending that no run has is left out."""
     suites = dict.fromkeys(suite for summary in runs.values() for suite in summary)
     return {
@@ -46,11 +46,11 @@ def rows(runs: Mapping[str, Summary]) -> dict[str, list[Row]]:
     }
 
 
-def _suite_rows(suite: str, arms: Sequence[SuiteSummary | None]) -> Iterator[Row]:
-    def row(name: str, read: Callable[[SuiteSummary], float | None], *, is_share: bool) -> Row:
-        return Row(suite, name, tuple(read(arm) if arm else None for arm in arms), is_share)
+def _suite_rows(suite: str, arms: Sequence[SuiteSummary | None]) -> Iterator[MeasureRow]:
+    def row(name: str, read: Callable[[SuiteSummary], float | None], *, is_share: bool) -> MeasureRow:
+        return MeasureRow(suite, name, tuple(read(arm) if arm else None for arm in arms), is_share)
 
-    def measure(name: str) -> Row:
+    def measure(name: str) -> MeasureRow:
         return row(name, lambda arm: arm.measures.get(name), is_share=not name.startswith(COUNTS))
 
     names = list(dict.fromkeys(name for arm in arms if arm for name in arm.measures))
@@ -60,7 +60,7 @@ def _suite_rows(suite: str, arms: Sequence[SuiteSummary | None]) -> Iterator[Row
     for level in dict.fromkeys(level for arm in arms if arm for level in arm.by_difficulty):
         parts = (arm.by_difficulty.get(level) if arm else None for arm in arms)
         successes = tuple(part.success if part else None for part in parts)
-        yield Row(suite, f"difficulty/{level}/success", successes, is_share=True)
+        yield MeasureRow(suite, f"difficulty/{level}/success", successes, is_share=True)
     if (k := max(max(arm.pass_hat_k, default=1) for arm in arms if arm)) > 1:
         yield row(f"pass@{k}", lambda arm: arm.pass_at_k.get(k), is_share=True)
         yield row(f"pass^{k}", lambda arm: arm.pass_hat_k.get(k), is_share=True)

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import mlflow
 
+from qagent_mlflow.agent.journal import Journal
 from qagent_mlflow.episode import Episode, read_episodes
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.journal import EPISODES_FILE, MANIFEST_FILE, Journal
+from qagent_mlflow.io.output_folder import EPISODES_FILE, MANIFEST_FILE
 from qagent_mlflow.manifest import read_manifest
 from qagent_mlflow.tracking.store import find_run, quick_failure
 from qagent_mlflow.tracking.uploads import PARTS

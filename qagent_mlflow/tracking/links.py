@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 
 from mlflow.entities import Run
 
-from qagent_mlflow.redact import without_login
+from qagent_mlflow.io.redact import without_login
 from qagent_mlflow.tracking.store import tracking_uri
 
 _LOCAL_UI = "http://127.0.0.1:5000"

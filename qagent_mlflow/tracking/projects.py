@@ -16,10 +16,10 @@ from mlflow.projects.backend.loader import load_backend
 from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID, MLFLOW_PROJECT_BACKEND, MLFLOW_RUN_NAME
 
 from qagent_mlflow.errors import RunError
-from qagent_mlflow.files import project_dir, user_path
-from qagent_mlflow.orphan import OWNER_VARIABLE
+from qagent_mlflow.io.environment import environment_variables
+from qagent_mlflow.io.paths import project_dir, user_path
+from qagent_mlflow.tracking.owner import OWNER_VARIABLE
 from qagent_mlflow.tracking.store import ERROR_TAG, all_children, store_errors, tracking_uri
-from qagent_mlflow.variables import variables
 
 _ADVICE = "Run the same command again to resume."
 _FOLDERS = ("QAGENT_CACHE", "HF_HOME", "HF_HUB_CACHE", "TAU2_DATA_DIR")
@@ -34,7 +34,7 @@ class Child:
     error: str | None
 
 
-class Launched:
+class ChildProcess:
     """In a process of its own, so that it frees its GPU and a crash takes no other run with it.
 
     This is `mlflow.projects.run` without the wait, which would keep precisions from running side by side.
@@ -45,10 +45,10 @@ class Launched:
         parent: Run,
         name: str,
         parameters: Mapping[str, str],
-        lane: Mapping[str, str],
+        placement: Mapping[str, str],
         run_id: str | None,
     ) -> None:
-        """`lane` has its environment variables, and `run_id` is that of a run to continue."""
+        """`placement` has its environment variables, and `run_id` is that of a run to continue."""
         settings = {
             utils.MLFLOW_LOCAL_BACKEND_RUN_ID_CONFIG: run_id,
             utils.PROJECT_ENV_MANAGER: "local",
@@ -61,7 +61,7 @@ class Launched:
                 utils.PROJECT_DOCKER_AUTH,
             )
         )
-        with store_errors(RunError, _ADVICE), _environment(lane):
+        with store_errors(RunError, _ADVICE), _environment(placement):
             client = mlflow.MlflowClient()
             if run_id:
                 client.update_run(run_id, "RUNNING")
@@ -119,7 +119,7 @@ class Launched:
         return run
 
 
-def supersede(parent: Run, name: str, run_id: str) -> None:
+def rename_superseded(parent: Run, name: str, run_id: str) -> None:
     """Leave the name to this child alone."""
     for other in all_children(parent):
         if other.info.run_name == name and other.info.run_id != run_id:
@@ -127,7 +127,7 @@ def supersede(parent: Run, name: str, run_id: str) -> None:
 
 
 @contextmanager
-def _environment(lane: Mapping[str, str]) -> Iterator[None]:
+def _environment(placement: Mapping[str, str]) -> Iterator[None]:
     log = logging.getLogger("mlflow.projects")
     level = log.level
     # MLproject's `python` must be this one, whether or not its environment is activated.
@@ -136,7 +136,7 @@ def _environment(lane: Mapping[str, str]) -> Iterator[None]:
     folders = {name: str(user_path(given).absolute()) for name in _FOLDERS if (given := os.environ.get(name))}
     log.setLevel(logging.WARNING)
     try:
-        with variables({**folders, **lane, "PATH": path, OWNER_VARIABLE: str(os.getpid())}):
+        with environment_variables({**folders, **placement, "PATH": path, OWNER_VARIABLE: str(os.getpid())}):
             yield
     finally:
         log.setLevel(level)

@@ -10,7 +10,7 @@ from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.redact import redact
+from qagent_mlflow.io.redact import redact
 from qagent_mlflow.tracking.store import quick_failure, require_store, tracking_uri
 
 _URI = re.compile(

@@ -13,9 +13,9 @@ from mlflow.utils.validation import MAX_TAG_VAL_LENGTH
 
 from qagent_mlflow.analysis.compare.comparison import Comparison
 from qagent_mlflow.analysis.summary import Summary
+from qagent_mlflow.io.environment import environment_variables
+from qagent_mlflow.io.redact import redact
 from qagent_mlflow.manifest import Manifest
-from qagent_mlflow.redact import redact
-from qagent_mlflow.variables import variables
 
 _HEADLINES = ("success", "budget/2", "errors/all", "path/one_shot")
 
@@ -108,7 +108,7 @@ def _log_table(columns: Mapping[str, Any], name: str) -> None:
     """`log_table` adds rows to a table that the run has, so an empty one takes its place first."""
     mlflow.log_dict({"columns": [], "data": []}, name)
     # It reads the file back first, and would show that as a download.
-    with variables({"MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false"}):
+    with environment_variables({"MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false"}):
         mlflow.log_table(dict(columns), name)
 
 

@@ -14,8 +14,8 @@ from mlflow.exceptions import MlflowException
 from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID, MLFLOW_RUN_NAME
 
 from qagent_mlflow.errors import InputError, QagentError, RunError
-from qagent_mlflow.redact import redact
-from qagent_mlflow.variables import variables
+from qagent_mlflow.io.environment import environment_variables
+from qagent_mlflow.io.redact import redact
 
 # For the packages that may not import MLflow.
 TrackedRun = Run
@@ -58,7 +58,7 @@ def quick_failure() -> Iterator[None]:
     """MLflow retries for minutes. That suits a finished run's upload, but not a mistyped URL."""
     name = "MLFLOW_HTTP_REQUEST_MAX_RETRIES"
     with (
-        variables({name: "0" if os.environ.get(name) == "0" else "2"}),
+        environment_variables({name: "0" if os.environ.get(name) == "0" else "2"}),
         store_errors(InputError, "Check MLFLOW_TRACKING_URI, and that you may write to it."),
     ):
         yield

@@ -8,7 +8,7 @@ from mlflow.entities import AssessmentSource, LiveSpan, SpanType
 from mlflow.tracing.constant import SpanAttributeKey, TraceMetadataKey
 
 from qagent_mlflow.episode import Episode, Message
-from qagent_mlflow.files import content_hash
+from qagent_mlflow.io.hashing import content_hash
 
 _EPISODE_TAG = "qagent.episode"
 _SOURCE = AssessmentSource("CODE", "qagent")

@@ -12,8 +12,9 @@ from pathlib import Path
 import mlflow
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
-from qagent_mlflow.journal import EPISODES_FILE, MANIFEST_FILE, Journal
-from qagent_mlflow.redact import redact
+from qagent_mlflow.agent.journal import Journal
+from qagent_mlflow.io.output_folder import EPISODES_FILE, MANIFEST_FILE
+from qagent_mlflow.io.redact import redact
 
 PARTS = "parts"
 # The pause is a twentieth of the run so far, within these bounds.

@@ -11,10 +11,11 @@ from pathlib import Path
 from qagent_mlflow.analysis.compare.comparison import DEFAULT_MARGIN, Comparison, compare_groups
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.errors import InputError, RunError
-from qagent_mlflow.files import user_path, write_output
+from qagent_mlflow.io.paths import user_path
+from qagent_mlflow.io.writing import write_output
 from qagent_mlflow.report import data, findings
-from qagent_mlflow.workflows.sources import Source, load_run
-from qagent_mlflow.workflows.sweep_sources import load_sweep
+from qagent_mlflow.workflows.common.sources import Source, load_run
+from qagent_mlflow.workflows.common.sweep_sources import load_sweep
 
 REPORT_FILE = "report.html"
 

@@ -9,16 +9,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from qagent_mlflow._version import __version__
-from qagent_mlflow.analysis.gate.checks import Check, Outcome
+from qagent_mlflow.analysis.gate.checks import Check, GateVerdict
 from qagent_mlflow.analysis.gate.decision import Decision, decide
 from qagent_mlflow.analysis.gate.policy import load_policy
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.errors import InputError, RunError
-from qagent_mlflow.files import write_output
+from qagent_mlflow.io.writing import write_output
 from qagent_mlflow.manifest import Weights
 from qagent_mlflow.report import gate as report
+from qagent_mlflow.workflows.common.sources import Source, as_run_id, is_version
 from qagent_mlflow.workflows.compare import REPORT_FILE, load_runs, log_comparison, save
-from qagent_mlflow.workflows.sources import Source, as_run_id, is_version
 
 if TYPE_CHECKING:
     from qagent_mlflow.tracking.registry import Version
@@ -37,7 +37,7 @@ class Gate:
     how_to_view: list[str] = field(default_factory=list)
 
     @property
-    def verdict(self) -> Outcome:
+    def verdict(self) -> GateVerdict:
         return self.decision.verdict
 
     @property
@@ -124,7 +124,7 @@ def _is_itself(baseline: "Version | Source", version: "Version | None", alias: s
         return False
     with quick_failure():
         promoted = alias and registry.aliases_of(version.name).get(alias) == version.number
-    if not (promoted and version.tags.get(_VERDICT_TAG) == Outcome.PASS):
+    if not (promoted and version.tags.get(_VERDICT_TAG) == GateVerdict.PASS):
         raise InputError(f"The baseline is {version.uri} itself. Give the full-precision reference.")
     return True
 
@@ -133,20 +133,24 @@ def _earlier_looks(version: "Version | None", run: Run, least: int) -> int:
     if not version:
         return 0
     from qagent_mlflow.tracking.store import quick_failure
-    from qagent_mlflow.workflows.versions import earlier_looks
+    from qagent_mlflow.workflows.common.versions import earlier_looks
 
     with quick_failure():
         return earlier_looks(version, run, least)
 
 
 def _check_declared(version: "Version", run: Run, checkpoint: str | None) -> None:
-    from qagent_mlflow.precision.identity import declared, settled_name
-    from qagent_mlflow.workflows.versions import check_evidence
+    from qagent_mlflow.precision.declarations import normalize_checkpoint_name, with_declared_checkpoint
+    from qagent_mlflow.workflows.common.versions import check_evidence
 
     weights = run.manifest.weights if run.manifest else Weights(model=run.name)
     if checkpoint and weights.checkpoint:
         raise InputError(f"{run.name} records its own weights, {weights.checkpoint}. Leave out --checkpoint.")
-    check_evidence(version, declared(weights, settled_name(checkpoint)) if checkpoint else weights, run)
+    check_evidence(
+        version,
+        with_declared_checkpoint(weights, normalize_checkpoint_name(checkpoint)) if checkpoint else weights,
+        run,
+    )
 
 
 def _record(decision: Decision, version: "Version | None", alias: str | None) -> Gate:
@@ -175,7 +179,7 @@ def _record(decision: Decision, version: "Version | None", alias: str | None) ->
         registry.set_tags(
             version, tags | {"qagent.report": page, "qagent.gate_run": (first or run).info.run_id}
         )
-        if promoted := alias if decision.verdict is Outcome.PASS else None:
+        if promoted := alias if decision.verdict is GateVerdict.PASS else None:
             registry.set_alias(version, promoted)
     return replace(result, version=version.uri, promoted=promoted)
 

@@ -3,13 +3,13 @@
 from dataclasses import replace
 from pathlib import Path
 
+from qagent_mlflow.config.options import CodingOptions
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.files import read_text
+from qagent_mlflow.io.text import read_text
 from qagent_mlflow.judge.formats import load_problem
 from qagent_mlflow.judge.judge import Judge
 from qagent_mlflow.judge.results import Judgement
 from qagent_mlflow.judge.sandbox import open_sandbox
-from qagent_mlflow.options import CodingOptions
 
 _LANGUAGES = {".py": "python", ".py3": "python", ".cpp": "cpp", ".cc": "cpp", ".cxx": "cpp", ".c++": "cpp"}
 

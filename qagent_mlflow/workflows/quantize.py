@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
+from qagent_mlflow.config.options import Config
 from qagent_mlflow.errors import InputError, RunError
-from qagent_mlflow.options import Config
 from qagent_mlflow.precision.quantize import RECIPE_FILE, prepare_checkpoint
 from qagent_mlflow.precision.spec import parse_precision
 

@@ -140,7 +140,7 @@ def test_a_suite_with_nothing_scored_fails_the_run(server):
 
 
 def test_a_gateway_that_gave_up_on_a_slow_reply_is_not_asked_again(server, monkeypatch):
-    monkeypatch.setattr("qagent_mlflow.models.exchange.GENERATING_SECONDS", 0)
+    monkeypatch.setattr("qagent_mlflow.backends.server.http.GENERATING_SECONDS", 0)
     server.script = lambda body: Raw(504)
     with pytest.raises(RunError, match="gateway"):
         play(server)

@@ -1,4 +1,4 @@
-"""The in-process tool parsers. tests/vllm_frontend puts the same replies to vLLM's own."""
+"""The in-process tool parsers. tests/backends/vllm/front_end puts the same replies to vLLM's own."""
 
 import pytest
 from hypothesis import given, settings

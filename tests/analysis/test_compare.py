@@ -5,7 +5,7 @@ import pytest
 from qagent_mlflow import InputError, compare
 from qagent_mlflow.analysis.compare.comparison import compare_groups
 from qagent_mlflow.analysis.run import Run
-from qagent_mlflow.analysis.telling import most_telling
+from qagent_mlflow.analysis.trace_selection import select_traces
 from qagent_mlflow.episode import Message
 from qagent_mlflow.report.data import document
 from tests.support.episodes import episode
@@ -129,5 +129,5 @@ def test_episodes_that_differ_are_the_most_telling():
     theirs = of(
         "b", episode("a"), episode("b", reward=0), episode("c", errors=["other"]), episode("d", reward=0)
     )
-    chosen = ["".join(sorted(key[1] for key in most_telling([ours, theirs], count))) for count in (1, 2, 3)]
+    chosen = ["".join(sorted(key[1] for key in select_traces([ours, theirs], count))) for count in (1, 2, 3)]
     assert chosen == ["d", "cd", "bcd"]

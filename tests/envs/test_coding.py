@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from qagent_mlflow.agent.play import Job
+from qagent_mlflow.agent.play import EpisodeJob
 from qagent_mlflow.analysis.coding import solve_path
+from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.envs.coding.starter import CodeStarterSuite
 from qagent_mlflow.judge.extract import extract_program
-from qagent_mlflow.options import AgentOptions
 from tests.support.episodes import CODE, jobs, play_all, suite
 from tests.support.server import in_turn, says
 
@@ -148,5 +148,5 @@ def test_an_agent_that_submits_or_has_no_executor_is_not_asked(server):
     assert play_all(server, EVERY[:1])[0].asked_to_submit is False
     server.script = in_turn(says("It prints 4."))
     without = CodeStarterSuite(AgentOptions(coding={"executor_calls": 0}))
-    [played] = play_all(server, [Job(CODE, without, without.tasks(0, 1)[0], 0)])
+    [played] = play_all(server, [EpisodeJob(CODE, without, without.tasks(0, 1)[0], 0)])
     assert (played.verdict, played.asked_to_submit, len(server.requests)) == ("NO_CODE", None, 2)

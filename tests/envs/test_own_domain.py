@@ -6,8 +6,8 @@ import re
 import pytest
 
 from qagent_mlflow import InputError, load_run
+from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.envs.catalog import build_suite, find_suites
-from qagent_mlflow.options import AgentOptions
 from tests.support.commands import PROJECT, run
 from tests.support.server import says, turn_of
 

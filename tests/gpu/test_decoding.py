@@ -6,7 +6,7 @@ import pytest
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from tests.models.test_hf import EOS, FAMILIES, PROMPTS, SIZES, decoder_for, finish, generation
+from tests.backends.hf.test_decoder import EOS, FAMILIES, PROMPTS, SIZES, decoder_for, finish, generation
 
 # The head size of real models, which decides the attention kernel.
 WIDER = {"hidden_size": 256, "intermediate_size": 512, "head_dim": 128, "initializer_range": 0.06}

@@ -6,9 +6,9 @@ import pytest
 from qagent_mlflow.envs.ojbench import select_problems
 from qagent_mlflow.episode import Termination, Verdict, read_episodes
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.files import content_hash
 from qagent_mlflow.importers import NOT_JUDGED, read_foreign
-from tests.ojbench.dataset import DOUBLE, LFS_POINTER, SAMPLES, SPLIT, build_dataset, write_rows
+from qagent_mlflow.io.hashing import content_hash
+from tests.envs.ojbench.dataset import DOUBLE, LFS_POINTER, SAMPLES, SPLIT, build_dataset, write_rows
 
 PROGRAM = DOUBLE.solutions["python"]
 RESPONSE = DOUBLE.row("python") | {"content": f"Here:\n```python\n{PROGRAM}\n```"}

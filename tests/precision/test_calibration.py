@@ -6,7 +6,7 @@ import pytest
 
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.precision.calibration import BUILT_IN, read_samples, token_rows
-from qagent_mlflow.precision.plan import BUILT_IN_TOKENS_AT_LEAST
+from qagent_mlflow.precision.checks import BUILT_IN_TOKENS_AT_LEAST
 from tests.precision.tiny import byte_tokenizer
 
 RECORDS = [{"text": "café\u2028noir"}, {"messages": [{"role": "user", "content": "Hello"}]}]

@@ -14,11 +14,11 @@ import torch
 from safetensors.torch import load_file
 from transformers import GraniteMoeHybridConfig, GraniteMoeHybridForCausalLM
 
+from qagent_mlflow.backends.hf.load import load_model
+from qagent_mlflow.config.options import QuantizeOptions
 from qagent_mlflow.errors import InputError, RunError
-from qagent_mlflow.options import QuantizeOptions
 from qagent_mlflow.precision import quantize
 from qagent_mlflow.precision.checkpoint import Quantization
-from qagent_mlflow.precision.load import load_model
 from qagent_mlflow.precision.quantize import prepare_checkpoint, recipe
 from qagent_mlflow.precision.spec import parse_precision
 from tests.precision.tiny import byte_tokenizer, described, write_files

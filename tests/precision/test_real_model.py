@@ -3,9 +3,9 @@
 import pytest
 import torch
 
-from qagent_mlflow.options import QuantizeOptions
+from qagent_mlflow.backends.hf.load import load_model
+from qagent_mlflow.config.options import QuantizeOptions
 from qagent_mlflow.precision.checkpoint import Quantization, fingerprint
-from qagent_mlflow.precision.load import load_model
 from qagent_mlflow.precision.quantize import prepare_checkpoint
 from qagent_mlflow.precision.spec import parse_precision
 

@@ -92,7 +92,7 @@ def test_the_finished_sweep_runs_nothing_again(old, parent_run, monkeypatch):
     async def shut_down(*_):
         raise InputError("The endpoints were shut down.")
 
-    monkeypatch.setattr("qagent_mlflow.models.handshake.Handshake.run", lambda *_, **__: shut_down())
+    monkeypatch.setattr("qagent_mlflow.backends.server.handshake.Handshake.run", lambda *_, **__: shut_down())
     result = sweep(load_config(old / "config.yaml", output=old / "sweep", register="agent"))
     assert (result.run_id, result.failed, len(result.repair.pairs)) == (parent_run, {}, 1)
     assert len(mlflow.search_runs(["0"])) == 4

@@ -6,7 +6,7 @@ import sys
 from contextlib import chdir, contextmanager
 from pathlib import Path
 
-from qagent_mlflow.variables import variables
+from qagent_mlflow.io.environment import environment_variables
 
 PROJECT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
@@ -34,7 +34,7 @@ def using_store(given, folder):
     """For this process. MLflow keeps its store in globals, and SQLite's artifacts in the working folder."""
     import mlflow
 
-    with variables(given), chdir(folder):
+    with environment_variables(given), chdir(folder):
         mlflow.set_tracking_uri(given["MLFLOW_TRACKING_URI"])
         try:
             yield

@@ -2,15 +2,16 @@
 
 from functools import cache
 
-from qagent_mlflow.agent.play import Job
+from qagent_mlflow.agent.play import EpisodeJob
+from qagent_mlflow.agent.protocols import ModelUnderTest
+from qagent_mlflow.agent.runner import run_jobs
 from qagent_mlflow.analysis.pairing import by_suite
+from qagent_mlflow.backends.server.endpoint import Endpoint
+from qagent_mlflow.backends.server.model import ServerModel
+from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.envs.catalog import build_suite, catalog
 from qagent_mlflow.episode import Episode, Message, ProgramRun, ToolCall
-from qagent_mlflow.harness.runner import Subject, run_jobs
 from qagent_mlflow.manifest import Budgets, Engine, Manifest, Sampling, SuiteRun, Weights
-from qagent_mlflow.models.endpoint import Endpoint
-from qagent_mlflow.models.server import ServerModel
-from qagent_mlflow.options import AgentOptions
 from tests.support.server import MODEL
 
 TOOLS = "qagent_tools_starter"
@@ -25,11 +26,11 @@ def suite(name):
 
 def jobs(name=TOOLS, count=1, trials=1, seed=1234):
     tasks = suite(name).tasks(seed, count)
-    return [Job(name, suite(name), task, trial) for task in tasks for trial in range(trials)]
+    return [EpisodeJob(name, suite(name), task, trial) for task in tasks for trial in range(trials)]
 
 
 def play_on(model, todo, journal=None, **options):
-    return run_jobs(Subject(model, Weights(model=MODEL)), todo, AgentOptions(**options), journal)
+    return run_jobs(ModelUnderTest(model, Weights(model=MODEL)), todo, AgentOptions(**options), journal)
 
 
 def play_all(server, todo, journal=None, **options):

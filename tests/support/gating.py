@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from qagent_mlflow.analysis.gate.checks import Looks, Outcome, run_checks, verdict_of
-from qagent_mlflow.analysis.gate.early import Bet
+from qagent_mlflow.analysis.gate.checks import GateVerdict, Looks, run_checks, verdict_of
+from qagent_mlflow.analysis.gate.early_stop import SequentialTest
 from qagent_mlflow.analysis.gate.evidence import Evidence
 from qagent_mlflow.analysis.gate.policy import load_policy
 from tests.support.simulation import Agent, draw
@@ -66,13 +66,13 @@ def extended(random, tasks, trials, baseline, candidate, *, alone=False):
     step = tasks // 2
     tables = draw(random, tasks + 9 * step, trials, baseline, candidate)
     verdicts = (_verdict(tables, tasks + look * step, alone, Looks(look)) for look in range(10))
-    return Outcome.PASS if Outcome.PASS in verdicts else Outcome.INCONCLUSIVE
+    return GateVerdict.PASS if GateVerdict.PASS in verdicts else GateVerdict.INCONCLUSIVE
 
 
 def early_stop(random, tasks, trials, candidate):
     """The share of the candidate's episodes that were played."""
     tables = draw(random, tasks, trials, Agent(), candidate)
-    bet = Bet({"suite": "tools"}, POLICY, trials)
+    bet = SequentialTest({"suite": "tools"}, POLICY, trials)
     names = {rule.measure for rule in bet.rules["suite"]}
     for task in range(tasks):
         if bet.add(

@@ -4,7 +4,7 @@ from contextlib import nullcontext
 
 from transformers import AutoTokenizer
 
-from qagent_mlflow.models.local import LocalModel
+from qagent_mlflow.backends.in_process.model import LocalModel
 from tests.support.episodes import SMALL_MODEL, jobs, play_on
 
 

@@ -8,14 +8,15 @@ from functools import cached_property
 from qagent_mlflow.analysis.compare.contrast import Contrast, contrasts
 from qagent_mlflow.analysis.compare.cost import Cost, cost
 from qagent_mlflow.analysis.compare.differences import correct
-from qagent_mlflow.analysis.compare.findings import Finding, Kind, find
+from qagent_mlflow.analysis.compare.findings import Finding, FindingKind, find
 from qagent_mlflow.analysis.compare.repair import RepairEffect, repair_effects
 from qagent_mlflow.analysis.confounds import confounds
-from qagent_mlflow.analysis.repair import CONTROL, REPAIRED
+from qagent_mlflow.analysis.roles import REPAIR_ROLES
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.analysis.summary import SuiteSummary, summarize_episodes
 from qagent_mlflow.episode import Channel
 from qagent_mlflow.errors import InputError
+from qagent_mlflow.manifest import Role
 
 DEFAULT_MARGIN = 0.075
 
@@ -38,7 +39,7 @@ class Comparison:
     def findings(self) -> list[Finding]:
         """The gravest first."""
         found = (find(contrast, self.family) for contrast in self.contrasts)
-        return sorted(found, key=lambda finding: list(Kind).index(finding.kind))
+        return sorted(found, key=lambda finding: list(FindingKind).index(finding.kind))
 
     @cached_property
     def costs(self) -> dict[str, Cost]:
@@ -81,17 +82,18 @@ def compare_groups(
 ) -> Comparison:
     """Each group is one model's runs, the baseline first.
 
-    With `repair_arm`, a run named NAME+repair is set against NAME+control, or else against NAME.
+    With `repair_arm`, a repair run is compared with its control, or else with its precision's main run.
     """
     result = Comparison(margin)
     for group in groups:
         runs = [_add(result, run) for run in group]
         pairs = list(_repair_pairs(runs)) if repair_arm else []
-        in_repair_arm = {run.name for pair in pairs for run in pair if run.name.endswith((CONTROL, REPAIRED))}
+        in_repair_arm = {run.name for pair in pairs for run in pair if run.role in REPAIR_ROLES}
         if repair_arm and len(runs) > 2:
-            # A control whose repair arm is unfinished has nothing to be set against.
+            # A control whose repair run is unfinished has nothing to be compared with.
+            main = {run.label for run in runs if run.role not in REPAIR_ROLES}
             in_repair_arm |= {
-                run.name for run in runs if run.name.endswith(CONTROL) and not runs[0].name.endswith(CONTROL)
+                run.name for run in runs if run.role is Role.REPAIR_CONTROL and run.label in main
             }
         baseline, *candidates = [runs[0], *(run for run in runs[1:] if run.name not in in_repair_arm)]
         if not candidates and not pairs:
@@ -128,11 +130,12 @@ def _channels(run: Run) -> dict[str, Channel]:
 
 
 def _repair_pairs(runs: Sequence[Run]) -> Iterator[tuple[Run, Run]]:
-    named = {run.name: run for run in runs}
+    """Yield each repair run after the run that it is compared with."""
+    controls = {run.label: run for run in reversed(runs) if run.role not in REPAIR_ROLES}
+    controls |= {run.label: run for run in runs if run.role is Role.REPAIR_CONTROL}
     for run in runs[1:]:
-        label = run.name.removesuffix(REPAIRED)
-        if label != run.name and _channels(run) and (control := named.get(label + CONTROL, named.get(label))):
-            yield control, run
+        if run.role is Role.REPAIR and _channels(run) and run.label in controls:
+            yield controls[run.label], run
 
 
 def _repairs(result: Comparison, baseline: Run, pairs: Sequence[tuple[Run, Run]]) -> list[RepairEffect]:
@@ -144,6 +147,6 @@ def _repairs(result: Comparison, baseline: Run, pairs: Sequence[tuple[Run, Run]]
         )
         found = [each for each in _contrast(result, repaired_suites, repaired) if each.suite in channels]
         arms += [(contrast, channels[contrast.suite]) for contrast in found]
-        if control.name.removesuffix(CONTROL) == baseline.name.removesuffix(CONTROL):
+        if control.label == baseline.label:
             own = found
     return repair_effects(arms, own)

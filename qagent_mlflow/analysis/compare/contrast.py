@@ -6,7 +6,13 @@ from functools import cached_property
 
 from qagent_mlflow.analysis.coding import SolvePath
 from qagent_mlflow.analysis.compare import shifts
-from qagent_mlflow.analysis.compare.differences import ALPHA, Difference, Test, interval, paired_differences
+from qagent_mlflow.analysis.compare.differences import (
+    ALPHA,
+    Difference,
+    HypothesisTest,
+    interval,
+    paired_differences,
+)
 from qagent_mlflow.analysis.compare.paired import Paired, scored_in_both
 from qagent_mlflow.analysis.pairing import Pairing, by_suite, pair_tasks
 from qagent_mlflow.analysis.run import Run
@@ -59,7 +65,7 @@ class Contrast:
         return shifts.compare_signatures(self.paired)
 
     @property
-    def tests(self) -> list[Test]:
+    def tests(self) -> list[HypothesisTest]:
         return [*self.differences.values(), *self.failure_profile]
 
 

@@ -28,7 +28,7 @@ _UNTESTED = ("termination/agent_stop", "termination/user_stop")
 
 
 @dataclass
-class Test:
+class HypothesisTest:
     p: float
     # Which member of the family this is. None where no task differs, so that nothing could be found.
     member: Hashable | None
@@ -41,7 +41,7 @@ class Test:
 
 
 @dataclass
-class Difference(Test):
+class Difference(HypothesisTest):
     """Means are over tasks, and `difference` is candidate minus baseline."""
 
     measure: str
@@ -102,7 +102,7 @@ def interval(changes: Floats, alpha: float) -> tuple[float, float]:
     return gaffke_bounds(changes, alpha / 2, low=-end, high=end)
 
 
-def correct(tests: Sequence[Test]) -> int:
+def correct(tests: Sequence[HypothesisTest]) -> int:
     """Set each test's adjusted p-value, and return the size of the family."""
     family = [test for test in tests if test.member is not None]
     members = [test.member for test in family]

@@ -14,7 +14,7 @@ _MOST_LEADS = 2
 _ORDER = ("errors", "path", "budget", "executor", "submission", "verdict", "termination", "incidence")
 
 
-class Kind(StrEnum):
+class FindingKind(StrEnum):
     """The gravest first."""
 
     SCORE_DROPPED = "score_dropped"
@@ -36,7 +36,7 @@ class Statement:
 @dataclass(frozen=True)
 class Finding:
     contrast: Contrast
-    kind: Kind
+    kind: FindingKind
     headline: str
     statements: list[Statement]
     # About how many tasks in all would settle what is open.
@@ -47,7 +47,7 @@ def find(contrast: Contrast, family: int) -> Finding:
     """The contrast's p-values must have been corrected, over a family of this size."""
     alpha = ALPHA / max(family, 1)
     kind = _kind(contrast)
-    needed = _tasks_needed(contrast, alpha) if kind is Kind.TOO_FEW_TASKS else None
+    needed = _tasks_needed(contrast, alpha) if kind is FindingKind.TOO_FEW_TASKS else None
     statements = [
         _score(contrast, alpha),
         *_process(contrast, alpha),
@@ -57,24 +57,24 @@ def find(contrast: Contrast, family: int) -> Finding:
     return Finding(contrast, kind, _headline(kind, contrast, needed), statements, needed)
 
 
-def _kind(contrast: Contrast) -> Kind:
+def _kind(contrast: Contrast) -> FindingKind:
     score = contrast.differences["success"]
     changes = [each for each in _process_measures(contrast) if each.significant]
     if score.significant and score.difference < 0:
-        return Kind.SCORE_DROPPED
+        return FindingKind.SCORE_DROPPED
     if any(each.measure.startswith(("errors/", "incidence/")) and each.difference > 0 for each in changes):
-        return Kind.ERRORS_AMPLIFIED
+        return FindingKind.ERRORS_AMPLIFIED
     if score.significant:
-        return Kind.SCORE_ROSE
+        return FindingKind.SCORE_ROSE
     if changes or any(each.significant for each in contrast.failure_profile):
-        return Kind.PROCESS_CHANGED
+        return FindingKind.PROCESS_CHANGED
     # Such a baseline could lose every solve and stay within the margin.
     if score.baseline <= contrast.margin:
-        return Kind.TOO_FEW_SOLVED
-    return Kind.EQUIVALENT if contrast.equivalence.holds else Kind.TOO_FEW_TASKS
+        return FindingKind.TOO_FEW_SOLVED
+    return FindingKind.EQUIVALENT if contrast.equivalence.holds else FindingKind.TOO_FEW_TASKS
 
 
-def _headline(kind: Kind, contrast: Contrast, needed: int | None) -> str:
+def _headline(kind: FindingKind, contrast: Contrast, needed: int | None) -> str:
     score = contrast.differences["success"]
     points = f"{abs(score.difference) * 100:.1f} points"
     if score.significant:
@@ -83,11 +83,11 @@ def _headline(kind: Kind, contrast: Contrast, needed: int | None) -> str:
         lead = "Score flat" if abs(score.difference) < contrast.margin else "Score unclear"
     enough = f"about {needed:,} would" if needed else "the change in score lies too near the margin"
     return {
-        Kind.ERRORS_AMPLIFIED: f"{lead}, but errors amplified",
-        Kind.PROCESS_CHANGED: f"{lead}, but the process changed",
-        Kind.TOO_FEW_TASKS: f"Too few tasks to tell; {enough}",
-        Kind.TOO_FEW_SOLVED: "The baseline solves too few tasks to tell",
-        Kind.EQUIVALENT: f"Equivalent within {contrast.margin * 100:g} points, with no other change found",
+        FindingKind.ERRORS_AMPLIFIED: f"{lead}, but errors amplified",
+        FindingKind.PROCESS_CHANGED: f"{lead}, but the process changed",
+        FindingKind.TOO_FEW_TASKS: f"Too few tasks to tell; {enough}",
+        FindingKind.TOO_FEW_SOLVED: "The baseline solves too few tasks to tell",
+        FindingKind.EQUIVALENT: f"Equivalent within {contrast.margin * 100:g} points, with no other change found",
     }.get(kind, lead)
 
 

@@ -21,7 +21,7 @@ class Example:
     change: float
 
 
-class Arm:
+class RunValues:
     def __init__(self, tasks: Sequence[Sequence[Episode]], names: Sequence[str], trials: int) -> None:
         # By task and then by trial, the unscored included.
         self.tasks = tasks
@@ -62,8 +62,8 @@ class Paired:
         common = narrowest.model_copy(update={"kind": self.kind, "asked_to_submit": asked})
         self.measures = list(_values(common))
         trials = max(map(len, ours + theirs))
-        self.baseline = Arm(ours, self.measures, trials)
-        self.candidate = Arm(theirs, self.measures, trials)
+        self.baseline = RunValues(ours, self.measures, trials)
+        self.candidate = RunValues(theirs, self.measures, trials)
 
     def differences(self, measure: str) -> Floats:
         """Candidate minus baseline, by task."""

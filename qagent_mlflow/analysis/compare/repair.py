@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from qagent_mlflow.analysis.compare.contrast import Contrast
-from qagent_mlflow.analysis.compare.differences import Difference, Test, difference
+from qagent_mlflow.analysis.compare.differences import Difference, HypothesisTest, difference
 from qagent_mlflow.analysis.compare.findings import Statement
 from qagent_mlflow.analysis.compare.wording import change, describe, p_value, span
 from qagent_mlflow.episode import Channel
@@ -25,7 +25,7 @@ class RepairEffect:
         return [found["success"], *(found[f"errors/{channel}"] for channel in Channel), found["errors/all"]]
 
     @property
-    def tests(self) -> list[Test]:
+    def tests(self) -> list[HypothesisTest]:
         return [*self.differences, *filter(None, [self.beyond_baseline])]
 
     @property

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from qagent_mlflow.analysis.coding import SolvePath, solve_path
-from qagent_mlflow.analysis.compare.differences import ALPHA, Test
-from qagent_mlflow.analysis.compare.paired import Arm, Paired
+from qagent_mlflow.analysis.compare.differences import ALPHA, HypothesisTest
+from qagent_mlflow.analysis.compare.paired import Paired, RunValues
 from qagent_mlflow.analysis.errors import signatures
 from qagent_mlflow.analysis.stats.profile import profile_shift
 from qagent_mlflow.analysis.stats.signflip import Floats
@@ -27,7 +27,7 @@ class Flips:
 
 
 @dataclass
-class FailureShare(Test):
+class FailureShare(HypothesisTest):
     kind: str
     baseline: float
     candidate: float
@@ -96,7 +96,7 @@ def failure_profile(paired: Paired) -> list[FailureShare]:
     ]
 
 
-def _failures(arm: Arm, kinds: list[str]) -> Floats:
+def _failures(arm: RunValues, kinds: list[str]) -> Floats:
     table = np.zeros((len(arm.tasks), len(kinds)))
     for row, episodes in enumerate(arm.tasks):
         scored = [episode for episode in episodes if episode.scored]

@@ -18,14 +18,14 @@ from qagent_mlflow.analysis.stats.size import tasks_for_bound
 EARLY_SHARE = 0.8
 
 
-class Outcome(StrEnum):
+class GateVerdict(StrEnum):
     PASS = "PASS"
     FAIL = "FAIL"
     INCONCLUSIVE = "INCONCLUSIVE"
 
     @property
     def exit_code(self) -> int:
-        return {Outcome.PASS: 0, Outcome.FAIL: 1, Outcome.INCONCLUSIVE: 3}[self]
+        return {GateVerdict.PASS: 0, GateVerdict.FAIL: 1, GateVerdict.INCONCLUSIVE: 3}[self]
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Check:
 
     suite: str
     name: str
-    verdict: Outcome
+    verdict: GateVerdict
     # A rule's kind, or "evidence" for a condition on the runs themselves.
     kind: str = "evidence"
     blocking: bool = True
@@ -88,11 +88,11 @@ def run_checks(suites: Sequence[Evidence], policy: Policy, looks: Looks) -> list
     return [_check(each, rule, levels) for each, rule in pairs]
 
 
-def verdict_of(checks: Iterable[Check]) -> Outcome:
+def verdict_of(checks: Iterable[Check]) -> GateVerdict:
     outcomes = {check.verdict for check in checks if check.blocking}
-    if Outcome.FAIL in outcomes:
-        return Outcome.FAIL
-    return Outcome.PASS if outcomes == {Outcome.PASS} else Outcome.INCONCLUSIVE
+    if GateVerdict.FAIL in outcomes:
+        return GateVerdict.FAIL
+    return GateVerdict.PASS if outcomes == {GateVerdict.PASS} else GateVerdict.INCONCLUSIVE
 
 
 @dataclass(frozen=True)
@@ -116,14 +116,14 @@ def _check(evidence: Evidence, rule: Rule, levels: _Levels) -> Check:
     ours, theirs = evidence.observed(rule.measure) if evidence.has(rule.measure) else (np.empty(0),) * 2
     if not len(ours):
         reason = f"The runs do not both record {rule.measure}. Change the policy or the runs' settings."
-        return Check(evidence.suite, str(rule), Outcome.INCONCLUSIVE, rule.kind, rule.blocking, reason)
+        return Check(evidence.suite, str(rule), GateVerdict.INCONCLUSIVE, rule.kind, rule.blocking, reason)
     observed = rule.room(ours, theirs)
     decide = _tripwire if rule.kind is RuleKind.TRIPWIRE else _margin
     outcome, room = decide(evidence, rule, observed, levels)
     origin = 0 if rule.kind is RuleKind.FLOOR else ours.mean()
     margin = float(rule.limit(ours).mean() - origin)
     needed = None
-    if outcome is Outcome.INCONCLUSIVE and rule.kind is not RuleKind.TRIPWIRE:
+    if outcome is GateVerdict.INCONCLUSIVE and rule.kind is not RuleKind.TRIPWIRE:
         low, high = evidence.extremes(rule)
         passing = observed.mean() > 0
         scale = evidence.ceiling(rule.measure)
@@ -149,28 +149,28 @@ def _check(evidence: Evidence, rule: Rule, levels: _Levels) -> Check:
 
 def _margin(
     evidence: Evidence, rule: Rule, observed: Floats, levels: _Levels
-) -> tuple[Outcome, float | None]:
+) -> tuple[GateVerdict, float | None]:
     low, high = evidence.extremes(rule)
     least = lower_bound(evidence.room(rule, favoured=False), levels.passing, low)
     if least > 0:
-        return Outcome.PASS, least
+        return GateVerdict.PASS, least
     most = upper_bound(evidence.room(rule, favoured=True), levels.failing, high)
-    return (Outcome.FAIL, most) if most < 0 else (Outcome.INCONCLUSIVE, least)
+    return (GateVerdict.FAIL, most) if most < 0 else (GateVerdict.INCONCLUSIVE, least)
 
 
 def _tripwire(
     evidence: Evidence, rule: Rule, observed: Floats, levels: _Levels
-) -> tuple[Outcome, float | None]:
+) -> tuple[GateVerdict, float | None]:
     favoured = evidence.room(rule, favoured=True)
     bound = None
     if len(favoured) > 1:
         error = favoured.std(ddof=1) / np.sqrt(len(favoured))
         bound = float(favoured.mean() + stdtrit(len(favoured) - 1, 1 - levels.failing) * error)
     if _p_below_zero(favoured) < levels.failing:
-        return Outcome.FAIL, bound
+        return GateVerdict.FAIL, bound
     # Neither a gap nor the alpha that --stop-early took may turn a tripwire that would fire into a PASS.
     doubt = min(map(_p_below_zero, (observed, evidence.room(rule, favoured=False))))
-    return (Outcome.INCONCLUSIVE if doubt < levels.suspicion else Outcome.PASS), bound
+    return (GateVerdict.INCONCLUSIVE if doubt < levels.suspicion else GateVerdict.PASS), bound
 
 
 def _p_below_zero(values: Floats) -> float:

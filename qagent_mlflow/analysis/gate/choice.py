@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from qagent_mlflow.analysis.gate.checks import Outcome
+from qagent_mlflow.analysis.gate.checks import GateVerdict
 from qagent_mlflow.analysis.gate.decision import Decision, decide
 from qagent_mlflow.analysis.gate.policy import Policy
 from qagent_mlflow.analysis.run import Run
@@ -23,13 +23,11 @@ def choose(runs: Sequence[Run], policy: Policy, tried: int) -> Choice:
     """The first run is the baseline. `tried` counts the candidates, finished or not."""
     baseline, *candidates = runs
     decisions = {run.name: decide(baseline, run, policy, candidates=tried) for run in candidates}
-    passed = [run for run in reversed(candidates) if decisions[run.name].verdict is Outcome.PASS]
+    passed = [run for run in reversed(candidates) if decisions[run.name].verdict is GateVerdict.PASS]
     if len(passed) < 2:
         return Choice(decisions, passed[0].name if passed else None)
-    weights = [
-        run.manifest.weights if run.manifest else Weights(model="", precision=run.name) for run in passed
-    ]
+    weights = [run.manifest.weights if run.manifest else Weights(model=run.name) for run in passed]
     # Bits come first, since fp8 is made from the 16-bit files as they load.
-    sizes = [[each.bits for each in weights], [each.checkpoint_bytes for each in weights]]
+    sizes = [[each.bits or each.spec.bits for each in weights], [each.checkpoint_bytes for each in weights]]
     keys = list(zip(*(each for each in sizes if all(each)), strict=True))
     return Choice(decisions, passed[keys.index(min(keys)) if keys else 0].name, bool(keys))

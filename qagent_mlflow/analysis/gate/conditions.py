@@ -6,7 +6,7 @@ import numpy as np
 
 from qagent_mlflow.analysis.confounds import Aspect, confounds
 from qagent_mlflow.analysis.errors import calls_of
-from qagent_mlflow.analysis.gate.checks import Check, Outcome
+from qagent_mlflow.analysis.gate.checks import Check, GateVerdict
 from qagent_mlflow.analysis.gate.evidence import Evidence
 from qagent_mlflow.analysis.gate.policy import Policy
 from qagent_mlflow.analysis.gate.rules import RuleKind
@@ -20,7 +20,7 @@ _CUT_SHORT = (Termination.CUT_OFF, Termination.CONTEXT_OVERFLOW)
 
 
 def unmet(suite: str, name: str, reason: str) -> Check:
-    return Check(suite, name, Outcome.INCONCLUSIVE, reason=reason)
+    return Check(suite, name, GateVerdict.INCONCLUSIVE, reason=reason)
 
 
 def of_runs(baseline: Run, candidate: Run, policy: Policy) -> Iterator[Check]:

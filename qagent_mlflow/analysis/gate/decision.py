@@ -8,13 +8,13 @@ from qagent_mlflow.analysis.compare.comparison import Comparison, compare_runs
 from qagent_mlflow.analysis.compare.wording import describe, p_value
 from qagent_mlflow.analysis.confounds import Aspect, confounds
 from qagent_mlflow.analysis.gate import conditions
-from qagent_mlflow.analysis.gate.checks import Check, Looks, Outcome, run_checks, verdict_of
-from qagent_mlflow.analysis.gate.early import EarlyStop
+from qagent_mlflow.analysis.gate.checks import Check, GateVerdict, Looks, run_checks, verdict_of
+from qagent_mlflow.analysis.gate.early_stop import EarlyStop
 from qagent_mlflow.analysis.gate.evidence import Evidence, gather
 from qagent_mlflow.analysis.gate.policy import Policy
 from qagent_mlflow.analysis.pairing import by_suite, pair_tasks
 from qagent_mlflow.analysis.run import Run
-from qagent_mlflow.config import key_name
+from qagent_mlflow.config.loading import key_name
 from qagent_mlflow.errors import InputError
 
 
@@ -28,7 +28,7 @@ class Decision:
     checks: list[Check]
 
     @property
-    def verdict(self) -> Outcome:
+    def verdict(self) -> GateVerdict:
         return verdict_of(self.checks)
 
     @property
@@ -39,14 +39,14 @@ class Decision:
     def open_checks(self) -> list[Check]:
         """Those that stand in the way of a PASS, and have the verdict's own outcome."""
         return [
-            each for each in self.checks if each.blocking and each.verdict is self.verdict != Outcome.PASS
+            each for each in self.checks if each.blocking and each.verdict is self.verdict != GateVerdict.PASS
         ]
 
     @property
     def tasks_needed(self) -> dict[str, int | None]:
         """By suite: about how many would decide an INCONCLUSIVE. None if no practical number would."""
         found: dict[str, int | None] = {}
-        for evidence in self.evidence if self.verdict is Outcome.INCONCLUSIVE else ():
+        for evidence in self.evidence if self.verdict is GateVerdict.INCONCLUSIVE else ():
             checks = [each for each in self.open_checks if each.suite == evidence.suite and each.measure]
             if checks := [each for each in checks if each.kind != "tripwire"]:
                 found[evidence.suite] = _tasks_needed(checks, self.policy.settings.min_tasks)
@@ -66,7 +66,7 @@ class Decision:
 
     def _of_checks(self) -> Iterator[str]:
         for each in self.checks:
-            if not each.blocking and each.verdict is not Outcome.PASS:
+            if not each.blocking and each.verdict is not GateVerdict.PASS:
                 yield f"{each.suite}: {each.name} only warns, and is {each.verdict}."
         for suite in self.evidence:
             if suite.gaps:
@@ -85,7 +85,9 @@ class Decision:
             yield "The baseline is quantized. Use full precision, or each champion can lose a margin."
 
     def _of_changes(self) -> Iterator[str]:
-        for contrast in self.comparison.contrasts if self.verdict is Outcome.PASS and self.comparison else ():
+        for contrast in (
+            self.comparison.contrasts if self.verdict is GateVerdict.PASS and self.comparison else ()
+        ):
             changes = {
                 each.member: each for each in reversed(contrast.differences.values()) if each.significant
             }
@@ -133,7 +135,7 @@ def _stopped_early(baseline: Run, candidate: Run, policy: Policy) -> Iterator[Ch
     if candidate.manifest and candidate.manifest.watched:
         watch = EarlyStop(baseline, policy, candidate.manifest.trials, candidate.manifest.suites)
         if reason := next(filter(None, map(watch, candidate.episodes)), None):
-            yield Check("", "early stop", Outcome.FAIL, reason=reason)
+            yield Check("", "early stop", GateVerdict.FAIL, reason=reason)
 
 
 def _tasks_needed(checks: list[Check], least: int) -> int | None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from qagent_mlflow.analysis.gate.checks import Looks, Outcome, run_checks, verdict_of
+from qagent_mlflow.analysis.gate.checks import GateVerdict, Looks, run_checks, verdict_of
 from qagent_mlflow.analysis.gate.evidence import Evidence
 from qagent_mlflow.analysis.gate.policy import Policy
 from qagent_mlflow.analysis.gate.rules import more_is_better
@@ -17,16 +17,16 @@ _FLIP_WEIGHT = 0.5
 
 def outlook(
     pilot: Sequence[Evidence], tasks: Mapping[str, int], policy: Policy, candidates: int, *, equal: bool
-) -> dict[Outcome, float]:
+) -> dict[GateVerdict, float]:
     """With `equal`, for a candidate that is as good as the baseline and differs as often as this one."""
     random = np.random.default_rng(0)
-    verdicts = Counter[Outcome]()
+    verdicts = Counter[GateVerdict]()
     for _ in range(_RUNS):
         suites = [_resampled(each, tasks[each.suite], random, equal) for each in pilot]
         verdict = verdict_of(run_checks(suites, policy, Looks(candidates=candidates)))
         too_few = any(each.tasks < policy.settings.min_tasks for each in suites)
-        verdicts[Outcome.INCONCLUSIVE if too_few and verdict is Outcome.PASS else verdict] += 1
-    return {outcome: verdicts[outcome] / _RUNS for outcome in Outcome}
+        verdicts[GateVerdict.INCONCLUSIVE if too_few and verdict is GateVerdict.PASS else verdict] += 1
+    return {outcome: verdicts[outcome] / _RUNS for outcome in GateVerdict}
 
 
 def _resampled(pilot: Evidence, tasks: int, random: np.random.Generator, equal: bool) -> Evidence:

@@ -13,12 +13,13 @@ from qagent_mlflow.analysis.coding import SolvePath
 from qagent_mlflow.analysis.confounds import Aspect
 from qagent_mlflow.analysis.gate.rules import Rule, RuleKind, is_share, more_is_better
 from qagent_mlflow.analysis.measures import AGENT_CHANNELS
-from qagent_mlflow.config import key_name, read_settings, validated
+from qagent_mlflow.config.fields import Names, Options
+from qagent_mlflow.config.loading import key_name, read_settings, validated
+from qagent_mlflow.config.shares import parse_number, parse_share
 from qagent_mlflow.episode import SuiteKind, Termination, Verdict
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.files import content_hash, user_path
-from qagent_mlflow.options import Names, Options
-from qagent_mlflow.shares import parse_number, parse_share
+from qagent_mlflow.io.hashing import content_hash
+from qagent_mlflow.io.paths import user_path
 
 DEFAULT_POLICY_FILE = Path(__file__).with_name("default_policy.yaml")
 _OFF = ("off", "none", "false", "no")

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from qagent_mlflow.agent.protocols import Environment, Outcome, Reaction, Score
+from qagent_mlflow.agent.protocols import Environment, Reaction, Score, ToolResult
 from qagent_mlflow.envs.coding.executor import report, request_to_submit
 from qagent_mlflow.envs.coding.workers import in_worker
 from qagent_mlflow.episode import Channel, Message, ProgramRun, Termination, Verdict, same_program
@@ -29,17 +29,17 @@ class CodingEnvironment(Environment):
     _first_run: str | None = None
     _submission: str | None = None
 
-    async def call(self, name: str, arguments: Mapping[str, Any]) -> Outcome:
+    async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         """A program that fails is a result, not an error: the call itself was valid."""
         if self.runs_left == 0:
-            return Outcome("Error: no runs are left. Submit your program.", Channel.RULE_VIOLATION)
+            return ToolResult("Error: no runs are left. Submit your program.", Channel.RULE_VIOLATION)
         if self.runs_left is not None:
             self.runs_left -= 1
         program = arguments["code"]
         if self._first_run is None:
             self._first_run = program
         run = await in_worker(lambda: self.judge.execute(program, arguments.get("stdin", ""), self.problem))
-        return Outcome(report(run, self.runs_left), run=ProgramRun(program=program, failure=run.failure))
+        return ToolResult(report(run, self.runs_left), run=ProgramRun(program=program, failure=run.failure))
 
     def holds_answer(self, text: str) -> bool:
         return extract_program(text, self.language) is not None

@@ -15,7 +15,7 @@ _WORDS = """
 
 
 @dataclass(frozen=True)
-class Shape:
+class InputShape:
     """A kind of input: what the statement calls it, and how to make test inputs of it."""
 
     given: str
@@ -26,26 +26,26 @@ class Shape:
     sample: str | None = None
 
 
-NUMBER = Shape("an integer n", lambda rng: rng.randint(1, 99), lambda k: [k - 1, k, k + 1, 3 * k])
-PAIR = Shape(
+NUMBER = InputShape("an integer n", lambda rng: rng.randint(1, 99), lambda k: [k - 1, k, k + 1, 3 * k])
+PAIR = InputShape(
     "two integers a and b from one line",
     lambda rng: [rng.randint(1, 60), rng.randint(1, 60)],
     lambda k: [[k, k + 3], [k + 4, k]],
     sample="7 3",
 )
-NUMBERS = Shape(
+NUMBERS = InputShape(
     "a list of integers from one line",
     lambda rng: [rng.randint(1, 30) for _ in range(rng.randint(3, 8))],
     lambda k: [[k, k + 1, k - 1, k], [k + 2]],
     sample="1 5 2",
 )
-WORD = Shape("a word", lambda rng: rng.choice(_WORDS), lambda k: ["a", "abc"])
+WORD = InputShape("a word", lambda rng: rng.choice(_WORDS), lambda k: ["a", "abc"])
 
 
 @dataclass(frozen=True)
 class Family:
     name: str
-    shape: Shape
+    shape: InputShape
     goal: str
     solve: Callable[[Any, int], object]
     constants: range = range(2, 20)
@@ -81,7 +81,7 @@ FAMILIES = (
 )
 
 
-def statement(shape: Shape, goal: str, *, can_run: bool) -> str:
+def statement(shape: InputShape, goal: str, *, can_run: bool) -> str:
     trial = f" Run it on {shape.sample} first." if shape.sample and can_run else " Reply with the code."
     return f"Write a Python program that reads {shape.given} and prints {goal}.{trial}"
 

@@ -4,14 +4,14 @@ from itertools import islice
 
 from qagent_mlflow.agent.formats import worked_example
 from qagent_mlflow.agent.protocols import Briefing, Task
+from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.envs.coding import executor
 from qagent_mlflow.envs.coding.environment import CodingEnvironment
-from qagent_mlflow.envs.coding.problems import NUMBER, NUMBERS, PAIR, WORD, Shape, generate, statement
+from qagent_mlflow.envs.coding.problems import NUMBER, NUMBERS, PAIR, WORD, InputShape, generate, statement
 from qagent_mlflow.envs.coding.suite import CodingSuite
 from qagent_mlflow.episode import Message
 from qagent_mlflow.judge.problem import Case, Problem
 from qagent_mlflow.judge.sandbox import Limits
-from qagent_mlflow.options import AgentOptions
 
 _SYSTEM = "You write Python programs that read standard input and print only the answer."
 # (input, goal, program, its output on the sample). None solves a problem of the suite. Tiny models copy
@@ -47,7 +47,7 @@ class CodeStarterSuite(CodingSuite):
         cases = (Case.from_text(str(number), *case) for number, case in enumerate(task.content["cases"], 1))
         return self.environment_for(Problem(task.id, task.prompt, tuple(cases)))
 
-    def _example(self, shape: Shape, goal: str, program: str, output: str) -> tuple[Message, ...]:
+    def _example(self, shape: InputShape, goal: str, program: str, output: str) -> tuple[Message, ...]:
         run = executor.NAME, {"code": program, "stdin": shape.sample}, f"output: {output}"
         steps = [run] if shape.sample and self._can_run else []
         return worked_example(

@@ -4,12 +4,12 @@ from dataclasses import replace
 from functools import cached_property
 
 from qagent_mlflow.agent.protocols import Suite
+from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.envs.coding.environment import CodingEnvironment
 from qagent_mlflow.episode import SuiteKind
 from qagent_mlflow.judge.judge import Judge
 from qagent_mlflow.judge.problem import Problem
 from qagent_mlflow.judge.sandbox import Limits, open_sandbox
-from qagent_mlflow.options import AgentOptions
 
 # Room for all but one error of the default budget, and a submission.
 _TURNS_WITHOUT_RUNS = 10

@@ -2,22 +2,23 @@
 
 from pathlib import Path
 
-import yaml
 from pydantic import ValidationError
 
 from qagent_mlflow.envs.domain.domain import Domain
 from qagent_mlflow.envs.domain.task import DomainTask
 from qagent_mlflow.envs.domain.world import World
+from qagent_mlflow.envs.domain.yaml_values import ValueReader
 from qagent_mlflow.errors import InputError, SetupFault
-from qagent_mlflow.files import read_text
-from qagent_mlflow.json_rows import json_rows
+from qagent_mlflow.io.json_rows import json_rows
+from qagent_mlflow.io.text import read_text
+from qagent_mlflow.io.yaml_files import load_yaml
 
 
 def read_tasks(domain: Domain) -> list[DomainTask]:
     assert isinstance(domain.tasks, Path)
     path = domain.tasks
     tasks: dict[str, DomainTask] = {}
-    for number, entry in enumerate(_entries(path), 1):
+    for number, entry in enumerate(_entries(domain, path), 1):
         where = f"Task {number} of {path}"
         try:
             task = DomainTask.model_validate(entry)
@@ -44,22 +45,15 @@ def flaw_of(domain: Domain, task: DomainTask) -> str | None:
     return None
 
 
-def _entries(path: Path) -> list[object]:
+def _entries(domain: Domain, path: Path) -> list[object]:
     text = read_text(path, "task file")
-    if {".json", ".jsonl"} & {suffix.lower() for suffix in path.suffixes}:
-        entries: object = [row.value for row in json_rows(text, path)]
-    else:
-        try:
-            entries = yaml.load(text, _Loader)
-        except yaml.YAMLError as error:
-            raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    is_json = {".json", ".jsonl"} & {suffix.lower() for suffix in path.suffixes}
+    entries = [row.value for row in json_rows(text, path)] if is_json else load_yaml(text, path)
     if not entries or not isinstance(entries, list):
         raise InputError(f"{path} must hold a list of tasks, each with an id and a request.")
-    return entries
-
-
-class _Loader(yaml.SafeLoader):
-    """Dates stay text, since a state is JSON."""
-
-
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: str(node.value))
+    if is_json:
+        return entries
+    reader = ValueReader(domain, path)
+    typed = list(map(reader.typed_task, entries))
+    reader.warn_of_guesses()
+    return typed

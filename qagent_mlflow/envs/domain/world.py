@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from copy import deepcopy
 from functools import cache
 
-from qagent_mlflow.agent.protocols import Outcome
+from qagent_mlflow.agent.protocols import ToolResult
 from qagent_mlflow.envs.domain.domain import Domain, State
 from qagent_mlflow.envs.domain.task import DomainTask, Step
 from qagent_mlflow.envs.toolbox import Toolbox
@@ -20,7 +20,7 @@ class World:
         self.state: State = deepcopy(dict(domain.state if task.state is None else task.state))
         self.agent_tools, self.user_tools = toolboxes(domain)
 
-    def act(self, step: Step) -> Outcome:
+    def act(self, step: Step) -> ToolResult:
         toolbox = self.user_tools if step.by == "user" else self.agent_tools
         return toolbox.call(self.state, step.tool, step.arguments)
 

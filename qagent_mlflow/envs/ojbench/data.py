@@ -10,7 +10,7 @@ from qagent_mlflow.envs.ojbench import hub, own
 from qagent_mlflow.envs.ojbench.entry import Entry, Language, none_usable, read_usable, task_id
 from qagent_mlflow.envs.ojbench.rows import PROMPTS, read_prompts
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.files import user_path
+from qagent_mlflow.io.paths import user_path
 from qagent_mlflow.judge.formats import load_problem
 from qagent_mlflow.judge.problem import Problem
 

@@ -12,7 +12,7 @@ from huggingface_hub.hf_api import RepoFile
 
 from qagent_mlflow.envs.ojbench.rows import PROMPTS
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.redact import redact
+from qagent_mlflow.io.redact import redact
 
 REPOSITORY = "He-Ren/OJBench_testdata"
 REVISION = "61cf9986f22c25d08e1657b03742124099c74353"

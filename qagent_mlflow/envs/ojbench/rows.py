@@ -16,8 +16,8 @@ from pydantic import (
 
 from qagent_mlflow.envs.ojbench.entry import Entry, Language, task_id
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.files import read_text
-from qagent_mlflow.json_rows import Row, json_rows
+from qagent_mlflow.io.json_rows import JsonRow, json_rows
+from qagent_mlflow.io.text import read_text
 from qagent_mlflow.judge.formats.folder import refuse_lfs_pointer
 
 PROMPTS = "prompts/full.jsonl"
@@ -63,7 +63,7 @@ class ProblemRow(BaseModel):
 R = TypeVar("R", bound=ProblemRow)
 
 
-def parse_row(kind: type[R], row: Row) -> R:
+def parse_row(kind: type[R], row: JsonRow) -> R:
     try:
         return kind.model_validate(row.value)
     except ValidationError as error:

@@ -5,13 +5,13 @@ from functools import cached_property
 
 from qagent_mlflow.agent.formats import worked_example
 from qagent_mlflow.agent.protocols import Briefing, Task
+from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.envs.coding import executor
 from qagent_mlflow.envs.coding.environment import CodingEnvironment
 from qagent_mlflow.envs.coding.suite import CodingSuite
 from qagent_mlflow.envs.ojbench.data import load_problems, select_problems
 from qagent_mlflow.envs.ojbench.entry import Entry, Language, none_usable, read_usable
 from qagent_mlflow.judge.problem import Problem
-from qagent_mlflow.options import AgentOptions
 
 _PUBLISHED_PROBLEMS = 232
 _EXAMPLE_PROGRAMS = {

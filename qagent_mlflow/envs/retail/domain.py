@@ -1,13 +1,13 @@
 """The retail domain, and its suite."""
 
+from qagent_mlflow.config.options import AgentOptions
+from qagent_mlflow.envs.conversation.suite import DomainSuite
 from qagent_mlflow.envs.domain.domain import Domain
-from qagent_mlflow.envs.domain.suite import DomainSuite
 from qagent_mlflow.envs.retail.example import EXAMPLE
 from qagent_mlflow.envs.retail.outcome import outcome
 from qagent_mlflow.envs.retail.policy import POLICY
 from qagent_mlflow.envs.retail.tasks import generate
 from qagent_mlflow.envs.retail.tools import account, lookups, pending, sent
-from qagent_mlflow.options import AgentOptions
 
 RETAIL = Domain(
     name="retail",

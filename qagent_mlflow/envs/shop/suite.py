@@ -7,11 +7,11 @@ from itertools import islice
 from typing import Any
 
 from qagent_mlflow.agent.formats import worked_example
-from qagent_mlflow.agent.protocols import Briefing, Environment, Outcome, Score, Suite, Task
+from qagent_mlflow.agent.protocols import Briefing, Environment, Score, Suite, Task, ToolResult
+from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.envs.shop.tasks import generate
 from qagent_mlflow.envs.shop.tools import TOOLBOX
 from qagent_mlflow.episode import Message, SuiteKind
-from qagent_mlflow.options import AgentOptions
 
 _SYSTEM = (
     "You are a shop's support agent. Find the customer's order, then do what they ask with its order_id. "
@@ -56,7 +56,7 @@ class Shop(Environment):
         self._orders = deepcopy(task.content["orders"])
         self._goal = task.content["goal"]
 
-    async def call(self, name: str, arguments: Mapping[str, Any]) -> Outcome:
+    async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         return TOOLBOX.call(self._orders, name, arguments)
 
     async def score(self, messages: Sequence[Message]) -> Score:

@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from qagent_mlflow.agent.protocols import Environment, Outcome, Reaction, Score, Task, Tool
+from qagent_mlflow.agent.protocols import Environment, Reaction, Score, Task, Tool, ToolResult
+from qagent_mlflow.analysis.error_text import classify
 from qagent_mlflow.envs.tau2 import calculator, criteria, judge
 from qagent_mlflow.envs.tau2.briefing import DONE
 from qagent_mlflow.envs.tau2.process import PLAYER, SCORER
@@ -15,7 +16,6 @@ from qagent_mlflow.envs.users.helper import HelperModel
 from qagent_mlflow.envs.users.llm import LlmUser
 from qagent_mlflow.envs.users.user import Ticket, User
 from qagent_mlflow.episode import UNSCORABLE, Channel, Message, ToolCall
-from qagent_mlflow.error_text import classify
 from qagent_mlflow.errors import FinalFault
 
 _NUMBERS = itertools.count()
@@ -63,12 +63,12 @@ class Tau2Environment(Environment):
         )
         return await self._user.start()
 
-    async def call(self, name: str, arguments: Mapping[str, Any]) -> Outcome:
+    async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         if self._setting.solo and name == DONE.name:
             self._stopped = True
-            return Outcome("The ticket is closed.", ends=True)
+            return ToolResult("The ticket is closed.", ends=True)
         if name == "calculate" and calculator.is_too_large(arguments["expression"]):
-            return Outcome(
+            return ToolResult(
                 f"Error: an exponent must be a plain number up to {calculator.LARGEST_EXPONENT}, "
                 "and powers cannot be nested.",
                 Channel.BAD_ARGUMENTS,
@@ -100,15 +100,15 @@ class Tau2Environment(Environment):
             reward *= await judge.all_hold(setting.judge_model, assertions, messages)
         return Score(reward)
 
-    async def _users_call(self, call: ToolCall) -> Outcome:
+    async def _users_call(self, call: ToolCall) -> ToolResult:
         if not isinstance(call.arguments, dict):
-            return Outcome("Error: the arguments must be a JSON object.", Channel.BAD_ARGUMENTS)
+            return ToolResult("Error: the arguments must be a JSON object.", Channel.BAD_ARGUMENTS)
         return await self._run("user", call.name or "", call.arguments)
 
-    async def _run(self, requestor: str, name: str, arguments: Mapping[str, Any]) -> Outcome:
+    async def _run(self, requestor: str, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         call = {"requestor": requestor, "name": name, "arguments": dict(arguments)}
         response = await PLAYER.ask("call", episode=self._number, call=call)
         self._steps.append({"call": call, "response": response})
         text = response["content"]
         # The loop has already refused an agent's call to one of the user's tools.
-        return Outcome(text, classify(text, tool=name, user_tools=()) if response["error"] else None)
+        return ToolResult(text, classify(text, tool=name, user_tools=()) if response["error"] else None)

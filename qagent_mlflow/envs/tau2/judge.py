@@ -7,7 +7,7 @@ from qagent_mlflow.agent.protocols import Turn
 from qagent_mlflow.envs.users.helper import HelperModel
 from qagent_mlflow.episode import Message
 from qagent_mlflow.errors import FinalFault, SetupFault
-from qagent_mlflow.files import content_hash
+from qagent_mlflow.io.hashing import content_hash
 
 INSTRUCTIONS = (
     "You read a conversation between a support agent and a customer, and then a statement about it. "

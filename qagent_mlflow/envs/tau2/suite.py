@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any
 
 from qagent_mlflow.agent.protocols import Suite, Task
+from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.envs.tau2 import briefing, criteria, judge
 from qagent_mlflow.envs.tau2.environment import Setting, Tau2Environment
 from qagent_mlflow.envs.tau2.install import installed
@@ -18,7 +19,6 @@ from qagent_mlflow.envs.users.choice import user_kind
 from qagent_mlflow.envs.users.helper import HelperModel
 from qagent_mlflow.episode import UNSCORABLE, SuiteKind
 from qagent_mlflow.errors import InputError, SetupFault
-from qagent_mlflow.options import AgentOptions
 
 _NO_JUDGE = "the task needs a judge model; pass --judge-model and --judge-base-url"
 _NO_CHECKS = "the task checks nothing, so doing nothing would solve it"

@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from qagent_mlflow.config.options import AgentOptions
+from qagent_mlflow.envs.conversation.suite import DomainSuite
 from qagent_mlflow.envs.domain.domain import Domain, State
-from qagent_mlflow.envs.domain.suite import DomainSuite
 from qagent_mlflow.envs.domain.task import DomainTask
 from qagent_mlflow.envs.domain.world import World
 from qagent_mlflow.envs.telecom import changes, lookups, phone
@@ -12,7 +13,6 @@ from qagent_mlflow.envs.telecom.instructions import instructions_in
 from qagent_mlflow.envs.telecom.records import amount_of
 from qagent_mlflow.envs.telecom.service import data_speed, has_service, sends_pictures, symptom
 from qagent_mlflow.envs.telecom.tasks import generate
-from qagent_mlflow.options import AgentOptions
 
 
 def outcome(state: State) -> object:

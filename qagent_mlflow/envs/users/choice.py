@@ -2,8 +2,8 @@
 
 from typing import Literal
 
+from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.options import AgentOptions
 
 UserKind = Literal["scripted", "llm", "solo"]
 

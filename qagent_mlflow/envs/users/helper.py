@@ -4,12 +4,12 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from qagent_mlflow.agent.protocols import Overflow, Request, Tool, Turn
+from qagent_mlflow.backends.server.endpoint import Endpoint, base_url, key_headers
+from qagent_mlflow.backends.server.model import ServerModel
+from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.episode import Message
 from qagent_mlflow.errors import InputError, SetupFault
 from qagent_mlflow.manifest import Sampling
-from qagent_mlflow.models.endpoint import Endpoint, base_url, key_headers
-from qagent_mlflow.models.server import ServerModel
-from qagent_mlflow.options import AgentOptions
 
 _MAX_TOKENS = 1024
 _REASONING_TOKENS = 8192

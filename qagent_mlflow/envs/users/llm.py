@@ -5,16 +5,16 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from qagent_mlflow.agent.formats import Native
-from qagent_mlflow.agent.protocols import Briefing, Outcome, Reaction, Tool, Turn
+from qagent_mlflow.agent.protocols import Briefing, Reaction, Tool, ToolResult, Turn
 from qagent_mlflow.envs.users.hearing import hear
 from qagent_mlflow.envs.users.helper import HelperModel
 from qagent_mlflow.envs.users.user import users_call
 from qagent_mlflow.episode import Message, Termination, ToolCall
 from qagent_mlflow.errors import SetupFault
-from qagent_mlflow.files import content_hash
+from qagent_mlflow.io.hashing import content_hash
 
 # Runs one of the user's tools. The name may be any that the model made up.
-RunTool = Callable[[ToolCall], Awaitable[Outcome]]
+RunTool = Callable[[ToolCall], Awaitable[ToolResult]]
 
 INSTRUCTIONS = """\
 You play a customer who has contacted a company's support agent. Stay in that role.

@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
+from qagent_mlflow.analysis.error_text import Rule
+from qagent_mlflow.config.options import DEFAULT_MAX_ERRORS
 from qagent_mlflow.episode import UNKNOWN_TASK_HASH, Episode, Termination
-from qagent_mlflow.error_text import Rule
-from qagent_mlflow.files import content_hash
 from qagent_mlflow.importers.keys import keys_in_fields, scrubbed
 from qagent_mlflow.importers.tau.shapes import plain_number
 from qagent_mlflow.importers.tau.transcript import Step, to_message
-from qagent_mlflow.json_rows import Row
-from qagent_mlflow.options import DEFAULT_MAX_ERRORS
-from qagent_mlflow.redact import redact
+from qagent_mlflow.io.hashing import content_hash
+from qagent_mlflow.io.json_rows import JsonRow
+from qagent_mlflow.io.redact import redact
 
 _LONGEST_FAULT = 1000
 _log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ def unscored(fault: str) -> Ending:
 class Attempt:
     """One play of one task, as the file has it."""
 
-    row: Row
+    row: JsonRow
     suite: str
     task_id: str
     task_hash: str

@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AliasChoices, AliasPath, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.json_rows import Row
+from qagent_mlflow.io.json_rows import JsonRow
 
 T = TypeVar("T")
 
@@ -71,7 +71,7 @@ class Turn(Shape):
 S = TypeVar("S", bound=Shape)
 
 
-def parse(kind: type[S], row: Row, noun: str) -> S:
+def parse(kind: type[S], row: JsonRow, noun: str) -> S:
     try:
         return kind.model_validate(row.value)
     except ValidationError as error:

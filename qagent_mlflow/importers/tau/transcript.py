@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from qagent_mlflow.agent.calls import load_json
+from qagent_mlflow.analysis.error_text import Rule, classify, is_error
+from qagent_mlflow.backends.chat.reasoning import split_reasoning
 from qagent_mlflow.episode import Channel
-from qagent_mlflow.error_text import Rule, classify, is_error
 from qagent_mlflow.importers.tau.shapes import Call, Turn
-from qagent_mlflow.models.reasoning import split_reasoning
 
 
 @dataclass

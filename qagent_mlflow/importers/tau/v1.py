@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from qagent_mlflow.agent.calls import load_json
+from qagent_mlflow.analysis.error_text import Rule
 from qagent_mlflow.episode import UNKNOWN_TASK_HASH, Termination
-from qagent_mlflow.error_text import Rule
 from qagent_mlflow.importers.imported import Imported
 from qagent_mlflow.importers.tau import episodes
 from qagent_mlflow.importers.tau.episodes import Attempt, Ending, Setting
@@ -27,7 +27,7 @@ from qagent_mlflow.importers.tau.shapes import (
     parse,
 )
 from qagent_mlflow.importers.tau.transcript import Exchange, Step, to_steps
-from qagent_mlflow.json_rows import Row
+from qagent_mlflow.io.json_rows import JsonRow
 
 _API_OUTPUT = "API output:"
 _POLICY_TITLE = re.compile(r"^#+ *([\w -]{1,50}?) agent policy", re.IGNORECASE | re.MULTILINE)
@@ -59,7 +59,7 @@ def recognises(row: dict[str, Any]) -> bool:
     return "schema" not in row and ("traj" in row or row.keys() >= {"task_id", "reward", "info"})
 
 
-def read(rows: Iterable[Row], path: Path, rules: Sequence[Rule]) -> Imported:
+def read(rows: Iterable[JsonRow], path: Path, rules: Sequence[Rule]) -> Imported:
     results = [(row, parse(_Result, row, "a tau-bench result")) for row in rows]
     # An episode that crashed has neither its task nor its policy, so it takes them from the others.
     domains = [_domain(result) for _, result in results]

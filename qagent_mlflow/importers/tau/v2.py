@@ -7,10 +7,11 @@ from typing import Any
 
 from pydantic import Field
 
+from qagent_mlflow.analysis.error_text import Rule
+from qagent_mlflow.backends.chat.reasoning import split_reasoning
+from qagent_mlflow.config.options import DEFAULT_MAX_ERRORS
 from qagent_mlflow.episode import UNKNOWN_TASK_HASH, Termination
-from qagent_mlflow.error_text import Rule
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.files import read_text
 from qagent_mlflow.importers.imported import Imported
 from qagent_mlflow.importers.keys import keys_in_fields, scrubbed
 from qagent_mlflow.importers.tau import episodes
@@ -29,10 +30,9 @@ from qagent_mlflow.importers.tau.shapes import (
 )
 from qagent_mlflow.importers.tau.transcript import Step, to_steps
 from qagent_mlflow.importers.tau.user_tools import known_user_tools
-from qagent_mlflow.json_rows import Row, json_rows
-from qagent_mlflow.models.reasoning import split_reasoning
-from qagent_mlflow.options import DEFAULT_MAX_ERRORS
-from qagent_mlflow.redact import redact
+from qagent_mlflow.io.json_rows import JsonRow, json_rows
+from qagent_mlflow.io.redact import redact
+from qagent_mlflow.io.text import read_text
 
 _STOPS = {"user_stop": Termination.USER_STOP, "agent_stop": Termination.AGENT_STOP}
 _FAILURES = {
@@ -86,11 +86,11 @@ def recognises(row: dict[str, Any]) -> bool:
     return "simulations" in row or "simulation_index" in row or row.keys() >= {"info", "tasks"}
 
 
-def read(rows: Iterable[Row], path: Path, rules: Sequence[Rule]) -> Imported:
+def read(rows: Iterable[JsonRow], path: Path, rules: Sequence[Rule]) -> Imported:
     document, *others = rows
     if others:
         raise InputError(f"{others[0].where} follows a whole tau2 run. Keep each run in a file of its own.")
-    results = parse(_Results, Row(str(path), document.value), "a tau2 result file")
+    results = parse(_Results, JsonRow(str(path), document.value), "a tau2 result file")
     domain = results.domain or next((task.domain for task in results.tasks if task.domain), None)
     suite = episodes.suite_name("qagent_tau2", domain)
     hashes = {
@@ -121,16 +121,16 @@ def _budget(stated: int | None) -> int:
     return min(stated or DEFAULT_MAX_ERRORS, 1000)
 
 
-def _simulations(results: _Results, path: Path) -> Iterator[Row]:
+def _simulations(results: _Results, path: Path) -> Iterator[JsonRow]:
     for number, simulation in enumerate(results.simulations, 1):
-        yield Row(f"Simulation {number} of {path}", simulation)
+        yield JsonRow(f"Simulation {number} of {path}", simulation)
     if not results.simulations:
         # tau2's folder layout, with a file for each simulation.
         for file in sorted(path.parent.glob("simulations/*.json")):
             yield from json_rows(read_text(file, "simulation file"), file)
 
 
-def _attempt(row: Row, suite: str, hashes: dict[str, str]) -> Attempt:
+def _attempt(row: JsonRow, suite: str, hashes: dict[str, str]) -> Attempt:
     simulation = parse(_Simulation, row, "a tau2 simulation")
     steps = to_steps(simulation.messages or ())
     return Attempt(

@@ -10,7 +10,7 @@ from qagent_mlflow.episode import Verdict
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.judge.cpp import survey
 from qagent_mlflow.judge.language import CompileError, Executable
-from qagent_mlflow.judge.sandbox import Command, Limits, Outcome, Room, Sandbox
+from qagent_mlflow.judge.sandbox import Command, Limits, ProcessResult, Room, Sandbox
 
 _BINARY = "_main"
 _FLAGS = {"cpp": survey.CPP_FLAGS, "c": ("-std=gnu11", "-O2", "-DONLINE_JUDGE", "-xc")}
@@ -79,7 +79,7 @@ class Cpp:
             output = output.replace(folder.encode(errors="surrogateescape"), b"<include>")
         return _OBJECT_FILE.sub(b"main.o", output.replace(b"../main.cpp", b"main.cpp"))
 
-    def ran_out_of_memory(self, outcome: Outcome) -> bool:
+    def ran_out_of_memory(self, outcome: ProcessResult) -> bool:
         return outcome.exit_code != 0 and outcome.stderr_end.rstrip().endswith(_REFUSED_ALLOCATIONS)
 
     def _compile_command(self, names: list[PurePosixPath]) -> Command:

@@ -25,6 +25,7 @@ _UNSUPPORTED = {
     "symlinks": ("input or output through files", "Use standard input and output"),
     "file_io": ("input or output through files", "Use standard input and output"),
 }
+_OFF = ("false", "no", "off", "0")
 _LEAST_MEMORY_KIB = 8192
 
 
@@ -145,7 +146,7 @@ class _Reader:
 
     def _refuse_unsupported(self, node: _Node) -> None:
         for key, value in (node.model_extra or {}).items():
-            if key in _UNSUPPORTED and value:
+            if key in _UNSUPPORTED and value and str(value).lower() not in _OFF:
                 feature, fix = _UNSUPPORTED[key]
                 raise self._folder.unsupported(CONFIG, f"{feature} ({key})", fix)
             if key.endswith("+"):

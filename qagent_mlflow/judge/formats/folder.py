@@ -4,17 +4,14 @@ import os
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
-import yaml
-
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.files import read_text
+from qagent_mlflow.io.text import read_text
+from qagent_mlflow.io.yaml_files import load_yaml
 from qagent_mlflow.judge.blob import FileBlob
 
 LFS_POINTER = b"version https://git-lfs."
 # Git LFS keeps its pointers under this size, so larger files need not be opened.
 LFS_POINTER_BYTES = 1024
-
-_YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 class Folder:
@@ -45,13 +42,7 @@ class Folder:
         return read_text(self.blob(name).path, "problem file")
 
     def yaml(self, name: str) -> dict[str, Any]:
-        try:
-            document = yaml.load(self.text(name), _YAML_LOADER)
-        except (yaml.YAMLError, ValueError) as error:
-            mark = getattr(error, "problem_mark", None)
-            line = f" at line {mark.line + 1}" if mark else ""
-            reason = getattr(error, "problem", None) or str(error).splitlines()[0]
-            raise InputError(f"{self.path / name} is not valid YAML{line}: {reason}. Repair it.") from None
+        document = load_yaml(self.text(name), self.path / name)
         if document is not None and not isinstance(document, dict):
             raise InputError(f"{self.path / name} is not a YAML mapping. Write it as lines of 'key: value'.")
         return document or {}

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from qagent_mlflow.errors import SetupFault
 from qagent_mlflow.judge.language import CompileError, Executable
-from qagent_mlflow.judge.python import runner, survey
-from qagent_mlflow.judge.sandbox import Command, Limits, Outcome, Room, Sandbox
+from qagent_mlflow.judge.python import runner
+from qagent_mlflow.judge.sandbox import Command, Limits, ProcessResult, Room, Sandbox, python_survey
 
 _RUNNER = "_runner.py"
 # An empty file among the sources, which asks for the interpreter's -u flag.
@@ -30,7 +30,7 @@ _MAIN = re.compile(r"^def main\(\s*\)", re.MULTILINE)
 
 class Python:
     def __init__(self, sandbox: Sandbox, pypy: bool = False) -> None:
-        self._found = (pypy and sandbox.survey(survey, "pypy3")) or sandbox.survey(survey)
+        self._found = (pypy and sandbox.survey(python_survey, "pypy3")) or sandbox.survey(python_survey)
         inherited = {name: value for name, value in sandbox.host.environment.items() if name != "PATH"}
         self._environment = _ENVIRONMENT | inherited
 
@@ -70,7 +70,7 @@ class Python:
             output = output.replace(path.encode(errors="surrogateescape"), b"<python>")
         return _ADDRESS.sub(b" at 0x...", output)
 
-    def ran_out_of_memory(self, outcome: Outcome) -> bool:
+    def ran_out_of_memory(self, outcome: ProcessResult) -> bool:
         last_line = outcome.stderr_end.rstrip().rpartition(b"\n")[2]
         # An exception in a thread leaves the exit code at 0.
         uncaught = outcome.exit_code != 0 or b"Exception in thread" in outcome.stderr_end

@@ -3,11 +3,11 @@
 import sys
 
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.judge.sandbox.limits import Command, Limits, Outcome
+from qagent_mlflow.judge.sandbox.limits import Command, Limits, ProcessResult
 from qagent_mlflow.judge.sandbox.pool import Sandbox
 from qagent_mlflow.judge.sandbox.workspace import Room, Workspace
 
-__all__ = ["Command", "Limits", "Outcome", "Room", "Sandbox", "Workspace", "open_sandbox"]
+__all__ = ["Command", "Limits", "ProcessResult", "Room", "Sandbox", "Workspace", "open_sandbox"]
 
 
 def open_sandbox(kind: str = "native") -> Sandbox:

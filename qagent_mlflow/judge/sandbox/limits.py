@@ -38,7 +38,7 @@ class Command:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ProcessResult:
     # Negative for a signal, as in subprocess.
     exit_code: int
     # TLE, MLE or OLE, for the limit that it passed.

@@ -13,7 +13,7 @@ import py_landlock
 from py_landlock.abi import get_supported_fs, get_supported_net, get_supported_scope
 
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.files import cache_dir
+from qagent_mlflow.io.paths import cache_dir
 from qagent_mlflow.judge.sandbox.launcher import BLOCK_BYTES
 from qagent_mlflow.judge.sandbox.launcher.syscalls import compile_filters
 

@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Any, Self
 
 from qagent_mlflow.errors import InputError, SetupFault
-from qagent_mlflow.judge.sandbox import probe
+from qagent_mlflow.judge.sandbox import probe, python_survey
 from qagent_mlflow.judge.sandbox.connection import Connection
 from qagent_mlflow.judge.sandbox.host import Host
 from qagent_mlflow.judge.sandbox.launcher import address_space
@@ -34,7 +34,9 @@ class Sandbox:
         try:
             with self._lent() as (connection, _):
                 self._hard_limits: dict[str, int] = connection.ask("hard_limits")
-            breach = probe.find_breach(self)
+            python = self.survey(python_survey)
+            with self.workspace() as workspace:
+                breach = probe.find_breach(workspace, python, self.host.environment)
         except SetupFault as fault:
             breach = str(fault)
         if breach:

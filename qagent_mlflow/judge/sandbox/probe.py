@@ -1,12 +1,10 @@
 """A program that tries what the sandbox must refuse, to prove the sandbox before any other runs."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import Any
 
-from qagent_mlflow.judge.python import survey
 from qagent_mlflow.judge.sandbox.limits import Command, Limits
-
-if TYPE_CHECKING:
-    from qagent_mlflow.judge.sandbox.pool import Sandbox
+from qagent_mlflow.judge.sandbox.workspace import Workspace
 
 _PROGRAM = """
 import _socket, os
@@ -33,13 +31,14 @@ for name, attempt in attempts.items():
 """
 
 
-def find_breach(sandbox: "Sandbox") -> str | None:
-    python = sandbox.survey(survey)
+def find_breach(
+    workspace: Workspace, python: Mapping[str, Any], environment: Mapping[str, str]
+) -> str | None:
+    """Return what the program could do and should not, if anything. `python` is from python_survey.py."""
     argv = (python["executable"], "-I", "-S", "-B", "-c", _PROGRAM)
-    command = Command(argv, sandbox.host.environment, tuple(python["files"]), tuple(python["library"]))
-    with sandbox.workspace() as workspace:
-        workspace.jury.add("answer", b"")
-        outcome = workspace.program.run(command, Limits(), f"{workspace.jury.folder}/answer".encode())
+    command = Command(argv, environment, tuple(python["files"]), tuple(python["library"]))
+    workspace.jury.add("answer", b"")
+    outcome = workspace.program.run(command, Limits(), f"{workspace.jury.folder}/answer".encode())
     if outcome.exit_code == 0:
         return None
     return outcome.stderr_end.decode(errors="replace").strip() or f"exit code {outcome.exit_code}"

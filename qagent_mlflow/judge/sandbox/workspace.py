@@ -10,7 +10,7 @@ from typing import IO, Any
 from qagent_mlflow.episode import Verdict
 from qagent_mlflow.judge.sandbox.connection import Connection
 from qagent_mlflow.judge.sandbox.launcher import JURY, PROGRAM, SCRATCH, Stream, stream_name
-from qagent_mlflow.judge.sandbox.limits import Command, Limits, Outcome
+from qagent_mlflow.judge.sandbox.limits import Command, Limits, ProcessResult
 
 _KEPT_IN_MEMORY = 2**20
 
@@ -35,7 +35,7 @@ class Room:
         self._connection.download(f"{self._name}/{name}", content, size)
         return content.getvalue()
 
-    def run(self, command: Command, limits: Limits, stdin: bytes | IO[bytes] | None = b"") -> Outcome:
+    def run(self, command: Command, limits: Limits, stdin: bytes | IO[bytes] | None = b"") -> ProcessResult:
         """With None for `stdin`, it reads what `Workspace.hand_over` put there."""
         if stdin is not None:
             self._connection.upload(stream_name(self._name, "stdin"), _as_stream(stdin))
@@ -52,8 +52,8 @@ class Room:
 
 @dataclass(frozen=True)
 class Dialogue:
-    program: Outcome
-    interactor: Outcome
+    program: ProcessResult
+    interactor: ProcessResult
     # Then its exit code is about what the program said, and owes nothing to how the program ended.
     interactor_ended_first: bool
 
@@ -92,7 +92,7 @@ def _job(room: str, command: Command, limits: Limits) -> dict[str, object]:
     return {"room": room, **vars(command), **vars(limits), "environment": dict(command.environment)}
 
 
-def _outcome(reply: list[Any]) -> Outcome:
+def _outcome(reply: list[Any]) -> ProcessResult:
     exit_code, exceeded, cpu_seconds, memory_bytes, stderr_end = reply
     verdict = Verdict(exceeded) if exceeded else None
-    return Outcome(exit_code, verdict, cpu_seconds, memory_bytes, stderr_end.encode("latin-1"))
+    return ProcessResult(exit_code, verdict, cpu_seconds, memory_bytes, stderr_end.encode("latin-1"))

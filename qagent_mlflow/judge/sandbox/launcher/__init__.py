@@ -17,7 +17,7 @@ SCRATCH, STREAMS = "scratch", "streams"
 Stream = Literal["stdin", "stdout", "stderr"]
 
 
-class Job(NamedTuple):
+class ProgramJob(NamedTuple):
     """A Command and its Limits, with the room to run it in."""
 
     room: str

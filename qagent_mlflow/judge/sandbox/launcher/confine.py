@@ -8,7 +8,7 @@ import struct
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 
-from . import JURY, OWN_PID, PROGRAM, SCRATCH, Job, address_space
+from . import JURY, OWN_PID, PROGRAM, SCRATCH, ProgramJob, address_space
 from .kernel import call
 from .landlock import FileRules, restrict_self
 from .syscalls import compile_filters
@@ -46,11 +46,11 @@ class Confinement:
                 folder.chmod(mode)
 
     def ruleset(
-        self, job: Job, room: Path, streams: tuple[int, int, int]
+        self, job: ProgramJob, room: Path, streams: tuple[int, int, int]
     ) -> AbstractContextManager[int | None]:
         return self._landlock.ruleset(job, room, streams) if self._landlock else nullcontext()
 
-    def enter(self, job: Job, ruleset: int | None) -> None:
+    def enter(self, job: ProgramJob, ruleset: int | None) -> None:
         # Hashes of addresses then repeat from run to run. Containers may refuse this, at no risk.
         with suppress(OSError):
             call("personality", _ADDR_NO_RANDOMIZE)
@@ -82,7 +82,7 @@ def die_with(parent: int) -> None:
         raise OSError("the launcher is gone")
 
 
-def limit_resources(job: Job) -> None:
+def limit_resources(job: ProgramJob) -> None:
     """The kernel's backstops. The watcher holds a program to the exact limits."""
     for which, wanted in (
         (resource.RLIMIT_CPU, int(job.cpu_seconds) + 2),

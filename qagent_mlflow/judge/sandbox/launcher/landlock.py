@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from . import SCRATCH, Job
+from . import SCRATCH, ProgramJob
 from .kernel import call
 
 # From linux/landlock.h. The numbers of the calls are the same on every architecture.
@@ -34,7 +34,7 @@ class FileRules:
         self._handled = struct.pack("3Q", *handled)
 
     @contextmanager
-    def ruleset(self, job: Job, room: Path, streams: tuple[int, int, int]) -> Iterator[int]:
+    def ruleset(self, job: ProgramJob, room: Path, streams: tuple[int, int, int]) -> Iterator[int]:
         grants: list[tuple[str | Path, int]] = [
             *((path, _READ) for path in job.readable),
             *((path, _READ_DIR) for path in job.listable),

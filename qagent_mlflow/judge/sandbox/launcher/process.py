@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, NoReturn, Self
 
-from . import BLOCK_BYTES, JURY, SCRATCH, Job, stream_name
+from . import BLOCK_BYTES, JURY, SCRATCH, ProgramJob, stream_name
 from .confine import Confinement, die_with, limit_resources
 from .watch import Watch
 
@@ -28,7 +28,9 @@ def output_file(path: Path) -> IO[bytes]:
 class Process:
     """Leaving the `with` block ends it."""
 
-    def __init__(self, job: Job, workspace: Path, confinement: Confinement, stdin: int, stdout: int) -> None:
+    def __init__(
+        self, job: ProgramJob, workspace: Path, confinement: Confinement, stdin: int, stdout: int
+    ) -> None:
         self._scratch = workspace / job.room / SCRATCH
         self._stderr = workspace / stream_name(job.room, "stderr")
         self._exceeded: str | None = None
@@ -82,7 +84,7 @@ class Process:
         self._cpu_seconds, self._memory_bytes = usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024
         self._exceeded = self._exceeded or self.watch.exceeded(self._cpu_seconds, self._memory_bytes)
 
-    def _start(self, job: Job, confinement: Confinement, streams: tuple[int, int, int]) -> int:
+    def _start(self, job: ProgramJob, confinement: Confinement, streams: tuple[int, int, int]) -> int:
         launcher_pid = os.getpid()
         # This pipe closes on exec, so the program has no way to report a fault of its own making.
         faults, report = os.pipe()
@@ -104,7 +106,7 @@ class Process:
         return pid
 
     def _become(
-        self, job: Job, confinement: Confinement, streams: tuple[int, int, int], ruleset: int | None
+        self, job: ProgramJob, confinement: Confinement, streams: tuple[int, int, int], ruleset: int | None
     ) -> NoReturn:
         os.setpgid(0, 0)
         signal.pthread_sigmask(signal.SIG_SETMASK, [])

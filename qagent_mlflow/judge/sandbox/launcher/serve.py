@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from . import BLOCK_BYTES, JURY, POLL_SECONDS, PROGRAM, SCRATCH, STREAMS, Job, dialogue, stream_name
+from . import BLOCK_BYTES, JURY, POLL_SECONDS, PROGRAM, SCRATCH, STREAMS, ProgramJob, dialogue, stream_name
 from .confine import Confinement, adopt_orphans
 from .process import Process, output_file
 from .wire import Wire
@@ -87,7 +87,9 @@ class Launcher:
         with (
             (self._folder / stream_name(room, "stdin")).open("rb") as stdin,
             output_file(self._folder / stream_name(room, "stdout")) as stdout,
-            Process(Job(**job), self._folder, self._confinement, stdin.fileno(), stdout.fileno()) as process,
+            Process(
+                ProgramJob(**job), self._folder, self._confinement, stdin.fileno(), stdout.fileno()
+            ) as process,
         ):
             while process.running():
                 self._pause()
@@ -95,7 +97,7 @@ class Launcher:
 
     def converse(self, program: dict[str, Any], interactor: dict[str, Any], accepting_code: int) -> object:
         def start(job: dict[str, Any], stdin: int, stdout: int) -> Process:
-            return Process(Job(**job), self._folder, self._confinement, stdin, stdout)
+            return Process(ProgramJob(**job), self._folder, self._confinement, stdin, stdout)
 
         return dialogue.converse(start, program, interactor, accepting_code, self._pause)
 

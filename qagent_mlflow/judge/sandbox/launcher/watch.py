@@ -5,7 +5,7 @@ import resource
 import time
 from pathlib import Path
 
-from . import Job
+from . import ProgramJob
 from .confine import attainable
 
 _TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
@@ -18,7 +18,7 @@ _STATE, _TIMES, _THREADS, _PAGES = 0, slice(11, 15), 17, 21
 
 
 class Watch:
-    def __init__(self, pid: int, job: Job, scratch: Path, outputs: list[Path]) -> None:
+    def __init__(self, pid: int, job: ProgramJob, scratch: Path, outputs: list[Path]) -> None:
         self._pid = pid
         self._job = job
         self._scratch = scratch

@@ -1,0 +1,17 @@
+from ._version import __version__ as __version__
+from .config.loading import load_config as load_config
+from .envs.domain.domain import Domain as Domain
+from .envs.domain.task import DomainTask as DomainTask
+from .envs.toolbox import NotAllowed as NotAllowed
+from .envs.toolbox import NotFound as NotFound
+from .episode import Episode as Episode
+from .errors import InputError as InputError
+from .errors import QagentError as QagentError
+from .errors import RunError as RunError
+from .manifest import Manifest as Manifest
+from .workflows.common.sources import load_run as load_run
+from .workflows.compare import compare as compare
+from .workflows.evaluate.command import evaluate as evaluate
+from .workflows.gate import gate as gate
+from .workflows.quantize import quantize as quantize
+from .workflows.sweep.command import sweep as sweep

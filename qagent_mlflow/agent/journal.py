@@ -1,0 +1,191 @@
+"""A run's output folder. Each episode is written as it ends, so that the same command can resume."""
+
+import logging
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from qagent_mlflow.analysis.play_rules import rule_differences
+from qagent_mlflow.episode import Episode, read_episodes
+from qagent_mlflow.errors import InputError
+from qagent_mlflow.io.output_folder import EPISODES_FILE, MANIFEST_FILE, locked, save_file, write_errors
+from qagent_mlflow.io.text import read_lines
+from qagent_mlflow.io.writing import write_atomically
+from qagent_mlflow.manifest import Manifest, Role, ServerChanges, Serving, read_manifest
+
+# A run may grow in these.
+_MAY_CHANGE = ("trials", ".tasks", ".tasks_hash")
+MORE_TRIALS = "Greedy trials would repeat each other, so add tasks instead."
+# A killed process loses nothing that it wrote. Syncing guards against a power cut, and stalls every episode.
+_SYNC_SECONDS = 1
+
+# Given each episode, stored or new. A reason that it returns ends the run, unfinished.
+StopRule = Callable[[Episode], str | None]
+Watcher = Callable[[Manifest], StopRule | None]
+
+logger = logging.getLogger(__name__)
+
+
+class Journal:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.begun = False
+        self.watcher: Watcher | None = None
+        # What the watcher gave for this run's manifest.
+        self.stop_when: StopRule | None = None
+        # Called once the folder is known to hold no other run.
+        self.on_begin: Callable[[], None] = lambda: None
+        # Stored in the manifest at the end. See `holds_complete_run`.
+        self.request_hash: str | None = None
+        self.role: Role | None = None
+        self._episodes = folder / EPISODES_FILE
+        self._manifest = folder / MANIFEST_FILE
+        self._synced = 0.0
+
+    def begin(self, manifest: Manifest, planned: Mapping[tuple[str, str, int], str]) -> Iterable[Episode]:
+        """Start or resume, and return the episodes already here that are not to be played again.
+
+        `planned` maps each episode's key to its task's hash. A refusal leaves the folder as it was.
+        """
+        if not self._episodes.exists() and (packed := self.folder / f"{EPISODES_FILE}.gz").exists():
+            raise InputError(
+                f"{packed} is a compressed run. Unpack it to resume, or choose another --output."
+            )
+        stored = read_episodes(self._episodes) if self._episodes.exists() else []
+        kept = [index for index, episode in enumerate(stored) if episode.settled]
+        if stored:
+            manifest = self._continued(manifest, mixed=0 < len(kept) < len(planned))
+            self._check_planned(stored, planned)
+            logger.info("Resuming from %d episodes in %s", len(stored), self.folder)
+        self.stop_when = self.watcher and self.watcher(manifest)
+        self.write_manifest(
+            manifest.model_copy(
+                update={"watched": manifest.watched or bool(self.stop_when), "role": self.role}
+            )
+        )
+        if len(kept) < len(stored) or not self._can_be_appended_to():
+            self.write(stored[index] for index in kept)
+        self.on_begin()
+        self.begun = True
+        return (stored[index] for index in kept)
+
+    def write(self, episodes: Iterable[Episode]) -> None:
+        with write_errors(self._episodes):
+            write_atomically(self._episodes, (episode.to_json() + "\n" for episode in episodes))
+
+    def append(self, episode: Episode) -> None:
+        rest = memoryview(f"{episode.to_json()}\n".encode())
+        with write_errors(self._episodes), self._episodes.open("ab", buffering=0) as file:
+            end = file.tell()
+            try:
+                while rest:
+                    rest = rest[file.write(rest) :]
+            except OSError:
+                # On a full disk, a shorter episode could still follow this one's first half.
+                file.truncate(end)
+                raise
+            if time.monotonic() - self._synced >= _SYNC_SECONDS:
+                os.fsync(file.fileno())
+                self._synced = time.monotonic()
+
+    def add_serving(self, serving: Serving) -> None:
+        self._update(serving=serving.plus(read_manifest(self._manifest).serving))
+
+    def record_server_changes(self, changes: ServerChanges) -> None:
+        self._update(server_changes=changes)
+
+    def finish(self, unscored: int, final_faults: int = 0) -> None:
+        self._update(
+            finished=True, unscored=unscored, final_faults=final_faults, request_hash=self.request_hash
+        )
+
+    def stop_early(self, reason: str, unscored: int) -> None:
+        self._update(stopped_early=reason, unscored=unscored, request_hash=self.request_hash)
+
+    def _update(self, **changes: object) -> None:
+        # The manifest must never speak of episodes that a power cut could still take.
+        with write_errors(self._episodes), self._episodes.open("ab") as file:
+            os.fsync(file.fileno())
+        self.write_manifest(read_manifest(self._manifest).model_copy(update=changes))
+
+    def _can_be_appended_to(self) -> bool:
+        """Not if it is torn, or was saved again in another encoding."""
+        if not self._episodes.exists() or self._episodes.stat().st_size < 2:
+            return False
+        with self._episodes.open("rb") as file:
+            start = file.read(2)
+            file.seek(-2, os.SEEK_END)
+            return (start, file.read()) == (b'{"', b"}\n")
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        save_file(self._manifest, manifest.model_dump_json(indent=2) + "\n")
+
+    def _continued(self, manifest: Manifest, *, mixed: bool) -> Manifest:
+        if not self._manifest.exists():
+            raise InputError(f"{self.folder} holds episodes but no {MANIFEST_FILE}. Choose another --output.")
+        earlier = read_manifest(self._manifest)
+        if other_rules := rule_differences(earlier, manifest):
+            raise InputError(
+                f"{self.folder} holds a run that an earlier release played by other rules: "
+                f"{'; '.join(other_rules)}. Run it again with another --output."
+            )
+        # A checkpoint may move, but only its hash can show that it is the same one.
+        free = (*_MAY_CHANGE, "weights.checkpoint") if manifest.weights.checkpoint_hash else _MAY_CHANGE
+        changes = [
+            f"{key} was {was!r} and is now {now!r}"
+            for key, (was, now) in earlier.differences(manifest).items()
+            if not key.endswith(free)
+        ]
+        if manifest.planned < earlier.planned:
+            changes.append(f"it has {earlier.planned} episodes planned, and this command {manifest.planned}")
+        if changes:
+            advice = (
+                f"{MORE_TRIALS} "
+                if earlier.trials == 1 < manifest.trials and earlier.sampling != manifest.sampling
+                else ""
+            )
+            raise InputError(
+                f"{self.folder} holds a run with other settings: {'; '.join(changes)}. "
+                f"{advice}Use the same settings to resume it, or choose another --output."
+            )
+        extensions = earlier.extensions + (manifest.planned > earlier.planned)
+        resumed_at = (*earlier.resumed_at, manifest.created_at) if mixed else earlier.resumed_at
+        history = {"created_at": earlier.created_at, "extensions": extensions, "resumed_at": resumed_at}
+        return manifest.model_copy(update=history | {"serving": earlier.serving, "watched": earlier.watched})
+
+    def _check_planned(self, stored: Sequence[Episode], planned: Mapping[tuple[str, str, int], str]) -> None:
+        for episode in stored:
+            if planned.get(episode.key) != episode.task_hash:
+                raise InputError(
+                    f"{self.folder} holds trial {episode.trial} of {episode.suite} task {episode.task_id}, "
+                    "which this command does not run. Use the same --tasks, --limit and --trials "
+                    "(or more) to resume it, or choose another --output."
+                )
+
+
+@contextmanager
+def open_journal(folder: Path) -> Iterator[Journal]:
+    """Return the folder's journal, and lock the folder against other processes."""
+    with locked(folder):
+        yield Journal(folder)
+
+
+def is_complete(folder: Path) -> bool:
+    """Whether the folder holds a run with nothing left to do."""
+    if not (folder / MANIFEST_FILE).exists():
+        return False
+    manifest = read_manifest(folder / MANIFEST_FILE)
+    return bool(manifest.stopped_early) or (manifest.finished and manifest.unscored == manifest.final_faults)
+
+
+def holds_complete_run(folder: Path, request: str) -> bool:
+    """Whether the folder holds the complete run of a command with this hash."""
+    if not is_complete(folder) or not (folder / EPISODES_FILE).exists():
+        return False
+    manifest = read_manifest(folder / MANIFEST_FILE)
+    if manifest.request_hash != request:
+        return False
+    lines = sum(line.rstrip().endswith("}") for line in read_lines(folder / EPISODES_FILE, "episodes file"))
+    return bool(manifest.stopped_early) or lines == manifest.planned

@@ -1,0 +1,122 @@
+"""Takes each episode as it ends: saves it, shows progress, and decides whether the run goes on."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+
+from tqdm import tqdm
+
+from qagent_mlflow.agent.journal import Journal
+from qagent_mlflow.agent.play import EpisodeJob
+from qagent_mlflow.analysis.gate.early_stop import shuffled_place
+from qagent_mlflow.analysis.unscored import MOST_CAUSES, unscored_causes
+from qagent_mlflow.episode import UNSCORABLE, Episode
+from qagent_mlflow.errors import RunError
+from qagent_mlflow.manifest import ServerChanges
+
+# This many unscored episodes of a suite in a row mean that the set-up is down, not flaky.
+_GIVE_UP_AFTER = 16
+# Episodes of one suite that start together, so that even a small cache keeps their shared prompt.
+_STRETCH = 8
+
+logger = logging.getLogger(__name__)
+
+
+def _mixed(jobs: Sequence[EpisodeJob]) -> list[EpisodeJob]:
+    """Each suite spread over the run, so that others keep the model busy while one waits for its judge."""
+    totals, begun = Counter(job.suite_name for job in jobs), Counter[str]()
+    places = []
+    for job in jobs:
+        places.append(begun[job.suite_name] // _STRETCH * _STRETCH / totals[job.suite_name])
+        begun[job.suite_name] += 1
+    return [jobs[index] for index in sorted(range(len(jobs)), key=places.__getitem__)]
+
+
+class RunProgress:
+    def __init__(
+        self,
+        jobs: Sequence[EpisodeJob],
+        stored: Iterable[Episode],
+        journal: Journal | None,
+        keep: Callable[[Episode], None],
+        label: str | None,
+    ) -> None:
+        self.stop_reason: str | None = None
+        self._journal = journal
+        self._keep = keep
+        self._missing = {job.key: job for job in jobs}
+        self._scored = Counter[str]()
+        self._solved = Counter[str]()
+        self._faults = Counter[tuple[str, str | None]]()
+        self._faults_in_a_row = Counter[str]()
+        self._final_faults = 0
+        self._server_changes = ServerChanges()
+        for episode in stored:
+            self._count(episode)
+        self.pending = _mixed(list(self._missing.values()))
+        if journal and journal.stop_when:
+            self.pending.sort(key=lambda job: shuffled_place(job.suite_name, job.task.id))
+        to_play = Counter(job.suite_name for job in self.pending)
+        self._bars = {
+            suite: tqdm(
+                desc=f"{label} {suite}" if label else suite,
+                total=total,
+                initial=total - to_play[suite],
+                unit="episode",
+                mininterval=1,
+                smoothing=0,
+            )
+            for suite, total in Counter(job.suite_name for job in jobs).items()
+        }
+
+    def add(self, episode: Episode) -> None:
+        if self._journal:
+            self._journal.append(episode)
+        self._count(episode)
+        self._bars[episode.suite].set_postfix(solved=self._solved[episode.suite], refresh=False)
+        self._bars[episode.suite].update()
+        if UNSCORABLE in episode.labels:
+            return
+        in_a_row = 0 if episode.scored else self._faults_in_a_row[episode.suite] + 1
+        self._faults_in_a_row[episode.suite] = in_a_row
+        if in_a_row >= _GIVE_UP_AFTER:
+            raise RunError(
+                f"Stopped after {_GIVE_UP_AFTER} episodes in a row failed in the set-up.{self._causes()}"
+            )
+
+    def close(self) -> None:
+        for bar in self._bars.values():
+            bar.close()
+
+    def conclude(self) -> None:
+        if self._journal and self.stop_reason and self._missing:
+            self._journal.stop_early(self.stop_reason, self._faults.total())
+            logger.info("Stopped early. %s", self.stop_reason)
+            return
+        for suite, _ in self._faults:
+            if not self._scored[suite]:
+                raise RunError(f"No episode could be scored in {suite}.{self._causes()}")
+        if self._faults and not self._journal:
+            # A run with an output folder reports these with its results.
+            logger.warning("Some episodes are unscored.%s", self._causes())
+        if self._journal:
+            self._journal.finish(self._faults.total(), self._final_faults)
+
+    def _causes(self) -> str:
+        causes = unscored_causes(fault for _, fault in self._faults.elements())
+        return "".join(f"\n{count} unscored: {cause}" for cause, count in causes[:MOST_CAUSES])
+
+    def _count(self, episode: Episode) -> None:
+        del self._missing[episode.key]
+        self._keep(episode)
+        if (changes := self._server_changes.including(episode)) is not self._server_changes:
+            self._server_changes = changes
+            if self._journal:
+                self._journal.record_server_changes(changes)
+        self._scored[episode.suite] += episode.scored
+        self._solved[episode.suite] += episode.success
+        self._final_faults += episode.final_fault
+        if not episode.scored:
+            self._faults[episode.suite, episode.fault] += 1
+        if self._journal and self._journal.stop_when and not self.stop_reason:
+            self.stop_reason = self._journal.stop_when(episode)

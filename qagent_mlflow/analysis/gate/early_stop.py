@@ -1,0 +1,116 @@
+"""An early FAIL that stays valid however often it looks: a bet, task by task, that a margin is broken.
+
+While the margins hold, the bettor's wealth is not expected to grow, so it seldom ever reaches 1 / alpha.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+
+from qagent_mlflow.analysis.gate.checks import EARLY_SHARE
+from qagent_mlflow.analysis.gate.evidence import Evidence, Table, episode_values
+from qagent_mlflow.analysis.gate.policy import Policy
+from qagent_mlflow.analysis.gate.rules import Rule, RuleKind, is_share
+from qagent_mlflow.analysis.run import Run
+from qagent_mlflow.episode import Episode, SuiteKind
+from qagent_mlflow.io.hashing import content_hash
+
+# The part of the stake that goes on success's own margin. Every other rule on a share splits the rest.
+_ON_SUCCESS = 0.9
+# Before the tasks say otherwise, the bet expects a margin that is broken by this much, with this variance
+# for one trial. They count as so many tasks.
+_EXPECTED_BREACH, _EXPECTED_VARIANCE, _PRIOR_TASKS = 0.1, 0.35, 100
+_MOST_STAKED = 0.95
+
+
+def shuffled_place(suite: str, task_id: str) -> str:
+    """The bet takes tasks in this order. The order in which they end would favour the quick ones."""
+    return content_hash([suite, task_id])
+
+
+class SequentialTest:
+    def __init__(self, suites: Mapping[str, SuiteKind], policy: Policy, trials: int) -> None:
+        self.rules = {
+            suite: [
+                rule
+                for rule in policy.rules(suite, kind)
+                if rule.blocking and rule.kind is not RuleKind.TRIPWIRE and is_share(rule.measure)
+            ]
+            for suite, kind in suites.items()
+        }
+        keys = [(suite, rule) for suite, rules in self.rules.items() for rule in rules]
+        main = [key for key in keys if (key[1].kind, key[1].measure) == (RuleKind.MARGIN, "success")]
+        self._wealth = {
+            key: _ON_SUCCESS / len(main)
+            if key in main
+            else (1 - _ON_SUCCESS * bool(main)) / (len(keys) - len(main))
+            for key in keys
+        }
+        # The tasks so far, and the sums of their breaches and of their squares.
+        square = _EXPECTED_VARIANCE / trials + _EXPECTED_BREACH**2
+        self._sums = {key: _PRIOR_TASKS * np.array([_EXPECTED_BREACH, square]) for key in keys}
+        self._target = 1 / (EARLY_SHARE * policy.settings.alpha)
+        self.tasks = 0
+
+    def add(self, task: Evidence) -> str | None:
+        """Take the next task. Returns the reason once the candidate is sure to FAIL."""
+        self.tasks += 1
+        for rule in (rule for rule in self.rules[task.suite] if task.has(rule.measure)):
+            self._stake((task.suite, rule), -float(task.room(rule, favoured=True)[0]), task.extremes(rule)[1])
+        if sum(self._wealth.values()) < self._target:
+            return None
+        suite, rule = max(self._wealth, key=self._wealth.__getitem__)
+        return f"After {self.tasks} tasks, it is sure to fail on {suite}: {rule}."
+
+    def _stake(self, key: tuple[str, Rule], breach: float, most_room: float) -> None:
+        total, squares = self._sums[key]
+        # The stake depends on earlier tasks only, and can never lose all.
+        self._wealth[key] *= 1 + breach * np.clip(total / squares, 0, _MOST_STAKED / most_room)
+        self._sums[key] += breach, breach**2
+
+
+class EarlyStop:
+    """Takes a candidate's episodes in any order."""
+
+    def __init__(self, baseline: Run, policy: Policy, trials: int, suites: Collection[str]) -> None:
+        self._trials = trials
+        self._kinds = {
+            episode.suite: episode.kind for episode in baseline.episodes if episode.suite in suites
+        }
+        self._bet = SequentialTest(self._kinds, policy, trials)
+        self._baseline: dict[tuple[str, str], list[dict[str, float] | None]] = defaultdict(list)
+        self._candidate: dict[tuple[str, str], list[dict[str, float] | None]] = defaultdict(list)
+        self._hashes: dict[tuple[str, str], str] = {}
+        for episode in (each for each in baseline.episodes if each.suite in suites):
+            self._baseline[episode.key[:2]].append(self._values(episode))
+            self._hashes[episode.key[:2]] = episode.task_hash
+        self._waiting = sorted(self._baseline, key=lambda task: shuffled_place(*task), reverse=True)
+        self.reason: str | None = None
+
+    def __call__(self, episode: Episode) -> str | None:
+        if self._hashes.get(episode.key[:2]) == episode.task_hash:
+            self._candidate[episode.key[:2]].append(self._values(episode))
+        while not self.reason and self._waiting and len(self._candidate[self._waiting[-1]]) >= self._trials:
+            suite, _ = task = self._waiting.pop()
+            tables = (self._table(suite, arm.pop(task)) for arm in (self._baseline, self._candidate))
+            self.reason = self._bet.add(Evidence(suite, self._kinds[suite], *tables))
+        return self.reason
+
+    def _values(self, episode: Episode) -> dict[str, float] | None:
+        if not episode.scored:
+            return None
+        values = episode_values(episode)
+        return {
+            rule.measure: values[rule.measure]
+            for rule in self._bet.rules[episode.suite]
+            if rule.measure in values
+        }
+
+    def _table(self, suite: str, trials: Sequence[Mapping[str, float] | None]) -> Table:
+        return {
+            rule.measure: np.array(
+                [[np.nan if each is None else each.get(rule.measure, np.nan) for each in trials]]
+            )
+            for rule in self._bet.rules[suite]
+        }

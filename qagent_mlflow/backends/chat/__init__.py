@@ -1,0 +1,1 @@
+"""What every back end needs to turn a conversation into a prompt: messages, templates and reasoning."""

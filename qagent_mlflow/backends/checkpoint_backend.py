@@ -1,0 +1,95 @@
+"""The part that all back ends share which load a Hugging Face checkpoint: finding, quantizing and hashing it."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+from qagent_mlflow.agent.parsers.choice import shows_tools
+from qagent_mlflow.agent.protocols import Model, ModelUnderTest
+from qagent_mlflow.agent.setup import check_reply_fits
+from qagent_mlflow.backends.protocol import Arm, Backend
+from qagent_mlflow.errors import InputError
+from qagent_mlflow.io.hashing import content_hash
+from qagent_mlflow.manifest import PrecisionSpec, Weights
+from qagent_mlflow.precision.calibration import read_samples
+from qagent_mlflow.precision.checkpoint import Checkpoint, fingerprint
+from qagent_mlflow.precision.checks import check_precision, starting_checkpoint
+from qagent_mlflow.precision.gpus import gpu_count
+from qagent_mlflow.precision.quantize import prepare_checkpoint, recipe
+
+
+class CheckpointBackend(Backend):
+    """A subclass sets `name`, and implements `check_checkpoint`, `memory` and `load`."""
+
+    @abstractmethod
+    def check_checkpoint(self, arm: Arm, checkpoint: Checkpoint) -> None:
+        """Raise InputError if this machine cannot run the arm. `checkpoint` is not quantized yet."""
+
+    @abstractmethod
+    def load(self, arm: Arm, checkpoint: Checkpoint, folder: Path) -> AbstractContextManager[Model]:
+        """Load the checkpoint on this machine, and free it when the block ends."""
+
+    def takes_tools(self, arm: Arm, checkpoint: Checkpoint) -> bool:
+        """Return whether the chat template can show tools to the model."""
+        return checkpoint.chat_template is None or shows_tools(checkpoint.chat_template)
+
+    def check(self, arm: Arm) -> None:
+        settings, runs_here = arm.settings, arm.backend.runs_here
+        checkpoint = check_precision(
+            settings.model,
+            arm.precision,
+            settings.quantize,
+            revision=settings.revision,
+            gpu=gpu_count() > 0 or not runs_here,
+        )
+        check_reply_fits(settings.max_tokens, settings.context_length or checkpoint.context_length)
+        if settings.tool_format == "native" and not self.takes_tools(arm, checkpoint):
+            raise InputError(
+                f"The chat template of {checkpoint.name} takes no tools. Pass --tool-format prompted."
+            )
+        if runs_here:
+            self.check_checkpoint(arm, checkpoint)
+
+    @contextmanager
+    def start(self, arm: Arm, folder: Path) -> Iterator[ModelUnderTest]:
+        checkpoint = prepared_checkpoint(arm)
+        weights = describe_weights(arm, checkpoint)
+        with self.load(arm, checkpoint, folder) as model:
+            yield ModelUnderTest(model, weights)
+
+    def weights_identity(self, arm: Arm) -> object:
+        source = source_checkpoint(arm)
+        calibration = arm.settings.quantize.calibration if arm.precision.is_built else None
+        files = source.revision or [fingerprint(source).sha256, source.chat_template]
+        return [files, calibration and content_hash(read_samples(calibration))]
+
+
+def source_checkpoint(arm: Arm) -> Checkpoint:
+    """Return the checkpoint that the arm starts from, before any quantizing. No weights are downloaded."""
+    return starting_checkpoint(arm.settings.model, arm.precision, arm.settings.revision)
+
+
+def prepared_checkpoint(arm: Arm) -> Checkpoint:
+    """Return the checkpoint to load, and quantize it first if the arm asks for that."""
+    settings = arm.settings
+    return prepare_checkpoint(settings.model, arm.precision, settings.quantize, revision=settings.revision)
+
+
+def describe_weights(arm: Arm, checkpoint: Checkpoint) -> Weights:
+    """Hash the prepared checkpoint, and describe it for the manifest."""
+    found, stored, spec = fingerprint(checkpoint), checkpoint.quantization, arm.precision.spec
+    if not spec.method:
+        # A free label such as `my-int4` was not checked against the checkpoint, so the checkpoint decides.
+        unquantized_bits = 32 if checkpoint.stored_dtype == "float32" else 16
+        spec = PrecisionSpec(bits=stored.bits if stored else unquantized_bits)
+    return Weights(
+        model=arm.settings.model or checkpoint.name,
+        precision=arm.label,
+        precision_spec=spec,
+        revision=source_checkpoint(arm).revision,
+        checkpoint=checkpoint.name,
+        checkpoint_hash=found.sha256,
+        checkpoint_bytes=found.size_bytes,
+        quantization=recipe(checkpoint) or (stored.summary() if stored else None),
+    )

@@ -1,0 +1,1 @@
+"""Starts, watches and stops a server process, for any back end that has one."""

@@ -1,0 +1,45 @@
+"""Keeps vLLM's output without its secrets, and finds in it why the server failed."""
+
+import contextlib
+import re
+import threading
+from collections import deque
+from collections.abc import Iterable
+from pathlib import Path
+
+from qagent_mlflow.errors import InputError
+from qagent_mlflow.io.redact import redact
+
+_LINES_IN_MEMORY = 5000
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+
+
+class ServerLog:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._lines: deque[str] = deque(maxlen=_LINES_IN_MEMORY)
+        self._lock = threading.Lock()
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text("")
+        except OSError as error:
+            raise InputError(f"Cannot write the server's log {path}: {error.strerror}.") from None
+
+    def copy(self, output: Iterable[str]) -> None:
+        for line in output:
+            self.add(line)
+
+    def add(self, line: str) -> None:
+        line = redact(_COLOUR.sub("", line)).rstrip()
+        with self._lock:
+            self._lines.append(line)
+        # On a full disk the output must still be read, or the server would block on its pipe.
+        with contextlib.suppress(OSError), self.path.open("a", encoding="utf-8") as file:
+            file.write(line + "\n")
+
+    def lines(self) -> list[str]:
+        with self._lock:
+            return list(self._lines)
+
+    def latest(self) -> str:
+        return next((text for line in reversed(self.lines()) if (text := line.strip())), "")

@@ -1,0 +1,215 @@
+"""Gets completions from an endpoint through its faults, and knows when it is gone for good."""
+
+import asyncio
+import logging
+import random
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+from typing import Any
+
+import aiohttp
+import orjson
+
+from qagent_mlflow.backends.server import endpoint as endpoints
+from qagent_mlflow.backends.server.completion import Completion, parse_completion
+from qagent_mlflow.backends.server.endpoint import Endpoint
+from qagent_mlflow.backends.server.hang_detection import HangDetector, Hung, counters
+from qagent_mlflow.backends.server.http import Refused, decode, exchange, is_retryable
+from qagent_mlflow.config.options import AgentOptions
+from qagent_mlflow.errors import EndpointDown, QagentError, SetupFault
+
+_ATTEMPTS = 5
+_ATTEMPTS_AT_START = 3
+# A request that brings a server down is not sent to one after another.
+_OUTAGES = 2
+# Tries of the smallest completion before a server counts as down. Their backoff adds up to 30 s or so.
+_PINGS = 7
+PING_SECONDS = 60.0
+GET_SECONDS = 10.0
+_CONNECT_SECONDS = 20
+_LONGEST_RETRY_AFTER = 300
+
+logger = logging.getLogger(__name__)
+
+
+@asynccontextmanager
+async def open_client(endpoint: Endpoint, options: AgentOptions) -> AsyncIterator["Client"]:
+    async with aiohttp.ClientSession(
+        # The runner bounds the number of requests.
+        connector=aiohttp.TCPConnector(limit=0, ssl=endpoint.tls),
+        headers={"Content-Type": "application/json", **endpoint.headers},
+        timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),
+        trust_env=not endpoint.is_local,
+    ) as session:
+        client = Client(endpoint, session, options)
+        watching = asyncio.create_task(client.watch.run())
+        try:
+            yield client
+        finally:
+            watching.cancel()
+
+
+class Client:
+    def __init__(self, endpoint: Endpoint, session: aiohttp.ClientSession, options: AgentOptions) -> None:
+        self._own_wordings = options.server_errors
+        self.watch = HangDetector(options.reply_timeout, self._counters, self.is_reachable)
+        self._endpoint = endpoint
+        self._session = session
+        self._url = endpoint.url
+        self._ping: Mapping[str, Any] | None = None
+        self._answers = 0
+        # What the server's list of models gave as the weights, when the run began and most recently.
+        self._first_weights: str | None = None
+        self._weights: str | None = None
+        self._may_have_restarted = False
+        self._outages = 0
+        self._checking = asyncio.Lock()
+        self._down: QagentError | None = None
+        self._counters_at_start = Counter[str]()
+        self._cached_tokens = self._prompt_tokens = 0
+
+    async def begin(self, ping: Mapping[str, Any]) -> None:
+        """The server has proved itself, so faults are now outages. `ping` is a request that it can answer."""
+        self._ping = ping
+        self._first_weights = self._weights = await self._listed_weights(ping["model"])
+        self._may_have_restarted = False
+        self._cached_tokens = self._prompt_tokens = 0
+        self._counters_at_start = await self._counters()
+
+    async def complete(self, body: Mapping[str, Any]) -> Completion:
+        """Raises SetupFault if this request fails, and EndpointDown if every request does."""
+        failures = outages = 0
+        while True:
+            answers, outage = self._answers, self._outages
+            try:
+                return await self._with_weights_named(await self._send(body), body["model"])
+            except SetupFault as fault:
+                if not is_retryable(fault):
+                    raise
+                failures += 1
+                if failures < (_ATTEMPTS if self._ping else _ATTEMPTS_AT_START) and not isinstance(
+                    fault, Hung
+                ):
+                    await self._back_off(failures, fault)
+                    # A rate limit that lets other requests through is a queue, and no failure.
+                    if isinstance(fault, Refused) and fault.status == 429 and self._answers > answers:
+                        failures = min(failures, _ATTEMPTS - 2)
+                    continue
+                if self._ping:
+                    await self._await_life(self._ping, self._answers)
+                if self._outages > outage and outages < _OUTAGES:
+                    failures, outages = 0, outages + 1
+                elif not self._ping or failures >= _ATTEMPTS:
+                    raise
+
+    async def model_cards(self) -> dict[str, dict[str, Any]]:
+        """Return the server's list of models by name. It is empty if the server has no such list."""
+        with suppress(SetupFault, TimeoutError, LookupError, TypeError):
+            listing = decode(await self._get(f"{self._url}/models"), self._endpoint)
+            return {str(card["id"]): card for card in listing["data"]}
+        return {}
+
+    async def cache_use(self) -> tuple[int, int]:
+        """By the replies' own counts. Failing that by the server's, which include its other clients."""
+        if self._cached_tokens or self._down or not self._counters_at_start:
+            return self._cached_tokens, self._prompt_tokens
+        grown = await self._counters() - self._counters_at_start
+        queries = grown["prefix_cache_queries"]
+        return min(grown["prefix_cache_hits"], queries), queries
+
+    async def _send(self, body: Mapping[str, Any]) -> Completion:
+        started = time.monotonic()
+        answer = exchange(self._session, self._endpoint, f"{self._url}/chat/completions", orjson.dumps(body))
+        try:
+            payload = await self.watch.over(answer, body["max_tokens"])
+            completion = parse_completion(decode(payload, self._endpoint), body["max_tokens"])
+        except SetupFault as fault:
+            if isinstance(fault, Refused):
+                fault.classify(self._own_wordings)
+            self._may_have_restarted |= is_retryable(fault)
+            raise
+        self.watch.note_reply(time.monotonic() - started, completion.completion_tokens)
+        self._answers += 1
+        if completion.cached_tokens is not None and completion.prompt_tokens:
+            self._cached_tokens += min(completion.cached_tokens, completion.prompt_tokens)
+            self._prompt_tokens += completion.prompt_tokens
+        return completion
+
+    async def _with_weights_named(self, completion: Completion, name: str) -> Completion:
+        """A server that was restarted may serve other weights under the same name. vLLM lists them."""
+        if self._may_have_restarted and self._first_weights:
+            self._may_have_restarted = False
+            self._weights = await self._listed_weights(name) or self._weights
+        if self._weights == self._first_weights:
+            return completion
+        return replace(completion, model=f"{completion.model or name} (now {self._weights})")
+
+    async def _listed_weights(self, name: str) -> str | None:
+        return str((await self.model_cards()).get(name, {}).get("root") or "") or None
+
+    async def _back_off(self, failures: int, fault: SetupFault) -> None:
+        asked = fault.retry_after if isinstance(fault, Refused) else 0
+        if asked > _LONGEST_RETRY_AFTER:
+            raise EndpointDown(f"The endpoint {self._url} asks for a pause of {asked:.0f} s ({fault}).")
+        # The jitter keeps requests that failed together from coming back together.
+        backoff = endpoints.FIRST_BACKOFF_SECONDS * 2 ** (failures - 1) * random.uniform(0.75, 1.25)
+        await asyncio.sleep(asked + backoff)
+
+    async def _await_life(self, ping: Mapping[str, Any], answers: int) -> None:
+        """Return once the server has answered anything. One request finds out for all that wait."""
+        async with self._checking:
+            if self._down:
+                raise self._down
+            if self._answers > answers or not await self._fault_of(ping, tries=1):
+                return
+            logger.warning("The endpoint %s has stopped answering. Episodes wait for it.", self._url)
+            try:
+                if self._endpoint.recover and (url := await self._endpoint.recover()):
+                    self._url, self._counters_at_start = url, Counter(prefix_cache_queries=0)
+                if fault := await self._fault_of(ping, _PINGS):
+                    raise EndpointDown(
+                        f"The endpoint {self._url} has stopped answering ({fault}). Check its server."
+                    )
+            except QagentError as error:
+                self._down = error if isinstance(error, EndpointDown) else EndpointDown(str(error))
+                raise self._down from None
+            self._outages += 1
+
+    async def _fault_of(self, ping: Mapping[str, Any], tries: int) -> SetupFault | None:
+        """None if the server lives."""
+        answers, fault = self._answers, None
+        for failures in range(tries):
+            if fault:
+                await self._back_off(failures, fault)
+            try:
+                async with asyncio.timeout(PING_SECONDS):
+                    await self._send(ping)
+            except SetupFault as error:
+                fault = error
+            except TimeoutError:
+                fault = SetupFault(f"not one token in {PING_SECONDS:g} s")
+                break
+            if self._answers > answers:
+                break
+        return None if self._answers > answers else fault
+
+    async def _counters(self) -> Counter[str]:
+        with suppress(SetupFault, TimeoutError):
+            return counters(await self._get(f"{self._url.removesuffix('/v1')}/metrics"))
+        return Counter()
+
+    async def is_reachable(self) -> bool:
+        try:
+            await self._get(f"{self._url}/models")
+        except Refused as refusal:
+            return refusal.status < 500
+        except (SetupFault, TimeoutError):
+            return False
+        return True
+
+    async def _get(self, url: str) -> bytes:
+        async with asyncio.timeout(GET_SECONDS):
+            return await exchange(self._session, self._endpoint, url, None)

@@ -1,0 +1,126 @@
+"""A model behind any OpenAI-compatible chat endpoint."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from typing import Any
+
+from qagent_mlflow.agent.calls import call_from_parts, malformed
+from qagent_mlflow.agent.protocols import Overflow, Request
+from qagent_mlflow.agent.sampling import sampling_of
+from qagent_mlflow.backends.chat.messages import new_call_id, probe_request
+from qagent_mlflow.backends.chat.reasoning import Tags, split_reasoning, tags_in
+from qagent_mlflow.backends.server.client import Client, open_client
+from qagent_mlflow.backends.server.completion import Completion
+from qagent_mlflow.backends.server.endpoint import Endpoint
+from qagent_mlflow.backends.server.error_causes import Cause
+from qagent_mlflow.backends.server.handshake import Handshake, ServerTraits
+from qagent_mlflow.backends.server.http import Refused
+from qagent_mlflow.backends.server.request_body import RequestBuilder
+from qagent_mlflow.backends.server.truncation import TruncationDetector
+from qagent_mlflow.config.options import AgentOptions
+from qagent_mlflow.episode import Message
+from qagent_mlflow.errors import InputError, SetupFault
+from qagent_mlflow.manifest import Engine
+
+_PROBE_SECONDS = 300
+_UNPARSED = malformed("(a tool call that does not parse)", "the tool call could not be parsed")
+
+
+class ServerModel:
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        name: str | None,
+        *,
+        any_name: bool = False,
+        known: Mapping[str, Any] | None = None,
+    ) -> None:
+        """With `any_name`, an endpoint that serves one model may call it by another name than `name`.
+
+        `known` has the Engine fields that the caller knows because it started the server.
+        """
+        self._endpoint = endpoint
+        self._requests = RequestBuilder(name)
+        self._any_name = any_name
+        self._known = known or {}
+        self._client: Client
+        self._traits: ServerTraits
+        self._truncation: TruncationDetector
+
+    @asynccontextmanager
+    async def connect(self, options: AgentOptions) -> AsyncIterator[Engine]:
+        sampling = sampling_of(options)
+        native = self._known.get("tool_format", options.tool_format) != "prompted"
+        async with open_client(self._endpoint, options) as self._client:
+            handshake = Handshake(self._client, self._requests, self._endpoint.url, sampling)
+            try:
+                async with asyncio.timeout(_PROBE_SECONDS):
+                    self._traits = await handshake.run(
+                        native_tools=native, any_name=self._any_name, known=self._known
+                    )
+            except (SetupFault, TimeoutError) as fault:
+                raise InputError(self._explain(fault)) from None
+            self._truncation = TruncationDetector(self._traits.counting)
+            await self._client.begin(self._requests.body(replace(probe_request((), sampling), max_tokens=1)))
+            yield self._traits.engine
+
+    async def reply(self, request: Request) -> Message | Overflow:
+        try:
+            completion = await self._client.complete(self._requests.body(request))
+        except Refused as refusal:
+            if refusal.cause is Cause.CONTEXT_OVERFLOW:
+                return Overflow()
+            if refusal.cause is Cause.MALFORMED_CALL:
+                return Message(role="assistant", content="", raw=refusal.body, calls=(_UNPARSED,))
+            raise
+        self._truncation.check(request, completion.prompt_tokens)
+        return self._message(completion, request)
+
+    def forget(self, conversation: object) -> None:
+        self._truncation.forget(conversation)
+
+    async def cache_use(self) -> tuple[int, int]:
+        return await self._client.cache_use()
+
+    def _message(self, completion: Completion, request: Request) -> Message:
+        reasoning, content = self._split_reasoning(completion)
+        calls, raw = [], completion.text
+        for position, (call_id, name, arguments) in enumerate(completion.calls):
+            text = f'{{"name": {json.dumps(name)}, "arguments": {arguments}}}'
+            call = call_from_parts(text, name, arguments)
+            if completion.cut_off and position == len(completion.calls) - 1 and (call.error or not arguments):
+                # The loop drops a call that the cut broke, so its text is kept here.
+                call, raw = malformed(text, "the tool call was cut off", name), raw + text
+            calls.append(call.model_copy(update={"id": call_id or new_call_id(request, position)}))
+        if completion.lost_call and not content.strip():
+            calls.append(_UNPARSED)
+        return Message(
+            role="assistant",
+            content=content,
+            raw=raw,
+            reasoning=reasoning,
+            calls=tuple(calls),
+            cut_off=completion.cut_off,
+            prompt_tokens=completion.prompt_tokens,
+            completion_tokens=completion.completion_tokens,
+            model=completion.model,
+        )
+
+    def _split_reasoning(self, completion: Completion) -> tuple[str | None, str]:
+        """Return the reasoning and the answer, and note how to send the reasoning back: the way it came."""
+        if completion.reasoning_key:
+            self._requests.reasoning_as = completion.reasoning_key
+            return completion.reasoning, completion.text
+        if isinstance(self._requests.reasoning_as, Tags):
+            self._requests.reasoning_as = tags_in(completion.text) or self._requests.reasoning_as
+        return split_reasoning(completion.text, opened=self._traits.opens_thinking and completion.cut_off)
+
+    def _explain(self, fault: Exception) -> str:
+        advice = "Check the URL and the model's name, and that the server is running."
+        if isinstance(fault, Refused) and fault.status in (401, 403):
+            advice = f"Put its key in {self._endpoint.key_variable}."
+        cause = str(fault) or f"no reply in {_PROBE_SECONDS} s"
+        return f"The endpoint {self._endpoint.url} gave no completion ({cause}). {advice}"

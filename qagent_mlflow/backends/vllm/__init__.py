@@ -1,0 +1,1 @@
+"""The `vllm` back end: a `vllm serve` process that qagent starts and stops."""

@@ -1,0 +1,131 @@
+"""Reads the user's extra arguments the way vLLM's parser will, so that none takes effect unseen."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from qagent_mlflow.errors import InputError
+from qagent_mlflow.io.redact import MASK, redact
+
+_OWN_SERVER = "To control that, start vLLM yourself and give its URL as the precision, as label=URL."
+_ADDRESS = f"qagent chooses how the server is reached: plain HTTP on 127.0.0.1. {_OWN_SERVER}"
+_ONE_MACHINE = f"qagent starts and stops vLLM on this machine only. {_OWN_SERVER}"
+_MODEL = "The run would record a different model from the one served. Use --model or label=CHECKPOINT."
+REFUSED = {
+    "--host": _ADDRESS,
+    "--port": _ADDRESS,
+    "--uds": _ADDRESS,
+    "--grpc": _ADDRESS,
+    "--grpc-port": _ADDRESS,
+    "--headless": _ADDRESS,
+    "--ssl-keyfile": _ADDRESS,
+    "--ssl-certfile": _ADDRESS,
+    "--served-model-name": f"qagent names the model in its requests. {_OWN_SERVER}",
+    "--nnodes": _ONE_MACHINE,
+    "--model": _MODEL,
+    "--revision": _MODEL,
+    "--api-key": "It would be logged with the run, and a server on 127.0.0.1 needs none. Remove it.",
+    "--hf-token": "It would be logged with the run. Put the token in HF_TOKEN.",
+    "--config": "qagent cannot check or record what a file sets. Put its settings in vllm.args.",
+}
+READ = (
+    "--chat-template",
+    "--config-format",
+    "--cpu-offload-gb",
+    "--data-parallel-size",
+    "--default-chat-template-kwargs",
+    "--dtype",
+    "--gpu-memory-utilization",
+    "--kv-cache-dtype",
+    "--load-format",
+    "--max-model-len",
+    "--max-num-seqs",
+    "--pipeline-parallel-size",
+    "--quantization",
+    "--quantization-config",
+    "--reasoning-parser",
+    "--tensor-parallel-size",
+    "--tokenizer-mode",
+    "--tool-call-parser",
+)
+_SHORT = {
+    "-dp": "--data-parallel-size",
+    "-n": "--nnodes",
+    "-pp": "--pipeline-parallel-size",
+    "-q": "--quantization",
+    "-tp": "--tensor-parallel-size",
+}
+# Whole flags that look like abbreviations of those above.
+_WHOLE = ("--tokenizer",)
+
+
+def full_name(flag: str) -> str:
+    """vLLM takes underscores for dashes, any unique prefix, and `--flag.key` for one key of a JSON value."""
+    name = flag.partition(".")[0].replace("_", "-")
+    name = _SHORT.get(name, name)
+    if name in (*REFUSED, *READ, *_WHOLE) or not name.startswith("--") or name == "--":
+        return name
+    return next((known for known in (*REFUSED, *READ) if known.startswith(name)), name)
+
+
+def read_extra(arguments: Sequence[str]) -> dict[str, str]:
+    """The last value of each flag in READ. Raises InputError for a flag in REFUSED."""
+    if arguments and not arguments[0].startswith("-"):
+        raise InputError("vllm.args must begin with a flag, as in [--max-num-seqs, '64'].")
+    values = {}
+    for argument, following in zip(arguments, [*arguments[1:], ""], strict=False):
+        if not argument.startswith("-"):
+            continue
+        flag, joined, value = re.sub(r"^-q(?=\w)", "-q=", argument).partition("=")
+        name = full_name(flag.split()[0])
+        if name in REFUSED:
+            raise InputError(f"vllm.args may not hold {name}. {REFUSED[name]}")
+        if len(flag.split()) > 1:
+            raise InputError(f"In vllm.args, give {name} and its value as two items, or join them with '='.")
+        if name in READ:
+            values[name] = value if joined else following
+            if not values[name] or values[name].startswith("--"):
+                raise InputError(f"{name} in vllm.args needs a value.")
+    return values
+
+
+def normalize_args(arguments: Sequence[str]) -> tuple[str, ...]:
+    """Fit to be stored with the run, and to be used from another working folder."""
+    read_extra(arguments)
+    for given, masked in zip(arguments, masked_args(arguments), strict=True):
+        if given != masked:
+            raise InputError(
+                f"vllm.args holds a secret ({masked}), which would be stored with the run. "
+                "Give it to vLLM in an environment variable."
+            )
+    return tuple(map(_absolute_if_file, ["", *arguments], arguments))
+
+
+def _absolute_if_file(previous: str, argument: str) -> str:
+    flag, joined, value = argument.partition("=") if argument.startswith("-") else ("", "", argument)
+    looks_like_one = re.search("[./]", value) or full_name(flag or previous) == "--chat-template"
+    if not looks_like_one or not os.path.exists(value):  # noqa: PTH110
+        return argument
+    return f"{flag}{joined}{Path(value).absolute()}"
+
+
+def count(extra: Mapping[str, str], flag: str) -> int | None:
+    if flag not in extra:
+        return None
+    if not extra[flag].isdecimal() or int(extra[flag]) < 1:
+        raise InputError(f"{flag} in vllm.args must be a whole number above 0, not {extra[flag]!r}.")
+    return int(extra[flag])
+
+
+def masked_args(arguments: Sequence[str]) -> list[str]:
+    """For logs. A JSON value can hold a key under any name, such as a storage login."""
+    # A tokenizer's bos_token, eos_token and pad_token are none.
+    secret = r"[\w-]*(?:secret|password|access[-_]key|(?<!\b(?:bos|eos|pad))[-_]token\b)[\w-]*"
+    masked = []
+    for previous, argument in zip(["", *arguments], arguments, strict=False):
+        if re.fullmatch(rf"--.*\.{secret}", previous, re.IGNORECASE):
+            argument = MASK
+        argument = re.sub(rf'(?i)("{secret}"\s*:\s*")[^"]+', rf"\1{MASK}", argument)
+        masked.append(redact(re.sub(rf"(?i)^(--[^=]*\.{secret}=).+", rf"\1{MASK}", argument)))
+    return masked

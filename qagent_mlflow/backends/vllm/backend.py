@@ -1,0 +1,97 @@
+"""The `vllm` back end's implementation of the back-end protocol."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import prod
+from pathlib import Path
+from typing import Any
+
+from qagent_mlflow.agent.parsers.choice import BUILT_IN, shows_tools
+from qagent_mlflow.agent.protocols import Model
+from qagent_mlflow.backends.chat.reasoning import tags_in
+from qagent_mlflow.backends.chat.template_date import template_date
+from qagent_mlflow.backends.checkpoint_backend import CheckpointBackend, source_checkpoint
+from qagent_mlflow.backends.process.managed_server import serve
+from qagent_mlflow.backends.protocol import Arm, MemoryNeed
+from qagent_mlflow.backends.vllm.arguments import count, read_extra
+from qagent_mlflow.backends.vllm.command import ServePlan, default_context_length, serve_plan, served_template
+from qagent_mlflow.backends.vllm.program import check_vllm, server_command
+from qagent_mlflow.config.options import DEFAULT_CONCURRENCY
+from qagent_mlflow.io.hashing import content_hash
+from qagent_mlflow.io.output_folder import server_log
+from qagent_mlflow.precision import sizes
+from qagent_mlflow.precision.checkpoint import Checkpoint
+from qagent_mlflow.precision.gpus import gpu_count
+
+_ENGINE_FIELDS = ("compute_dtype", "kv_cache_dtype", "tool_parser", "reasoning_parser")
+
+
+class VllmBackend(CheckpointBackend):
+    name = "vllm"
+    probe_after_start = True
+
+    def takes_tools(self, arm: Arm, checkpoint: Checkpoint) -> bool:
+        template = served_template(checkpoint, arm.settings.vllm)
+        return checkpoint.config.get("model_type") in BUILT_IN or template is None or shows_tools(template)
+
+    def check_checkpoint(self, arm: Arm, checkpoint: Checkpoint) -> None:
+        check_vllm()
+        self.plan(arm, checkpoint)
+
+    def memory(self, arm: Arm, *, on_gpu: bool) -> MemoryNeed:
+        checkpoint, extra = source_checkpoint(arm), read_extra(arm.settings.vllm.args)
+        tokens = _context_length(arm, checkpoint) or checkpoint.context_length or 0
+        if given := extra.get("--max-model-len"):
+            # vLLM also takes `auto` and sizes such as 32k.
+            tokens = int(given) if given.isdecimal() else 0
+        return MemoryNeed(
+            weights=sizes.packed_bytes(checkpoint, arm.precision, arm.precision.dtype),
+            kv_cache=sizes.cache_bytes(checkpoint, tokens, extra.get("--kv-cache-dtype")),
+            gpus=arm.settings.vllm.tensor_parallel,
+            offloads="--cpu-offload-gb" in extra,
+        )
+
+    def requested_gpus(self, arm: Arm) -> int | None:
+        extra = read_extra(arm.settings.vllm.args)
+        splits = [count(extra, f"--{kind}-parallel-size") for kind in ("pipeline", "data", "tensor")]
+        splits[-1] = splits[-1] or arm.settings.vllm.tensor_parallel
+        return prod(filter(None, splits)) if any(splits) else None
+
+    @contextmanager
+    def load(self, arm: Arm, checkpoint: Checkpoint, folder: Path) -> Iterator[Model]:
+        plan = self.plan(arm, checkpoint)
+        facts = self._engine_facts(arm, checkpoint, plan)
+        with serve(server_command(plan), server_log(folder, self.name)) as server:
+            yield server.model(facts)
+
+    def plan(self, arm: Arm, checkpoint: Checkpoint) -> ServePlan:
+        return serve_plan(
+            checkpoint,
+            arm.precision,
+            arm.settings.vllm,
+            native_tools=arm.settings.tool_format != "prompted" and self.takes_tools(arm, checkpoint),
+            context_length=_context_length(arm, checkpoint),
+            concurrency=arm.settings.concurrency or DEFAULT_CONCURRENCY,
+            seed=arm.settings.seed,
+            gpus=gpu_count(),
+            baseline_dtype=arm.baseline_dtype,
+        )
+
+    def _engine_facts(self, arm: Arm, checkpoint: Checkpoint, plan: ServePlan) -> dict[str, Any]:
+        """Return the fields of the manifest's Engine that we know because we start the server."""
+        template = served_template(checkpoint, arm.settings.vllm)
+        return {
+            "backend": self.name,
+            "name": "vllm",
+            "version": check_vllm(),
+            "chat_template_hash": template and content_hash(template),
+            "template_date": template_date(template),
+            "tool_format": "native" if plan.settings["tool_parser"] else "prompted",
+            "reasons": bool(plan.settings["reasoning_parser"] or tags_in(template or "")),
+            **{key: plan.settings[key] for key in _ENGINE_FIELDS},
+            "settings": {key: value for key, value in plan.settings.items() if key not in _ENGINE_FIELDS},
+        }
+
+
+def _context_length(arm: Arm, checkpoint: Checkpoint) -> int | None:
+    return arm.settings.context_length or default_context_length(checkpoint, arm.settings.max_tokens)

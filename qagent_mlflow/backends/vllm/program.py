@@ -1,0 +1,94 @@
+"""Finds the `vllm` program and its version, and says how to run it as a server."""
+
+import logging
+import os
+import re
+import shutil
+import subprocess
+import sys
+from importlib import metadata
+from pathlib import Path
+
+from qagent_mlflow.backends.process.managed_server import HOST, ServerCommand
+from qagent_mlflow.backends.vllm.command import ServePlan
+from qagent_mlflow.backends.vllm.failures import explain_failure
+from qagent_mlflow.errors import InputError
+from qagent_mlflow.io.redact import redact
+
+INSTALL = "In a clone of qagent, on Linux, run: pip install '.[vllm]'"
+CHECKED_RELEASE = "0.35"
+_VERSION_SECONDS = 300
+
+logger = logging.getLogger(__name__)
+
+
+def server_command(plan: ServePlan) -> ServerCommand:
+    program = find_program()
+    return ServerCommand(
+        title="vLLM",
+        program=program,
+        arguments=plan.command,
+        environment=server_environment(program),
+        served_name=plan.served_name,
+        startup_timeout=plan.startup_timeout,
+        explain_failure=explain_failure,
+    )
+
+
+def find_program() -> Path:
+    """An environment that was never activated is not on PATH, so look beside its Python first."""
+    found = shutil.which("vllm", path=Path(sys.executable).parent) or shutil.which("vllm")
+    if found is None:
+        raise InputError(f"vLLM is not installed. {INSTALL}, or use --backend hf.")
+    return Path(found).absolute()
+
+
+def server_environment(program: Path) -> dict[str, str]:
+    # With this key set, the server would refuse our own requests.
+    env = {name: value for name, value in os.environ.items() if name != "VLLM_API_KEY"}
+    # Proxies stay, because the download of the weights may need them.
+    direct = env.get("no_proxy") or env.get("NO_PROXY")
+    if direct != "*":
+        env["no_proxy"] = env["NO_PROXY"] = ",".join(filter(None, (direct, HOST, "localhost")))
+    if sys.platform == "linux":
+        # Otherwise the workers talk to each other on ports that the whole network can reach.
+        env.setdefault("GLOO_SOCKET_IFNAME", "lo")
+        env.setdefault("NCCL_SOCKET_IFNAME", "lo")
+    return env | {
+        # vLLM compiles kernels with the `ninja` of its own environment.
+        "PATH": os.pathsep.join((str(program.parent), env.get("PATH", os.defpath))),
+        "PYTHONUNBUFFERED": "1",
+        "VLLM_HOST_IP": HOST,
+        "VLLM_NO_USAGE_STATS": "1",
+    }
+
+
+def check_vllm() -> str:
+    """The version of the vLLM that `serve` would start."""
+    program = find_program()
+    folders = [str(folder) for folder in program.resolve().parent.parent.glob("lib*/python*/*-packages")]
+    installed = next(iter(metadata.distributions(name="vllm", path=folders)), None)
+    version = installed.version if installed else _ask_version(program)
+    if not version.startswith(f"{CHECKED_RELEASE}."):
+        logger.warning("qagent's flags and parser names are vLLM %s's, not %s's.", CHECKED_RELEASE, version)
+    return version
+
+
+def _ask_version(program: Path) -> str:
+    """Slow, so only for a program with no metadata beside it, such as a pyenv shim."""
+    try:
+        done = subprocess.run(
+            [program, "--version"],
+            env=server_environment(program),
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=_VERSION_SECONDS,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        reason = str(error)
+    else:
+        if done.returncode == 0 and (version := re.search(r"^\d+\.\d+\S*", done.stdout, re.MULTILINE)):
+            return version[0]
+        reason = done.stderr.strip().rpartition("\n")[2] or "it printed no version"
+    raise InputError(f"{program} does not run ({redact(reason)}). {INSTALL}")

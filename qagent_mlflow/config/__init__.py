@@ -1,0 +1,1 @@
+"""The options, and how they are read from a config file and from flags."""

@@ -1,0 +1,1 @@
+"""Plays a tool domain as a conversation between the agent and a simulated user."""

@@ -1,0 +1,130 @@
+"""A domain as a suite."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from qagent_mlflow.agent.formats import worked_example
+from qagent_mlflow.agent.protocols import Briefing, Environment, Reaction, Score, Suite, Task, ToolResult
+from qagent_mlflow.config.options import AgentOptions
+from qagent_mlflow.envs.domain.domain import Domain
+from qagent_mlflow.envs.domain.task import DomainTask
+from qagent_mlflow.envs.domain.taskfile import read_tasks
+from qagent_mlflow.envs.domain.world import World, toolboxes
+from qagent_mlflow.envs.users import llm, scripted
+from qagent_mlflow.envs.users.choice import user_kind
+from qagent_mlflow.envs.users.helper import HelperModel
+from qagent_mlflow.envs.users.user import SOLO_INSTRUCTIONS, Ticket, User
+from qagent_mlflow.episode import Message, SuiteKind, ToolCall
+
+# Without this, a small model takes the next customer for the example's, and reuses those ids.
+_END_OF_EXAMPLE = worked_example(
+    "That example is over, and its names and ids do not exist. A new customer is next.",
+    [],
+    "Understood. I know nothing about the new customer, so I will first ask who they are.",
+)
+
+
+class DomainEnvironment(Environment):
+    def __init__(self, world: World, user: User) -> None:
+        self._world = world
+        self._user = user
+
+    async def start(self, task: Task) -> Message:
+        return await self._user.start()
+
+    async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
+        world = self._world
+        # The loop lets a user's tool through only in solo mode.
+        toolbox = world.agent_tools if name in world.agent_tools else world.user_tools
+        outcome = toolbox.call(world.state, name, arguments)
+        return replace(outcome, ends=not outcome.error and name in world.domain.ending_tools)
+
+    async def respond(self, text: str) -> Reaction:
+        return await self._user.respond(text)
+
+    async def score(self, messages: Sequence[Message]) -> Score:
+        return Score(
+            self._world.reward(message.spoken for message in messages if message.role == "assistant")
+        )
+
+
+class DomainSuite(Suite):
+    kind: SuiteKind = "tools"
+    max_tokens = 1024
+
+    def __init__(self, domain: Domain, options: AgentOptions) -> None:
+        self._domain = domain
+        self._user = user_kind(options)
+        self.max_turns = domain.max_turns
+        ours, theirs = toolboxes(domain)
+        self._simulator: HelperModel | None = None
+        if self._user == "solo":
+            self.user_simulator = "solo"
+            self.briefing = Briefing(f"{domain.policy}\n\n{SOLO_INSTRUCTIONS}", ours.tools + theirs.tools)
+            return
+        self.user_simulator = f"scripted:{scripted.VERSION}"
+        self.briefing = Briefing(
+            domain.policy,
+            ours.tools,
+            domain.example + _END_OF_EXAMPLE if domain.example else (),
+            user_tools=frozenset(tool.name for tool in theirs.tools),
+        )
+        if self._user == "llm":
+            self._simulator = HelperModel(
+                "user",
+                options.user_model,
+                options.user_base_url,
+                options,
+                uses_tools=bool(theirs.tools),
+            )
+            self.user_simulator = llm.describe(self._simulator)
+
+    @property
+    def default_tasks(self) -> int:
+        return len(self._written) if isinstance(self._domain.tasks, Path) else self._domain.default_tasks
+
+    def connect(self) -> AbstractAsyncContextManager[None]:
+        return self._simulator.connect() if self._simulator else nullcontext()
+
+    def tasks(self, seed: int, count: int) -> list[Task]:
+        source = self._domain.tasks
+        chosen = islice(self._written if isinstance(source, Path) else source(seed), count)
+        return [self._as_task(task) for task in chosen]
+
+    def environment(self, task: Task) -> DomainEnvironment:
+        world = World(self._domain, DomainTask.model_validate(task.content))
+        return DomainEnvironment(world, self._user_of(world))
+
+    @cached_property
+    def _written(self) -> list[DomainTask]:
+        return read_tasks(self._domain)
+
+    def _as_task(self, task: DomainTask) -> Task:
+        # The domain's own database goes into the content, so that the task's hash covers it.
+        content = task.model_dump(mode="json") | (
+            {"state": dict(self._domain.state)} if task.state is None else {}
+        )
+        return Task(task.id, task.request, content, {"kind": task.kind} if task.kind else {})
+
+    def _user_of(self, world: World) -> User:
+        if self._user == "solo":
+            return Ticket(world.task.ticket)
+        if self._simulator is None:
+            return scripted.ScriptedUser(world)
+
+        async def run_tool(call: ToolCall) -> ToolResult:
+            return world.user_tools.call(world.state, call.name or "", call.arguments)
+
+        return llm.LlmUser(self._simulator, _scenario(world.task), world.user_tools.tools, run_tool)
+
+
+def _scenario(task: DomainTask) -> str:
+    lines = [f"You begin by saying: {task.request}"]
+    lines += [f"Once that is dealt with, you say: {request}" for request in task.follow_ups]
+    lines += [f"If asked about {detail.topic.replace('_', ' ')}: {detail.says}" for detail in task.details]
+    return "\n".join(lines)

@@ -1,0 +1,45 @@
+"""The rows of others' JSON files: one on each line, several lines each, or all in one array."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from qagent_mlflow.errors import InputError
+
+_CONTENT = re.compile(r"\S")
+_OPENING = re.compile(r"[\[{][ \t]*\n")
+_DECODER = json.JSONDecoder()
+
+
+@dataclass(frozen=True)
+class JsonRow:
+    # For error messages, as in "Line 3 of results.jsonl".
+    where: str
+    value: Any
+
+
+def json_rows(text: str, path: Path) -> Iterator[JsonRow]:
+    """Lazy, so that the first row can tell a file's format before a later one is found broken."""
+    line, counted, end = 1, 0, 0
+    while found := _CONTENT.search(text, end):
+        start = found.start()
+        line += text.count("\n", counted, start)
+        counted = start
+        try:
+            value, end = _DECODER.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            # A row that was cut short is noticed only on the next line.
+            at = error.lineno if text[start] == "[" or _OPENING.match(text, start) else line
+            raise InputError(
+                f"Line {at} of {path} is not complete JSON ({error.msg.removesuffix(' at')}). "
+                "If the file was cut off, get it again or remove that line."
+            ) from None
+        except (RecursionError, ValueError):
+            raise InputError(f"Line {line} of {path} is too deeply nested or too long a number.") from None
+        if isinstance(value, list):
+            yield from (JsonRow(f"Row {number} of {path}", item) for number, item in enumerate(value, 1))
+        else:
+            yield JsonRow(f"Line {line} of {path}", value)

@@ -1,0 +1,61 @@
+"""The files in a run's or a sweep's output folder, and the lock that keeps other processes out of it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from qagent_mlflow.errors import InputError, RunError
+from qagent_mlflow.io.writing import write_atomically
+
+EPISODES_FILE = "episodes.jsonl"
+MANIFEST_FILE = "manifest.json"
+CONFIG_FILE = "config.yaml"
+# The subfolder in which a sweep writes the config of each child run.
+CHILD_CONFIGS = "configs"
+
+
+def is_sweep_folder(folder: Path) -> bool:
+    if not (folder / CONFIG_FILE).is_file() or any(folder.glob(f"{EPISODES_FILE}*")):
+        return False
+    return (folder / CHILD_CONFIGS).is_dir() or any(folder.glob(f"*/{EPISODES_FILE}*"))
+
+
+def server_log(folder: Path, backend: str) -> Path:
+    """Return the file in which a back end keeps the output of its server. It is uploaded with the run."""
+    return folder / f"{backend}.log"
+
+
+def save_file(path: Path, text: str) -> None:
+    with write_errors(path):
+        path.parent.mkdir(exist_ok=True)
+        write_atomically(path, text)
+
+
+@contextmanager
+def write_errors(path: Path) -> Iterator[None]:
+    """Turn a failed write, such as one to a full disk, into a RunError that names the file."""
+    try:
+        yield
+    except OSError as error:
+        raise RunError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+@contextmanager
+def locked(folder: Path, wait: float = 0) -> Iterator[None]:
+    """Create the folder and lock it. Raises InputError if another process still has it after `wait` seconds."""
+    lock = FileLock(folder / ".lock")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire(timeout=wait)
+    except Timeout:
+        raise InputError(
+            f"Another process is writing to {folder}. Wait, or choose another --output."
+        ) from None
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}. Choose another --output.") from None
+    try:
+        yield
+    finally:
+        lock.release()

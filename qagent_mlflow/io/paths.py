@@ -1,0 +1,29 @@
+"""Resolves users' paths, and finds qagent's own folders."""
+
+import os
+from pathlib import Path
+
+from qagent_mlflow.errors import InputError
+
+
+def user_path(name: str | Path) -> Path:
+    """With `~` expanded. Raises InputError for a name that no file could have."""
+    try:
+        path = Path(name).expanduser()
+        path.exists()
+    except (OSError, RuntimeError) as error:
+        reason = getattr(error, "strerror", None) or "there is no such home folder"
+        raise InputError(f"Cannot use the path {name}: {reason}. Check the path.") from None
+    return path
+
+
+def cache_dir() -> Path:
+    if chosen := os.environ.get("QAGENT_CACHE"):
+        return user_path(chosen).absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "qagent"
+
+
+def project_dir() -> Path:
+    """The folder with MLproject and tasks/: inside an installed wheel, or the top of a checkout."""
+    package = Path(__file__).resolve().parent
+    return package / "project" if (package / "project").is_dir() else package.parent

@@ -1,0 +1,30 @@
+"""Writes files so that a crash leaves no half-written one."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from qagent_mlflow.errors import InputError
+from qagent_mlflow.io.paths import user_path
+
+
+def write_atomically(path: Path, text: str | Iterable[str]) -> None:
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("w", encoding="utf-8") as file:
+            file.writelines([text] if isinstance(text, str) else text)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_output(path: Path, text: str) -> None:
+    """To a file that the user named. It may be a link, or a device such as /dev/stdout."""
+    path = user_path(path)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another path.") from None

@@ -1,1 +1,0 @@
-"""Back ends: each turns a conversation into the model's next reply."""

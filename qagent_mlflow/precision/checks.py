@@ -1,0 +1,117 @@
+"""All that can be known to fail about a precision, checked before any long work."""
+
+from qagent_mlflow.config.options import QuantizeOptions
+from qagent_mlflow.errors import InputError, require_extra
+from qagent_mlflow.precision import calibration
+from qagent_mlflow.precision.checkpoint import Checkpoint, inspect_checkpoint
+from qagent_mlflow.precision.group_size import choose_group_size
+from qagent_mlflow.precision.spec import Precision
+from qagent_mlflow.precision.stored_format import COMPRESSED_TENSORS, Quantization
+from qagent_mlflow.precision.tokenizer import load_tokenizer
+
+# The built-in set has more tokens than this for any tokenizer, which saves importing one to count them.
+BUILT_IN_TOKENS_AT_LEAST = 3000
+
+_NOT_GENERATING = ("ForMaskedLM", "Classification", "ForQuestionAnswering")
+
+
+def check_precision(
+    model: str | None,
+    precision: Precision,
+    options: QuantizeOptions,
+    *,
+    revision: str | None = None,
+    gpu: bool,
+) -> Checkpoint:
+    """The checkpoint that the precision starts from. `revision` is the model's, not a label's."""
+    if precision.method == "fp8" and not gpu:
+        raise InputError(
+            f"{precision.label} needs a GPU and vLLM, and there is no GPU here. Try gptq8 or rtn8."
+        )
+    checkpoint = starting_checkpoint(model, precision, revision)
+    if checkpoint.quantization and checkpoint.quantization.floating and not gpu:
+        raise InputError(
+            f"{checkpoint.name} is {checkpoint.quantization}, which needs a GPU and vLLM, and there is no "
+            "GPU here. Serve it elsewhere, and give label=URL."
+        )
+    if precision.is_built:
+        check_build(checkpoint, precision, options)
+    return checkpoint
+
+
+def starting_checkpoint(model: str | None, precision: Precision, revision: str | None) -> Checkpoint:
+    if precision.source:
+        checkpoint = inspect_checkpoint(precision.source)
+    elif model and model.strip():
+        checkpoint = inspect_checkpoint(model, revision)
+    else:
+        raise InputError(
+            f"The precision {precision.label} needs a model. "
+            f"Give --model, or write {precision.label}=CHECKPOINT."
+        )
+    _check_generates_text(checkpoint)
+    _check_label(checkpoint, precision)
+    return checkpoint
+
+
+def check_build(source: Checkpoint, precision: Precision, options: QuantizeOptions) -> None:
+    choose_group_size(source, precision.group_size or options.group_size)
+    require_extra("quantize", "gptqmodel", "torch", "transformers")
+    if precision.method == "rtn":
+        return
+    wanted = options.calibration_tokens
+    if wanted and wanted < calibration.FEWEST_TOKENS:
+        raise InputError(f"calibration_tokens is {wanted}. Raise it to {calibration.FEWEST_TOKENS} or more.")
+    if options.calibration or (wanted or 0) > BUILT_IN_TOKENS_AT_LEAST:
+        samples = calibration.read_samples(options.calibration)
+        calibration.token_rows(samples, load_tokenizer(source), wanted, source.context_length)
+
+
+def _check_generates_text(checkpoint: Checkpoint) -> None:
+    names = [str(name) for name in checkpoint.config.get("architectures") or ()]
+    if checkpoint.config.get("is_encoder_decoder") or (
+        names and all(name.endswith(_NOT_GENERATING) for name in names)
+    ):
+        raise InputError(
+            f"{checkpoint.name} is not a causal language model ({', '.join(names) or 'encoder-decoder'}). "
+            "Give a chat model."
+        )
+
+
+def _check_label(checkpoint: Checkpoint, precision: Precision) -> None:
+    stored = checkpoint.quantization
+    if precision.is_built:
+        if stored:
+            raise InputError(
+                f"{checkpoint.name} is already quantized ({stored}), so {precision.label} cannot be made "
+                "from it. Give the original as --model; to run this one as it is, write "
+                f"{_fitting_label(stored)}={checkpoint.name}."
+            )
+    elif not _fits(precision, stored):
+        raise InputError(
+            f"The label {precision.label} contradicts {checkpoint.name}, whose config says that it is "
+            f"{stored or 'not quantized'}. Give another checkpoint, or a label that fits, such as "
+            f"{_fitting_label(stored)}={checkpoint.name}."
+        )
+
+
+def _fits(precision: Precision, stored: Quantization | None) -> bool:
+    if precision.method is None:
+        return True
+    if stored is None:
+        # vLLM makes fp8 from the model as it loads it.
+        return precision.method == "float" or (precision.method == "fp8" and precision.source is None)
+    if precision.method in ("float", "fp8"):
+        return precision.method == "fp8" and stored.floating and stored.bits == 8
+    return (
+        not stored.floating
+        and stored.algorithm in (precision.method, COMPRESSED_TENSORS)
+        and precision.bits in (None, stored.bits)
+        and precision.group_size in (None, stored.group_size)
+    )
+
+
+def _fitting_label(stored: Quantization | None) -> str:
+    if stored is None:
+        return "bf16"
+    return f"{stored.algorithm}{stored.bits or ''}" if stored.method in ("gptq", "awq") else "mine"

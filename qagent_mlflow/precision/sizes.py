@@ -1,0 +1,117 @@
+"""The bytes that a precision's weights and KV cache take, from its config and its files' sizes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from qagent_mlflow.precision.checkpoint import Checkpoint
+from qagent_mlflow.precision.spec import Precision
+
+# A 16-bit scale and a zero point for each group of 128, spread over its weights.
+_GROUP_BITS = 20 / 128
+_CACHELESS = ("linear_attention", "mamba", "conv", "recurrent")
+# Hybrids that say in some way of their own which layers have a cache.
+_HYBRID_KEYS = ("hybrid_override_pattern", "attn_layer_period", "full_attention_interval", "mamba_d_state")
+
+
+def dtype_bytes(dtype: str | None) -> int:
+    return 4 if dtype == "float32" else 1 if "8" in (dtype or "") else 2
+
+
+def parameter_count(checkpoint: Checkpoint) -> int:
+    """The files know best, since the config's shapes leave out vision towers and shared experts."""
+    size = None if checkpoint.quantization or not checkpoint.stored_dtype else _file_bytes(checkpoint)
+    shapes = checkpoint.text_config
+    return size // dtype_bytes(checkpoint.stored_dtype) if size else _embeddings(shapes) + _layers(shapes)
+
+
+def stored_bytes(checkpoint: Checkpoint) -> int:
+    if size := _file_bytes(checkpoint):
+        return size
+    if stored := checkpoint.quantization:
+        return _packed_bytes(checkpoint, stored.bits or 4)
+    return parameter_count(checkpoint) * dtype_bytes(checkpoint.stored_dtype)
+
+
+def packed_bytes(checkpoint: Checkpoint, precision: Precision, dtype: str | None = None) -> int:
+    """As vLLM holds the weights, and a quantized checkpoint stores them. `checkpoint` is the source."""
+    if checkpoint.quantization:
+        return stored_bytes(checkpoint)
+    if precision.bits and precision.method != "float":
+        return _packed_bytes(checkpoint, precision.bits)
+    return parameter_count(checkpoint) * dtype_bytes(dtype)
+
+
+def cache_bytes(checkpoint: Checkpoint, tokens: int, dtype: str | None, split: int = 1) -> int:
+    """Of one conversation, on each of `split` GPUs. 0 where the config does not tell."""
+    shapes = checkpoint.text_config
+    kinds = shapes.get("layer_types")
+    window = size_of(shapes, "sliding_window", "attention_chunk_size") or tokens
+    if not isinstance(kinds, list):
+        if any(key in shapes for key in _HYBRID_KEYS):
+            return 0
+        # Where only some layers slide, this errs towards fitting.
+        kinds = ["sliding" if shapes.get("use_sliding_window", True) else "full"] * _depth(shapes)
+    held = sum(
+        min(tokens, window) if kind.startswith(("sliding", "chunked")) else tokens
+        for kind in map(str, kinds)
+        if kind not in _CACHELESS
+    )
+    if latent := size_of(shapes, "kv_lora_rank"):
+        width = latent + size_of(shapes, "qk_rope_head_dim")
+    else:
+        width = 2 * -(-_kv_heads(shapes) // split) * _head_width(shapes)
+    return held * width * dtype_bytes(dtype)
+
+
+def _packed_bytes(checkpoint: Checkpoint, bits: int) -> int:
+    """Embeddings and the output layer stay at 16 bits."""
+    count = parameter_count(checkpoint)
+    kept = min(_embeddings(checkpoint.text_config), count)
+    return 2 * kept + int((count - kept) * (bits + _GROUP_BITS) / 8)
+
+
+def _file_bytes(checkpoint: Checkpoint) -> int | None:
+    repository = checkpoint.repository()
+    paths = [repository.folder / file for file in repository.weight_files()]
+    if all(path.is_file() for path in paths):
+        return sum(path.stat().st_size for path in paths)
+    listed = repository.document("model.safetensors.index.json").get("metadata")
+    return (size_of(listed, "total_size") or None) if isinstance(listed, Mapping) else None
+
+
+def _embeddings(shapes: Mapping[str, Any]) -> int:
+    return size_of(shapes, "vocab_size") * _width(shapes) * (1 if shapes.get("tie_word_embeddings") else 2)
+
+
+def _layers(shapes: Mapping[str, Any]) -> int:
+    attention = 2 * (attention_heads(shapes) + _kv_heads(shapes)) * _head_width(shapes)
+    experts = size_of(shapes, "num_experts", "num_local_experts", "n_routed_experts")
+    inner = size_of(shapes, *(["moe_intermediate_size"] if experts else []), "intermediate_size")
+    return _depth(shapes) * _width(shapes) * (attention + 3 * inner * max(experts, 1))
+
+
+def _depth(shapes: Mapping[str, Any]) -> int:
+    return size_of(shapes, "num_hidden_layers", "n_layer")
+
+
+def _width(shapes: Mapping[str, Any]) -> int:
+    return size_of(shapes, "hidden_size", "n_embd")
+
+
+def _kv_heads(shapes: Mapping[str, Any]) -> int:
+    return size_of(shapes, "num_key_value_heads") or (
+        1 if shapes.get("multi_query") else attention_heads(shapes)
+    )
+
+
+def _head_width(shapes: Mapping[str, Any]) -> int:
+    return size_of(shapes, "head_dim") or _width(shapes) // max(attention_heads(shapes), 1)
+
+
+def attention_heads(shapes: Mapping[str, Any]) -> int:
+    return size_of(shapes, "num_attention_heads", "n_head")
+
+
+def size_of(values: Mapping[str, Any], *keys: str) -> int:
+    """0, which everything divides, for a size that the config does not give as one number."""
+    return next((values[key] for key in keys if isinstance(values.get(key), int)), 0)

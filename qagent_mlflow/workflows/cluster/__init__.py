@@ -1,1 +1,0 @@
-"""--executor ray: models run on a Ray cluster, and episodes are played and stored here."""

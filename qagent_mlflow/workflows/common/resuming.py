@@ -1,0 +1,138 @@
+"""What ties an output folder, an MLflow run and a command together, so that the command can go on."""
+
+import json
+import re
+import shlex
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from qagent_mlflow.analysis.play_rules import outdated_rules
+from qagent_mlflow.config.fields import NotStored
+from qagent_mlflow.config.loading import overlay, read_settings, validated
+from qagent_mlflow.config.options import Config
+from qagent_mlflow.errors import InputError
+from qagent_mlflow.io.output_folder import CONFIG_FILE, EPISODES_FILE, MANIFEST_FILE, locked, save_file
+from qagent_mlflow.manifest import read_manifest
+from qagent_mlflow.tracking.download import download_file, download_run
+from qagent_mlflow.tracking.store import (
+    COMMAND_TAG,
+    TrackedRun,
+    children_of,
+    find_run,
+    living_run,
+    quick_failure,
+)
+from qagent_mlflow.workflows.common.sources import as_run_id
+
+_LINK_FILE = "mlflow.json"
+
+
+@dataclass(frozen=True)
+class RunLink:
+    run_id: str | None = None
+    # Whether that run has all that the folder has.
+    logged: bool = False
+    # The runs that it extends.
+    earlier: tuple[str, ...] = ()
+
+
+def read_link(folder: Path) -> RunLink:
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        stored = json.loads((folder / _LINK_FILE).read_bytes())
+        return RunLink(as_run_id(stored["run_id"]), bool(stored["logged"]), tuple(stored["earlier"]))
+    return RunLink()
+
+
+def write_link(folder: Path, run_id: str, *, logged: bool) -> None:
+    old = read_link(folder)
+    earlier = tuple(each for each in (*old.earlier, old.run_id) if each and each != run_id)
+    save_file(folder / _LINK_FILE, json.dumps(asdict(RunLink(run_id, logged, earlier))) + "\n")
+
+
+def linked_run(folder: Path) -> TrackedRun | None:
+    """None also if it was deleted, or is in another store."""
+    with quick_failure():
+        return living_run(read_link(folder).run_id)
+
+
+def can_continue(run: TrackedRun, folder: Path) -> bool:
+    """A finished run never changes: its curves could not be taken back, and a version may rest on it.
+
+    Nor may a run take in other episodes than those that it has begun to upload.
+    """
+    own = read_link(folder).run_id == run.info.run_id and (folder / EPISODES_FILE).exists()
+    return run.info.status != "FINISHED" and (own or COMMAND_TAG not in run.data.tags)
+
+
+def write_config(path: Path, config: Config) -> None:
+    stored = config.model_dump(mode="json", exclude=Config.names_with(NotStored), exclude_none=True)
+    save_file(path, yaml.safe_dump(stored, sort_keys=False))
+
+
+def resumed(config: Config, command: str) -> tuple[Config, Mapping[str, str]]:
+    """With --resume: the run's own config under the options that were given, and the run's tags."""
+    if not config.resume:
+        return config, {}
+    if not (run_id := as_run_id(config.resume)):
+        raise InputError(f"--resume takes an MLflow run id of 32 hex digits, not {config.resume!r}.")
+    run = find_run(run_id)
+    if run.info.lifecycle_stage != "active":
+        raise InputError(f"Run {run_id} was deleted. Restore it in MLflow first.")
+    made_by = run.data.tags.get(COMMAND_TAG)
+    with tempfile.TemporaryDirectory() as scratch:
+        file = download_file(run_id, CONFIG_FILE, Path(scratch)) if made_by == command else None
+        if not file:
+            advice = (
+                f"Use `qagent {made_by} --resume`." if made_by not in (None, command) else "Start it again."
+            )
+            raise InputError(f"Run {run_id} is no {command} that can be resumed. {advice}")
+        stored = read_settings(file, "config file")
+    given: dict[str, Any] = config.model_dump(exclude_unset=True) | {"resume": run_id}
+    given["output"] = config.output or Path("qagent-runs", f"resume-{run_id[:8]}")
+    return validated(Config, overlay(stored, given), f"the config of run {run_id}"), run.data.tags
+
+
+def check_rules_unchanged(config: Config, folder: Path, runs: Sequence[Path], command: Sequence[str]) -> None:
+    """Refuse to add episodes to runs that an earlier release played by other rules."""
+    for run in runs:
+        if not ((run / MANIFEST_FILE).exists() and (run / EPISODES_FILE).exists()):
+            continue
+        if changes := outdated_rules(read_manifest(run / MANIFEST_FILE)):
+            if not (folder / CONFIG_FILE).exists():
+                write_config(folder / CONFIG_FILE, config)
+            again = ["qagent", *command, "--config", str(folder / CONFIG_FILE), "--output", f"{folder}-again"]
+            raise InputError(
+                f"{run} cannot be resumed, because this release plays by other rules: {'; '.join(changes)}. "
+                f"Its episodes are unchanged and still open. To run it again:\n{shlex.join(again)}"
+            )
+
+
+def restore(folder: Path, run_id: str) -> None:
+    """Bring in what the run has and the folder lacks."""
+    with locked(folder):
+        _claim(folder, run_id)
+        download_run(run_id, folder)
+
+
+def restore_sweep(folder: Path, run_id: str) -> None:
+    with locked(folder), quick_failure():
+        _claim(folder, run_id)
+        children = children_of(find_run(run_id))
+    for name, child in children.items():
+        if COMMAND_TAG in child.data.tags and re.fullmatch(r"\w[\w.+-]*", name):
+            restore(folder / name, child.info.run_id)
+
+
+def _claim(folder: Path, run_id: str) -> None:
+    link = read_link(folder)
+    if run_id in (link.run_id, *link.earlier):
+        return
+    if any(folder.glob(EPISODES_FILE)) or any(folder.glob(f"*/{EPISODES_FILE}")):
+        raise InputError(f"{folder} holds another run than {run_id}. Choose another --output.")
+    write_link(folder, run_id, logged=False)

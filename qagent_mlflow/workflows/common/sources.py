@@ -1,0 +1,98 @@
+"""A SOURCE is wherever a run's episodes are: an MLflow run, an output folder, or a file of results."""
+
+import re
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from qagent_mlflow.analysis.roles import stored_role
+from qagent_mlflow.analysis.run import Run
+from qagent_mlflow.episode import read_episodes
+from qagent_mlflow.errors import InputError
+from qagent_mlflow.importers import read_foreign
+from qagent_mlflow.importers.error_rules import read_rules
+from qagent_mlflow.io.output_folder import EPISODES_FILE, MANIFEST_FILE
+from qagent_mlflow.io.paths import user_path
+from qagent_mlflow.manifest import read_manifest
+
+_RUN_ID = re.compile(r"[0-9a-f]{32}")
+
+Source = str | Path | Run
+
+
+def load_run(source: str | Path, *, error_rules: str | Path | None = None) -> Run:
+    """`error_rules` applies to others' result files. Episodes already have their channels."""
+    rules = read_rules(Path(error_rules)) if error_rules else []
+    path = user_path(source)
+    if path.is_dir():
+        return _from_folder(path)
+    if path.exists():
+        imported = read_foreign(path, rules)
+        return Run(path.name, imported.episodes, None) if imported else _from_file(path)
+    if is_version(source):
+        return _from_version(str(source))
+    if run_id := as_run_id(source):
+        return _from_store(run_id)
+    raise InputError(
+        f"{source} is no file, folder, MLflow run id or models:/ version. Check the path or the id."
+    )
+
+
+def is_version(source: Source) -> bool:
+    return isinstance(source, str) and source.strip().lower().startswith("models:")
+
+
+def _from_version(uri: str) -> Run:
+    from qagent_mlflow.tracking.registry import find_version
+    from qagent_mlflow.workflows.common.versions import check_evidence
+
+    version = find_version(uri)
+    if not version.run_id:
+        raise InputError(
+            f"{version.uri} is linked to no run. Give its evaluation, and name it with --version."
+        )
+    run = _from_store(version.run_id)
+    check_evidence(version, run.manifest.weights if run.manifest else None, run)
+    return replace(run, name=f"{version.name} v{version.number} ({run.name})")
+
+
+def _from_store(run_id: str) -> Run:
+    from qagent_mlflow.tracking.download import download_run
+    from qagent_mlflow.tracking.store import children_of, find_run, quick_failure
+
+    run = find_run(run_id)
+    with tempfile.TemporaryDirectory() as folder:
+        if download_run(run_id, Path(folder)):
+            return _from_file(Path(folder, EPISODES_FILE), run.info.run_name)
+    with quick_failure():
+        names = ", ".join(f"{child.info.run_id} ({name})" for name, child in children_of(run).items())
+    raise InputError(
+        f"Run {run_id} has no {EPISODES_FILE}." + (f" Name one of its children: {names}." if names else "")
+    )
+
+
+def as_run_id(source: str | Path) -> str | None:
+    text = str(source).strip().lower()
+    return text if _RUN_ID.fullmatch(text) and not Path(source).exists() else None
+
+
+def _from_folder(folder: Path) -> Run:
+    for name in (EPISODES_FILE, f"{EPISODES_FILE}.gz"):
+        if (folder / name).exists():
+            return _from_file(folder / name)
+    inner = ", ".join(str(path.parent) for path in sorted(folder.glob(f"*/{EPISODES_FILE}")))
+    advice = f"Name one of the runs in it: {inner}" if inner else "Name the --output folder of an evaluation."
+    raise InputError(f"{folder} has no {EPISODES_FILE}. {advice}")
+
+
+def _from_file(path: Path, name: str | None = None) -> Run:
+    episodes = read_episodes(path)
+    if not episodes:
+        raise InputError(f"{name or path} holds no episodes. Did the run stop before its first one?")
+    # A manifest describes the episodes file of its folder, and no other file that lies there.
+    is_journal = path.name.removesuffix(".gz") == EPISODES_FILE
+    beside = path.with_name(MANIFEST_FILE)
+    manifest = read_manifest(beside) if is_journal and beside.exists() else None
+    fallback = path.absolute().parent.name if is_journal else path.name
+    role = stored_role(manifest, name or fallback) if manifest else None
+    return Run(name or (manifest and manifest.weights.precision) or fallback, episodes, manifest, role)

@@ -1,0 +1,47 @@
+"""A whole sweep as a SOURCE: its output folder, or its parent run."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from qagent_mlflow.analysis.roles import REPAIR_ROLES, run_name
+from qagent_mlflow.analysis.run import Run
+from qagent_mlflow.config.loading import load_config
+from qagent_mlflow.errors import InputError
+from qagent_mlflow.io.output_folder import CONFIG_FILE, EPISODES_FILE, is_sweep_folder
+from qagent_mlflow.io.paths import user_path
+from qagent_mlflow.precision.spec import parse_precisions
+from qagent_mlflow.workflows.common.sources import as_run_id, load_run
+
+
+def load_sweep(source: str | Path) -> list[Run] | None:
+    """Its runs, the baseline first. None if the source is no sweep."""
+    folder = user_path(source)
+    if is_sweep_folder(folder):
+        found = {path.parent.name: str(path.parent) for path in folder.glob(f"*/{EPISODES_FILE}*")}
+        return _runs(source, folder / CONFIG_FILE, found)
+    if not (run_id := as_run_id(source)):
+        return None
+    from qagent_mlflow.tracking.download import download_file
+    from qagent_mlflow.tracking.store import COMMAND_TAG, children_of, find_run, quick_failure
+
+    with tempfile.TemporaryDirectory() as scratch:
+        run = find_run(run_id)
+        if run.data.tags.get(COMMAND_TAG) != "sweep" or not (
+            config := download_file(run_id, CONFIG_FILE, Path(scratch))
+        ):
+            return None
+        with quick_failure():
+            found = {name: child.info.run_id for name, child in children_of(run).items()}
+        return _runs(source, config, found)
+
+
+def _runs(source: str | Path, config: Path, found: dict[str, str]) -> list[Run]:
+    labels = [each.label for each in parse_precisions(load_config(config).precisions)]
+    if missing := [label for label in labels if label not in found]:
+        raise InputError(
+            f"The sweep {source} has no episodes of {', '.join(missing)}. Finish it, or name single runs."
+        )
+    # The repair arm's runs come last. A precision that the config no longer has is left out.
+    names = labels + [run_name(label, role) for label in labels for role in REPAIR_ROLES]
+    return [replace(load_run(found[name]), name=name) for name in names if name in found]

@@ -1,0 +1,129 @@
+"""`qagent doctor`: tries each part of a sweep by itself, and goes on after a failure to find the others."""
+
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from qagent_mlflow.analysis.gate.policy import load_policy
+from qagent_mlflow.backends.protocol import Arm
+from qagent_mlflow.config.options import Config
+from qagent_mlflow.envs.catalog import build_suite, find_suites
+from qagent_mlflow.errors import InputError, QagentError
+from qagent_mlflow.io.redact import redact
+from qagent_mlflow.judge.sandbox import open_sandbox
+from qagent_mlflow.precision.gpus import gpus
+from qagent_mlflow.tracking.store import try_store
+from qagent_mlflow.workflows.common.arms import normalize_config, own_precision, plan_arms
+from qagent_mlflow.workflows.doctor.config import check_registrable, check_suite
+from qagent_mlflow.workflows.doctor.pilot import PilotRun, Projection, pilot_results, project_sweep, run_pilot
+from qagent_mlflow.workflows.doctor.probes import probe_result
+from qagent_mlflow.workflows.doctor.resources import resource_results
+from qagent_mlflow.workflows.doctor.results import CheckResult
+
+
+@dataclass
+class DoctorReport:
+    results: list[CheckResult] = field(default_factory=list)
+    projection: Projection | None = None
+
+    @property
+    def failed(self) -> list[CheckResult]:
+        return [each for each in self.results if each.status == "failed"]
+
+    def add(self, name: str, text: str) -> None:
+        self.results.append(CheckResult(name, "ok", text))
+
+    @contextmanager
+    def trying(self, name: str, *, needed: bool = True) -> Iterator[None]:
+        try:
+            yield
+        except QagentError as error:
+            self.results.append(CheckResult(name, "failed" if needed else "warning", redact(str(error))))
+
+
+def doctor(config: Config, *, pilot: bool = False) -> DoctorReport:
+    """With no model and no suite, it looks at the machine alone."""
+    has_model = bool(config.model or config.base_url or config.precisions)
+    if pilot and not (has_model and config.tasks):
+        raise InputError(
+            "--pilot runs episodes, so it needs a sweep's options: --model, --precisions and --tasks."
+        )
+    has_suites = bool(config.tasks)
+    config, precisions = normalize_config(
+        config if has_suites else config.model_copy(update={"tasks": ("qagent_tools_starter",)})
+    )
+    found = DoctorReport()
+    cards = [
+        f"{each.name}, {each.free_bytes / 1e9:.0f} of {each.total_bytes / 1e9:.0f} GB free" for each in gpus()
+    ]
+    found.add("GPU", "; ".join(cards) or "None. Models run on the CPU, or behind an endpoint.")
+    with found.trying("tracking store"):
+        found.add("tracking store", f"{try_store(config.experiment)} takes runs and artifacts.")
+    with found.trying("policy"):
+        found.add(
+            "policy",
+            f"{config.policy or 'The default'}, with the hash {load_policy(config.policy).hash[:12]}.",
+        )
+    # A coding suite needs it, and says so itself.
+    with found.trying("sandbox", needed=False), closing(open_sandbox(config.coding.sandbox)):
+        found.add("sandbox", f"The {config.coding.sandbox} sandbox passed its self-test.")
+    for entry in find_suites(config.tasks) if has_suites else ():
+        with found.trying(entry.name):
+            found.add(
+                entry.name, f"{check_suite(entry.name, build_suite(entry.target, config), config)} tasks."
+            )
+    if has_model:
+        with found.trying("precisions"):
+            arms = plan_arms(config, precisions or [own_precision(config)], precisions).arms
+            check_registrable(config.register, arms)
+            _examine_arms(found, arms, config.policy, pilot and not found.failed)
+    return found
+
+
+def _examine_arms(found: DoctorReport, arms: Sequence[Arm], policy_file: Path | None, pilot: bool) -> None:
+    sound = []
+    for arm in arms:
+        with found.trying(arm.label):
+            arm.backend.check(arm)
+            found.add(arm.label, f"It can run on the {arm.backend.name} back end.")
+            sound.append(arm)
+    found.results += resource_results(sound)
+    failed = {each.name for each in found.failed}
+    trials: list[PilotRun] = []
+    for arm in (arm for arm in sound if f"{arm.label} fits" not in failed):
+        # Without --pilot nothing is quantized. The baseline shows whether the parser and the template fit.
+        if pilot or arm.is_endpoint or (arm is arms[0] and not arm.precision.is_built):
+            with found.trying(f"{arm.label} answers"), tempfile.TemporaryDirectory() as folder:
+                started = time.monotonic()
+                with arm.backend.start(arm, Path(folder)) as subject:
+                    loading = time.monotonic() - started
+                    found.results.append(probe_result(arm, subject.model))
+                    if pilot:
+                        trials.append(run_pilot(subject, arm.settings, arm.label, loading))
+    _blame_the_weights(found, arms)
+    if trials:
+        policy = load_policy(policy_file)
+        for trial in trials:
+            found.results += pilot_results(trial, policy, is_baseline=trial.run.name == arms[0].label)
+        found.projection = project_sweep(trials, policy) if len(trials) == len(arms) else None
+
+
+def _blame_the_weights(found: DoctorReport, arms: Sequence[Arm]) -> None:
+    """qagent serves every precision alike, so what works for the baseline rules out the set-up."""
+    answers = {
+        each.name.removesuffix(" answers"): each for each in found.results if each.name.endswith(" answers")
+    }
+    baseline = answers.get(arms[0].label)
+    for arm in arms[1:] if baseline and baseline.status == "ok" else ():
+        own = answers.get(arm.label)
+        if (
+            own
+            and own.status == "warning"
+            and arm.precision.is_built
+            and arm.backend.name == arms[0].backend.name
+        ):
+            text = f"{own.text} The baseline passes with the same set-up, so it is the quantization."
+            found.results[found.results.index(own)] = CheckResult(own.name, own.status, text)

@@ -1,0 +1,89 @@
+"""`qagent doctor --pilot`: a few real episodes at every precision, and what they say of the whole run."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from qagent_mlflow.agent.play import EpisodeJob
+from qagent_mlflow.agent.protocols import ModelUnderTest
+from qagent_mlflow.agent.runner import run_jobs
+from qagent_mlflow.agent.setup import chosen_tasks
+from qagent_mlflow.analysis.gate import conditions
+from qagent_mlflow.analysis.gate.checks import GateVerdict
+from qagent_mlflow.analysis.gate.decision import decide
+from qagent_mlflow.analysis.gate.outlook import outlook
+from qagent_mlflow.analysis.gate.policy import Policy
+from qagent_mlflow.analysis.pairing import by_suite
+from qagent_mlflow.analysis.run import Run
+from qagent_mlflow.config.options import ArmSettings
+from qagent_mlflow.envs.catalog import build_suite, find_suites
+from qagent_mlflow.workflows.doctor.results import CheckResult
+
+_TASKS = 8
+
+
+@dataclass(frozen=True)
+class PilotRun:
+    """One precision's pilot."""
+
+    run: Run
+    # By suite, for the whole run.
+    tasks: Mapping[str, int]
+    hours: float
+
+
+@dataclass(frozen=True)
+class Projection:
+    hours: dict[str, float]
+    # By candidate: the chance of each verdict, if the pilot is typical and if it equals the baseline.
+    chances: dict[str, dict[GateVerdict, float]]
+    chances_if_equal: dict[str, dict[GateVerdict, float]]
+
+
+def run_pilot(subject: ModelUnderTest, settings: ArmSettings, label: str, start_seconds: float) -> PilotRun:
+    episodes, planned, seconds = [], {}, start_seconds
+    options = settings.model_copy(update={"repair": ()})
+    for entry in find_suites(settings.tasks):
+        suite = build_suite(entry.target, settings)
+        tasks = chosen_tasks(suite, settings, settings.limit_for(entry.name))
+        jobs = [
+            EpisodeJob(entry.name, suite, task, trial)
+            for task in tasks[:_TASKS]
+            for trial in range(settings.trials)
+        ]
+        started = time.monotonic()
+        episodes += run_jobs(subject, jobs, options, None)
+        seconds += (time.monotonic() - started) * len(tasks) / len(tasks[:_TASKS])
+        planned[entry.name] = len(tasks)
+    return PilotRun(Run(label, episodes, None), planned, seconds / 3600)
+
+
+def pilot_results(trial: PilotRun, policy: Policy, *, is_baseline: bool) -> list[CheckResult]:
+    name, run = f"{trial.run.name} pilot", trial.run
+    solved = (
+        f"{suite}: {sum(each.success for each in episodes)} of {len(episodes)} solved."
+        for suite, episodes in by_suite(run.episodes).items()
+    )
+    doubts = list(run.caveats)
+    for suite, episodes in by_suite(run.episodes).items() if is_baseline else ():
+        doubts += [
+            f"{suite}: if the whole run is like this, no candidate can pass '{each.name}'. {each.reason}"
+            for each in conditions.of_baseline(suite, episodes, policy)
+        ]
+    return [
+        CheckResult(name, "ok", " ".join(solved)),
+        *(CheckResult(name, "warning", each) for each in doubts),
+    ]
+
+
+def project_sweep(trials: Sequence[PilotRun], policy: Policy) -> Projection:
+    baseline, *candidates = trials
+    evidence = {each.run.name: decide(baseline.run, each.run, policy).evidence for each in candidates}
+    typical, equal = (
+        {
+            name: outlook(each, baseline.tasks, policy, len(candidates), equal=equal)
+            for name, each in evidence.items()
+        }
+        for equal in (False, True)
+    )
+    return Projection({each.run.name: each.hours for each in trials}, typical, equal)

@@ -1,0 +1,56 @@
+"""Checks that the arms fit in this machine's memory and on its disk."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+
+import psutil
+
+from qagent_mlflow.backends.checkpoint_backend import source_checkpoint
+from qagent_mlflow.backends.protocol import Arm
+from qagent_mlflow.io.paths import cache_dir
+from qagent_mlflow.precision import sizes
+from qagent_mlflow.precision.gpus import USABLE_MEMORY, gpus
+from qagent_mlflow.workflows.doctor.results import CheckResult
+
+
+def resource_results(arms: Sequence[Arm]) -> Iterator[CheckResult]:
+    local = [arm for arm in arms if arm.backend.runs_here]
+    yield from map(_memory, local)
+    if built := [arm for arm in local if arm.precision.is_built]:
+        yield _disk(built)
+
+
+def _disk(arms: Sequence[Arm]) -> CheckResult:
+    needed = sum(sizes.packed_bytes(source_checkpoint(arm), arm.precision) for arm in arms)
+    free = shutil.disk_usage(next(path for path in (cache_dir(), *cache_dir().parents) if path.exists())).free
+    text = f"Quantized checkpoints take about {_gb(needed)}, and {cache_dir()} has {_gb(free)} free."
+    if needed < free:
+        return CheckResult("disk", "ok", text)
+    # This only warns, because some of the checkpoints may be in the cache already.
+    return CheckResult("disk", "warning", f"{text} Set QAGENT_CACHE.")
+
+
+def _memory(arm: Arm) -> CheckResult:
+    name, found = f"{arm.label} fits", gpus()
+    need = arm.backend.memory(arm, on_gpu=bool(found))
+    if not found:
+        free = psutil.virtual_memory().available
+        text = f"It takes about {_gb(need.weights)} on the CPU, and {_gb(free)} of memory is free."
+        return CheckResult(name, "ok" if need.weights < free else "warning", text)
+    used = found[: need.gpus]
+    total, free = sum(each.total_bytes for each in used), sum(each.free_bytes for each in used)
+    context = f" and one full context {_gb(need.kv_cache)}" if need.kv_cache else ""
+    text = f"Its weights take about {_gb(need.weights)}{context}, of {_gb(total)} on {len(used)} GPU(s)."
+    if need.weights > total and not need.offloads:
+        return CheckResult(name, "failed", f"{text} Use more GPUs, or a smaller model.")
+    if need.weights + need.kv_cache > total * USABLE_MEMORY:
+        return CheckResult(
+            name, "warning", f"{text} That is tight: lower --context-length, or use more GPUs."
+        )
+    if free < total * USABLE_MEMORY:
+        return CheckResult(name, "warning", f"{text} Only {_gb(free)} is free: another process uses the GPU.")
+    return CheckResult(name, "ok", text)
+
+
+def _gb(size: int) -> str:
+    return f"{size / 1e9:,.1f} GB"

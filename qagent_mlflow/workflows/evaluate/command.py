@@ -1,0 +1,139 @@
+"""`qagent evaluate`: runs one arm, from its checkpoint to its MLflow run."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from qagent_mlflow.agent.journal import Journal, is_complete, open_journal
+from qagent_mlflow.analysis.run import Run
+from qagent_mlflow.backends.protocol import Arm
+from qagent_mlflow.config.options import Config
+from qagent_mlflow.errors import InputError, QagentError, RunError
+from qagent_mlflow.io.output_folder import CONFIG_FILE, EPISODES_FILE, is_sweep_folder, server_log
+from qagent_mlflow.tracking import results
+from qagent_mlflow.tracking.links import how_to_view
+from qagent_mlflow.tracking.store import COMMAND_TAG, active_run, has_parent, store_errors
+from qagent_mlflow.tracking.uploads import drop_parts, uploading
+from qagent_mlflow.workflows.common import resuming
+from qagent_mlflow.workflows.common.arms import Plan, plan_evaluation
+from qagent_mlflow.workflows.common.completion_check import is_done, request_hash
+from qagent_mlflow.workflows.common.folder_names import output_folder, short_model_name
+from qagent_mlflow.workflows.common.publish import log_run
+from qagent_mlflow.workflows.common.sources import load_run
+from qagent_mlflow.workflows.doctor.config import check_suites_and_arms
+from qagent_mlflow.workflows.doctor.probes import probe_result
+from qagent_mlflow.workflows.doctor.resources import resource_results
+from qagent_mlflow.workflows.doctor.results import enforce
+from qagent_mlflow.workflows.evaluate.early_stop import early_stop_watcher
+
+_PRECISION_TAG, _ROLE_TAG = "qagent.precision", "qagent.role"
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    run: Run
+    output: Path
+    run_id: str
+    # Whether the MLflow run is the child of another, as in a sweep.
+    nested: bool
+    how_to_view: list[str]
+
+
+def evaluate(config: Config, precision: str | None = None) -> Evaluation:
+    """Run the config's suites at one precision. Calling it again with the same options resumes the run."""
+    config, tags = resuming.resumed(config, "evaluate")
+    plan = plan_evaluation(config, precision or (None if config.base_url else tags.get(_PRECISION_TAG)))
+    config, [arm] = plan.config, plan.arms
+    baseline = load_run(config.baseline) if config.baseline else None
+    watcher = early_stop_watcher(arm.early_stopping, baseline)
+    folder = _prepare_folder(plan)
+    if not is_done(arm, folder):
+        check_suites_and_arms(arm.settings, [arm])
+
+    with open_journal(folder) as journal:
+        done, earlier = is_done(arm, folder), resuming.linked_run(folder)
+        reopened = earlier if earlier and (done or resuming.can_continue(earlier, folder)) else None
+        with active_run(
+            f"{short_model_name(plan.model)} {arm.label}", config.experiment, reopened
+        ) as tracked:
+            run_id = tracked.info.run_id
+            link = partial(_link_folder_to_run, plan, folder, run_id)
+            if done:
+                link()
+            else:
+                journal.on_begin, journal.watcher = link, watcher
+                journal.request_hash, journal.role = request_hash(arm), arm.role
+                _play(arm, journal, run_id)
+            run = load_run(folder)
+            logger.info("Saved in %s. Logging to MLflow.", folder)
+            with store_errors(RunError, f"The episodes are safe in {folder}. The same command uploads them."):
+                results.log_params(
+                    {"model": run.manifest and run.manifest.weights.model, "precision": arm.label}
+                )
+                log_run(run, folder, run_id, config.traces, baseline)
+                drop_parts(run_id)
+        resuming.write_link(folder, run_id, logged=True)
+    return Evaluation(run, folder, run_id, has_parent(tracked), how_to_view(tracked))
+
+
+def _prepare_folder(plan: Plan) -> Path:
+    """Choose the output folder, fetch a resumed run's episodes into it, and check that they can be added to."""
+    config, [arm] = plan.config, plan.arms
+    alone = config.model_copy(update={"precisions": (str(arm.precision),)})
+    folder = output_folder(alone, None if arm.is_endpoint else config.model, arm.label, _is_over)
+    if is_sweep_folder(folder):
+        raise InputError(
+            f"{folder} holds a sweep. Run `qagent sweep` to go on with it, or choose another --output."
+        )
+    if config.resume:
+        resuming.restore(folder, config.resume)
+    resuming.check_rules_unchanged(config, folder, [folder], ["evaluate", "--precision", str(arm.precision)])
+    return folder
+
+
+def _is_over(folder: Path) -> bool:
+    return is_complete(folder) and resuming.read_link(folder).logged
+
+
+def _link_folder_to_run(plan: Plan, folder: Path, run_id: str) -> None:
+    """Call this only once the folder is known to hold no other run, so that a refusal changes nothing."""
+    [arm] = plan.arms
+    resuming.write_link(folder, run_id, logged=False)
+    resuming.write_config(folder / CONFIG_FILE, plan.config)
+    tags = {COMMAND_TAG: "evaluate", _PRECISION_TAG: str(arm.precision)}
+    # The model is loaded by now, so a store that has just gone down must not stop the episodes.
+    _try_to_log(folder, [folder / CONFIG_FILE], tags | ({_ROLE_TAG: arm.role.value} if arm.role else {}))
+
+
+def _play(arm: Arm, journal: Journal, run_id: str) -> None:
+    from qagent_mlflow.harness.evaluate import run_suites
+
+    folder, checks = journal.folder, arm.settings.checks
+    try:
+        if checks and not (folder / EPISODES_FILE).exists():
+            enforce(resource_results([arm]))
+        with uploading(run_id, journal), arm.backend.start(arm, folder) as started:
+            if checks and arm.backend.probe_after_start:
+                enforce([probe_result(arm, started.model)])
+            run_suites(started, arm.settings, journal)
+    except BaseException as error:
+        _try_to_log(folder, [server_log(folder, arm.backend.name)], {})
+        if isinstance(error, RunError) and journal.begun:
+            raise RunError(
+                f"{error}\nFinished episodes are in {folder}. The same command resumes, "
+                f"and on another machine --resume {run_id}."
+            ) from None
+        raise
+
+
+def _try_to_log(folder: Path, files: Sequence[Path], tags: dict[str, str]) -> None:
+    try:
+        with store_errors(RunError, f"The files are in {folder}."):
+            results.log_files(files)
+            results.set_tags(tags)
+    except QagentError as error:
+        logger.warning("%s", error)

@@ -1,0 +1,34 @@
+"""--stop-early: ends a candidate's run once it is sure to FAIL."""
+
+import logging
+
+from qagent_mlflow.agent.journal import Watcher
+from qagent_mlflow.analysis.confounds import confounds
+from qagent_mlflow.analysis.gate.early_stop import EarlyStop
+from qagent_mlflow.analysis.gate.policy import load_policy
+from qagent_mlflow.analysis.run import Run
+from qagent_mlflow.backends.protocol import EarlyStopping
+from qagent_mlflow.errors import InputError
+from qagent_mlflow.manifest import Manifest
+
+logger = logging.getLogger(__name__)
+
+
+def early_stop_watcher(stopping: EarlyStopping | None, baseline: Run | None) -> Watcher | None:
+    if not stopping:
+        return None
+    if baseline is None:
+        raise InputError("--stop-early needs a run to compare with. Pass --baseline SOURCE.")
+    policy = load_policy(stopping.policy)
+
+    def watch(manifest: Manifest) -> EarlyStop | None:
+        found = confounds(baseline, Run("", (), manifest))
+        other: list[str] = sorted({each.aspect for each in found if each.aspect} - policy.allowed)
+        if other := other + ["rules of play"] * any(each.other_rules for each in found):
+            logger.warning(
+                "This run will not stop early: its %s differ from the baseline's.", ", ".join(other)
+            )
+            return None
+        return EarlyStop(baseline, policy, manifest.trials, manifest.suites)
+
+    return watch

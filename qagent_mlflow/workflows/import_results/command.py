@@ -1,0 +1,58 @@
+"""`qagent import`: others' results as an MLflow run."""
+
+import re
+from pathlib import Path
+
+from qagent_mlflow.agent.journal import open_journal
+from qagent_mlflow.analysis.run import Run
+from qagent_mlflow.config.options import Config
+from qagent_mlflow.errors import InputError, RunError
+from qagent_mlflow.importers import read_foreign
+from qagent_mlflow.importers.error_rules import read_rules
+from qagent_mlflow.io.output_folder import EPISODES_FILE, MANIFEST_FILE
+from qagent_mlflow.tracking import results
+from qagent_mlflow.tracking.links import how_to_view
+from qagent_mlflow.tracking.store import active_run, has_parent, store_errors
+from qagent_mlflow.workflows.common.folder_names import output_folder
+from qagent_mlflow.workflows.common.publish import log_run
+from qagent_mlflow.workflows.evaluate.command import Evaluation
+from qagent_mlflow.workflows.import_results.judging import judge_responses
+
+
+def import_results(
+    path: Path, config: Config, *, download: bool = False, error_rules: Path | None = None
+) -> Evaluation:
+    """With the config's `data`, or with `download`, responses that have no verdict are judged."""
+    imported = read_foreign(path, read_rules(error_rules) if error_rules else [])
+    if imported is None:
+        raise InputError(
+            f"{path} is in no format that qagent imports. Give a result file of tau-bench, tau2 or OJBench."
+        )
+    name = re.sub(r"(\.jsonl?)?(\.gz)?$", "", path.name)
+
+    def is_taken(folder: Path) -> bool:
+        return (folder / EPISODES_FILE).exists() or (folder / MANIFEST_FILE).exists()
+
+    folder = output_folder(config.model_copy(update={"model": name}), name, "import", is_taken)
+    if is_taken(folder):
+        raise InputError(f"{folder} already holds a run. Choose another --output.")
+    episodes = imported.episodes
+    if config.data or download:
+        if imported.format != "ojbench":
+            raise InputError(f"{path} is scored already, and has no use for --data or --download.")
+        episodes = judge_responses(episodes, config)
+    with open_journal(folder) as journal:
+        journal.write(episodes)
+    run = Run(name, episodes, None)
+    with active_run(name, config.experiment) as tracked:
+        with store_errors(RunError, f"The episodes are safe in {folder}."):
+            results.log_params(
+                {
+                    "imported_from": path.name,
+                    "format": imported.format,
+                    "model": config.model or imported.model,
+                    "user_simulator": imported.user_simulator,
+                }
+            )
+            log_run(run, folder, tracked.info.run_id, config.traces)
+        return Evaluation(run, folder, tracked.info.run_id, has_parent(tracked), how_to_view(tracked))

@@ -1,0 +1,150 @@
+"""The end of a sweep: its comparison, on the parent run."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from qagent_mlflow.analysis.compare.comparison import Comparison, compare_runs
+from qagent_mlflow.analysis.gate.choice import Choice, choose
+from qagent_mlflow.analysis.gate.policy import Policy
+from qagent_mlflow.analysis.run import Run
+from qagent_mlflow.analysis.summary import Summary
+from qagent_mlflow.errors import InputError, RunError
+from qagent_mlflow.report import findings, gate, table
+from qagent_mlflow.report.charts import save_charts
+from qagent_mlflow.tracking import links, results
+from qagent_mlflow.tracking.projects import Child
+from qagent_mlflow.tracking.store import TrackedRun, mark_failed, store_errors
+from qagent_mlflow.workflows.common.arms import Plan
+from qagent_mlflow.workflows.common.publish import log_selected_traces
+from qagent_mlflow.workflows.compare import REPORT_FILE, log_comparison
+from qagent_mlflow.workflows.sweep.repair import Repair
+
+
+@dataclass
+class SweepRuns:
+    # Every child by name, the repair arm's too.
+    children: dict[str, Child] = field(default_factory=dict)
+    # The precisions that finished.
+    runs: dict[str, Run] = field(default_factory=dict)
+    repair: Repair | None = None
+    # By name: the registered version, or why there is none.
+    versions: dict[str, str] = field(default_factory=dict)
+    unregistered: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """`children` has every precision by label, the baseline first. `runs` has those that finished.
+
+    A repair arm's runs are in `repair`, and those of them that failed in `failed`.
+    """
+
+    children: dict[str, Child]
+    runs: dict[str, Run]
+    output: Path
+    run_id: str
+    how_to_view: list[str]
+    failed: dict[str, str]
+    repair: Repair | None
+    # None without a baseline, or with nothing to set against it.
+    comparison: Comparison | None
+    caveats: list[str]
+    # The gate on each candidate. None without a baseline and a candidate.
+    choice: Choice | None
+    versions: dict[str, str]
+
+    @property
+    def tables(self) -> list[dict[str, Summary]]:
+        return [self.summaries, *(self.repair.tables if self.repair else ())]
+
+    @property
+    def summaries(self) -> dict[str, Summary]:
+        """A precision that failed keeps its place, so that no other is taken for the baseline."""
+        return {label: self.runs[label].summary if label in self.runs else {} for label in self.children}
+
+    @property
+    def report(self) -> Path | None:
+        return self.output / REPORT_FILE if self.comparison else None
+
+
+def conclude(plan: Plan, policy: Policy, played: SweepRuns, folder: Path, parent: TrackedRun) -> Sweep:
+    """Called inside the parent's active run, and again whenever the sweep is resumed."""
+    children, runs, repair = played.children, played.runs, played.repair
+    baseline, *candidates = plan.arms
+    main = {arm.label: children[arm.name] for arm in plan.arms}
+    failed = {name: child.error for name, child in children.items() if child.error}
+    failed |= {f"registering {name}": error for name, error in played.unregistered.items()}
+    everything = [*runs.values(), *(repair.runs if repair else ())]
+    notes = [f"{label} failed: {error}" for label, error in failed.items()]
+    comparison = None
+    if baseline.label in runs and len(everything) > 1:
+        try:
+            comparison = compare_runs(everything)
+            comparison.caveats[:0] = notes
+        except InputError as error:
+            notes.append(str(error))
+    notes += [f"{run.name}: {note}" for run in everything for note in run.caveats]
+    caveats = comparison.notes if comparison else notes
+    choice = None
+    if baseline.label in runs and len(runs) > 1:
+        choice = choose(list(runs.values()), policy, len(candidates))
+    result = Sweep(
+        main,
+        runs,
+        folder,
+        parent.info.run_id,
+        [],
+        failed,
+        repair,
+        comparison,
+        caveats,
+        choice,
+        played.versions,
+    )
+    with store_errors(RunError, f"The episodes are safe in {folder}. The same command logs them."):
+        _log(result)
+    for group in (list(runs.values()), repair.runs if repair else []):
+        log_selected_traces({children[run.name].run_id: run for run in group}, plan.config.traces)
+    return replace(result, how_to_view=links.how_to_view(parent, _views(result, parent, plan.config.traces)))
+
+
+def _log(result: Sweep) -> None:
+    everything = {name: summary for each in result.tables for name, summary in each.items()}
+    results.log_side_by_side(table.columns(everything))
+    if result.comparison:
+        log_comparison(result.comparison, result.output)
+    if not (result.comparison and result.comparison.contrasts):
+        results.log_files(save_charts(result.summaries, result.output / "charts"), "charts")
+    if repaired := {name: summary for name, summary in everything.items() if name not in result.children}:
+        results.log_files(save_charts(repaired, result.output / "charts" / "repair"), "charts/repair")
+    if result.choice:
+        results.log_texts(
+            {f"gate/{label}.md": gate.markdown(each) for label, each in result.choice.decisions.items()}
+        )
+        verdicts = {
+            f"qagent.verdict.{label}": each.verdict.value for label, each in result.choice.decisions.items()
+        }
+        results.set_tags(verdicts | {"qagent.smallest_passing": result.choice.smallest or "none"})
+    results.describe(
+        gate.choice_markdown(result.choice) if result.choice else "",
+        findings.markdown_notes(result.caveats),
+        findings.markdown_findings(result.comparison) if result.comparison else "",
+        result.repair.note if result.repair else "",
+        table.markdown(result.tables),
+    )
+    if result.failed:
+        mark_failed(f"Failed: {', '.join(result.failed)}")
+
+
+def _views(result: Sweep, parent: TrackedRun, traces: int) -> dict[str, str]:
+    if not result.comparison:
+        return {}
+    views = {"Report": links.artifact_page(parent, REPORT_FILE)}
+    run_ids = [result.children[label].run_id for label in result.runs]
+    for suite in result.comparison.summaries:
+        views[f"Curves of {suite}"] = links.overlaid(parent, run_ids, f"{suite}/budget_curve")
+    baseline, *candidates = result.runs
+    for label in candidates if traces else ():
+        ids = result.children[baseline].run_id, result.children[label].run_id
+        views[f"Traces of {label} beside {baseline}"] = links.paired_traces(parent, *ids)
+    return views

@@ -1,0 +1,91 @@
+"""The repair arm of a sweep: every precision with a repair prompt, beside the same tasks without it."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from qagent_mlflow.agent.repair import automatic_suites, repair_channel
+from qagent_mlflow.analysis.repair import most_amplified
+from qagent_mlflow.analysis.roles import REPAIR_ROLES, run_name
+from qagent_mlflow.analysis.run import Run
+from qagent_mlflow.analysis.summary import Summary
+from qagent_mlflow.backends.protocol import Arm
+from qagent_mlflow.envs.catalog import find_suites
+from qagent_mlflow.episode import Channel
+from qagent_mlflow.manifest import Role
+
+# Runs these arms, and returns the runs that finished, by label.
+RunArms = Callable[[Sequence[Arm]], dict[str, Run]]
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Repair:
+    # By suite. Empty if the channel was to be picked and none was amplified.
+    channels: dict[str, Channel]
+    held_out: bool
+    # By label: the run without the prompt, and the run with it.
+    pairs: dict[str, tuple[Run, Run]]
+
+    @property
+    def tables(self) -> list[dict[str, Summary]]:
+        return [
+            {
+                run_name(label, role): {suite: run.summary[suite] for suite in self.channels}
+                for role, run in zip(REPAIR_ROLES, pair, strict=True)
+            }
+            for label, pair in self.pairs.items()
+        ]
+
+    @property
+    def runs(self) -> list[Run]:
+        """Without the sweep's own runs, which are the controls unless tasks were held out."""
+        return [run for pair in self.pairs.values() for run in pair if run.role in REPAIR_ROLES]
+
+    @property
+    def note(self) -> str:
+        if not self.channels:
+            return "No candidate made more errors than the baseline in any channel, so nothing was repaired."
+        tasks = "other tasks than those that chose the channel" if self.held_out else "the sweep's own tasks"
+        return f"The repair prompt was tested on {tasks}."
+
+
+def run_repair(
+    repair: Sequence[str], arms: Sequence[Arm], runs: Mapping[str, Run], run_arms: RunArms
+) -> Repair:
+    """Run `arms` again as --repair asks. `runs` has the main run of every precision, the baseline first."""
+    entries = find_suites(arms[0].settings.tasks)
+    wanted = automatic_suites(repair)
+    if automatic := bool(wanted):
+        baseline, *candidates = (run.summary for run in runs.values())
+        channels = {
+            suite: each
+            for suite, each in most_amplified(baseline, candidates).items()
+            if wanted & {"", suite}
+        }
+    else:
+        channels = {entry.name: found for entry in entries if (found := repair_channel(repair, entry.name))}
+    if not channels:
+        return Repair({}, automatic, {})
+    choices = tuple(f"{suite}={channel}" for suite, channel in channels.items())
+    logger.info("Repairing %s", ", ".join(choices))
+    tasks = tuple(entry.spelling for entry in entries if entry.name in channels)
+
+    def run_as(role: Role, prompts: tuple[str, ...]) -> dict[str, Run]:
+        # On the tasks that chose a channel, its errors would fall by chance alone. So others are held out.
+        changes = {"tasks": tasks, "repair": prompts} | ({"held_out": True} if automatic else {})
+        return run_arms(
+            [
+                replace(arm, role=role, settings=arm.settings.model_copy(update=changes), early_stopping=None)
+                for arm in arms
+            ]
+        )
+
+    controls = run_as(Role.REPAIR_CONTROL, ()) if automatic else runs
+    repaired = run_as(Role.REPAIR, choices)
+    return Repair(
+        channels,
+        automatic,
+        {label: (controls[label], run) for label, run in repaired.items() if label in controls},
+    )

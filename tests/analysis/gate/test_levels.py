@@ -1,0 +1,49 @@
+"""A short form of `make bench-gate`."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from qagent_mlflow.analysis.gate.checks import GateVerdict, Looks, run_checks
+from qagent_mlflow.analysis.gate.evidence import Evidence
+from qagent_mlflow.analysis.gate.policy import load_policy
+from tests.support.gating import DAMAGES, REFERENCE, early_stop, extended, gated
+from tests.support.simulation import Agent, at_most, rate
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+@pytest.mark.parametrize(("play", "tasks"), [(gated, 5), (gated, 114), (gated, 1000), (extended, 114)])
+def test_a_model_at_the_margin_seldom_passes(damage, play, tasks):
+    passed = rate(
+        300, lambda random: play(random, tasks, 1, *DAMAGES[damage], alone=True) is GateVerdict.PASS
+    )
+    assert passed <= at_most(0.05, 300)
+
+
+@pytest.mark.parametrize(("name", "baseline", "candidate", "design", "passes", "fails"), REFERENCE)
+def test_the_default_policy_decides_as_designed(name, baseline, candidate, design, passes, fails):
+    random = np.random.default_rng(0)
+    found = Counter(gated(random, *design, baseline, candidate) for _ in range(50))
+    for outcome, expected in ((GateVerdict.PASS, passes), (GateVerdict.FAIL, fails)):
+        assert found[outcome] / 50 == pytest.approx(
+            expected, abs=0.04 + 3 * np.sqrt(expected * (1 - expected) / 50)
+        )
+
+
+def test_a_margin_on_a_skewed_count_holds_its_level(tmp_path):
+    (tmp_path / "policy.yaml").write_text("relative_margins: {output_tokens: 20%}")
+    policy = load_policy(tmp_path / "policy.yaml")
+
+    def passed(random):
+        ours, theirs = ({"output_tokens": mean * random.lognormal(0, 1, (200, 1))} for mean in (100, 120))
+        checks = run_checks([Evidence("suite", "coding", ours, theirs)], policy, Looks())
+        return any(each.verdict is GateVerdict.PASS for each in checks)
+
+    assert rate(200, passed) <= at_most(0.05, 200)
+
+
+def test_stopping_early_saves_episodes_on_a_bad_model_and_spares_one_at_the_margin():
+    random = np.random.default_rng(0)
+    assert np.mean([early_stop(random, 114, 4, Agent(0.33)) for _ in range(100)]) <= 0.6
+    assert rate(100, lambda random: early_stop(random, 114, 4, Agent(0.425)) < 1) <= at_most(0.04, 100)

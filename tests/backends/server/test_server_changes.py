@@ -1,0 +1,122 @@
+"""A server that changes the test: it cuts prompts, or it swaps the model."""
+
+import json
+
+import pytest
+
+from qagent_mlflow import gate, load_run
+from qagent_mlflow.agent.journal import open_journal
+from tests.support.episodes import CODE, jobs, play_all
+from tests.support.server import Raw, says, shop_clerk, turn_of
+
+
+def counted(script, count):
+    return lambda body: script(body) | {"usage": {"prompt_tokens": count(body), "completion_tokens": 7}}
+
+
+def size(body):
+    return len(json.dumps(body)) // 4
+
+
+def recorded(server, folder, todo=None):
+    with open_journal(folder) as journal:
+        play_all(server, todo or jobs(count=24), journal, concurrency=1)
+    return load_run(folder)
+
+
+def blocking(result):
+    return " ".join(each.reason for each in result.checks if each.reason and "unchanged" in each.name)
+
+
+@pytest.mark.parametrize("cut", [0, 100], ids=["stops growing", "falls"])
+def test_a_prompt_that_is_cut_is_named_stored_and_prevents_a_pass(server, tmp_path, cut):
+    server.script = shop_clerk()
+    sound = recorded(server, tmp_path / "sound")
+    victim, before = jobs()[0].task.prompt, sound.episodes[0].messages[3].prompt_tokens
+    server.script = counted(
+        shop_clerk(),
+        lambda body: (
+            before - cut if victim == body["messages"][1]["content"] and turn_of(body) == 2 else size(body)
+        ),
+    )
+    run = recorded(server, tmp_path / "cut")
+    [lost] = [each for each in run.episodes if not each.scored]
+    assert "silently cut the prompt" in lost.fault
+    assert (run.manifest.server_changes.cut_prompts, sound.manifest.server_changes.cut_prompts) == (1, 0)
+    for pair in ((sound, run), (run, sound)):
+        assert "silently cut the prompt in 1 episodes" in blocking(gate(*pair))
+
+
+def test_a_first_prompt_that_is_cut_is_noticed_without_a_second_turn(server, tmp_path):
+    todo = jobs(CODE, count=2)
+    reply = says("```python\nprint(1)\n```")
+    server.script = counted(
+        lambda body: reply,
+        lambda body: 9 if todo[0].task.prompt in body["messages"][1]["content"] else size(body),
+    )
+    assert [each.prompt_cut for each in play_all(server, todo)] == [True, False]
+
+
+def test_a_made_up_count_and_one_without_cached_tokens_raise_no_alarm(server):
+    server.probe = server.examined = counted(lambda body: says("Hello."), lambda body: 10)
+    server.script = counted(shop_clerk(), lambda body: 10)
+    assert all(each.success for each in play_all(server, jobs(count=4)))
+
+    seen = []
+
+    def uncached(body):
+        seen.append(body["messages"])
+        return 1 if seen.count(body["messages"]) > 1 else size(body) // (1 + 9 * (turn_of(body) == 2))
+
+    server.probe = server.examined = counted(lambda body: says("Hello."), uncached)
+    server.script = counted(shop_clerk(), uncached)
+    assert all(each.success for each in play_all(server, jobs(count=4)))
+
+
+def test_a_template_that_drops_earlier_reasoning_raises_no_alarm(server):
+    replies = [
+        says(None, ("run_program", {"code": "1"}), reasoning="Hmm. " * 400),
+        says("It works."),
+        says("No."),
+    ]
+
+    def count(body):
+        return size(body) - 500 * (turn_of(body) == 2)
+
+    server.script = counted(lambda body: replies[turn_of(body)], count)
+    [played] = play_all(server, jobs(CODE))
+    counts = [each.prompt_tokens for each in played.messages if each.prompt_tokens]
+    assert counts[2] < counts[1] + 60
+    assert played.verdict == "NO_CODE"
+
+
+def test_a_model_that_changes_is_named_stored_and_prevents_a_pass(server, tmp_path):
+    clerk = shop_clerk()
+    server.script = lambda body: clerk(body) | {"model": "v1"}
+    sound = recorded(server, tmp_path / "sound")
+    recorded(server, tmp_path / "changed", jobs(count=12))
+    server.script = lambda body: clerk(body) | {"model": "v2"}
+    run = recorded(server, tmp_path / "changed")
+    assert (sound.manifest.server_changes.models, run.manifest.server_changes.models) == (
+        ("v1",),
+        ("v1", "v2"),
+    )
+    assert "replies came from v1 and v2" in blocking(gate(sound, run))
+    (tmp_path / "changed/manifest.json").unlink()
+    assert "replies came from v1 and v2" in blocking(gate(sound, tmp_path / "changed"))
+    assert not blocking(gate(sound, sound))
+
+
+def test_a_server_that_comes_back_with_other_weights_under_the_same_name_is_noticed(server, tmp_path):
+    clerk = shop_clerk()
+    server.models[0]["root"] = "org/old"
+
+    def script(body):
+        if len(server.requests) == 5:
+            server.models[0]["root"] = "org/new"
+            return Raw(503, "restarting")
+        return clerk(body) | {"model": "agent"}
+
+    server.script = script
+    run = recorded(server, tmp_path, jobs(count=3))
+    assert run.manifest.server_changes.models == ("agent", "agent (now org/new)")
