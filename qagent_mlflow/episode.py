@@ -154,7 +154,7 @@ class Episode(Record):
 
     @property
     def settled(self) -> bool:
-        """Whether a resumed run keeps it."""
+        """Whether a resumed run keeps this episode, and does not play it again."""
         return self.scored or self.final_fault
 
     @property
@@ -175,7 +175,7 @@ class Episode(Record):
 
 
 def same_program(first: str, second: str) -> bool:
-    """Equal but for trailing white space."""
+    """Return whether two programs are equal apart from trailing white space."""
     ours, theirs = ([line.rstrip() for line in text.rstrip().split("\n")] for text in (first, second))
     return ours == theirs
 
@@ -206,7 +206,10 @@ def parse_record(kind: type[R], text: str, where: str) -> R:
 
 
 def read_episodes(path: str | Path) -> Sequence[Episode]:
-    """The episodes of a JSON Lines file. A last line that a crash tore off is dropped, with a warning."""
+    """Read the episodes of a JSON Lines file.
+
+    A last line that a crash tore off is dropped, with a warning.
+    """
     episodes, seen = Spool(Episode), set()
     for number, line in enumerate(read_lines(Path(path), "episodes file"), 1):
         if line.isspace():

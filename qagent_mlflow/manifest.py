@@ -96,7 +96,7 @@ class Weights(Record):
 
     @property
     def bits(self) -> int | None:
-        """The bits of a quantized weight. None if the weights are not quantized, or their width is unknown."""
+        """The bits of a quantized weight. None if the weights are not quantized or their width is unknown."""
         stored = (self.quantization or {}).get("bits")
         return stored if isinstance(stored, int) else self.spec.bits if self.spec.is_quantized else None
 
@@ -106,7 +106,7 @@ class Weights(Record):
 
 
 class Engine(Record):
-    """What ran the weights. None is for a fact that the engine does not reveal."""
+    """The software that ran the weights. A field is None if the engine does not reveal it."""
 
     backend: str
     name: str | None = None
@@ -132,7 +132,7 @@ class Engine(Record):
 
 
 class Sampling(Record):
-    """Sent whole with every request, so that no checkpoint's own defaults apply."""
+    """The sampling settings. All are sent with every request, so that no checkpoint's own defaults apply."""
 
     temperature: float
     top_p: float = 1.0
@@ -255,14 +255,14 @@ class Manifest(Record):
         return all(suite.rules is None for suite in self.suites.values())
 
     def settings(self) -> dict[str, JsonValue]:
-        """What defines the run, by dotted name."""
+        """Return what defines the run, by dotted name."""
         defining = {"weights", "engine", "sampling", "seed", "trials", "suites"}
         # Rules are compared in play_rules.py. The others follow from the tasks' hash and from the weights.
         apart: dict[str, Any] = {"suites": {"__all__": {"rules", "skipped"}}, "weights": {"precision_spec"}}
         return dict(_flatten(self.model_dump(mode="json", include=defining, exclude=apart)))
 
     def differences(self, other: "Manifest") -> dict[str, tuple[JsonValue, JsonValue]]:
-        """The settings that differ, as (ours, theirs). A suite that only one run has is left out."""
+        """Return the settings that differ, as (ours, theirs). A suite that only one run has is left out."""
         ours, theirs = self.settings(), other.settings()
         unshared = tuple(f"suites.{name}." for name in self.suites.keys() ^ other.suites.keys())
         return {

@@ -1,1 +1,1 @@
-"""The agent loop, and the protocols through which it sees a model and an environment."""
+"""The agent loop, its protocols, the tool-call formats and the concurrent runner."""

@@ -29,14 +29,15 @@ _CALL_IN_TEXT = re.compile(
     re.DOTALL | re.VERBOSE,
 )
 _NAMED_TOOL = r"""(?mx)
-      \{{ \s* ["'](?:name|tool|tool_name|function|action)["'] \s*:\s* ["'](?:{names})["'] .*
+      \{{ \s* ["'](?:name|tool|tool_name|function|action)["'] \s*:\s* ["'](?:{names})["']
+      (?! \s*,\s* ["']description["'] ) .*  # With a description, it is the tool's schema and not a call.
     | ^ [ \t`\[]* (?:{names}) \( (?: .* \) [ \t`\]]* | [ \t]* ) $
 """
 _CLOSING_TAG = re.compile(r"</\w*(?:tool|function)\w*>\Z")
 
 
 def load_json(text: str) -> JsonValue:
-    """Strict JSON of bounded depth. Raises ValueError."""
+    """Parse strict JSON of bounded depth. Raises ValueError for anything else."""
     value: JsonValue = orjson.loads(text)
     level = [value]
     for _ in range(MAX_DEPTH):
@@ -69,7 +70,7 @@ def call_from_json(raw: str, body: str, arguments_key: str = "arguments") -> Too
 
 
 def call_from_parts(raw: str, name: str, arguments: str) -> ToolCall:
-    """A call whose name came apart from its JSON arguments."""
+    """Build a call from a tool's name and the JSON text of its arguments."""
     try:
         return ToolCall(raw=raw, name=name, arguments=load_json(arguments.strip() or "{}"))
     except ValueError:
@@ -87,12 +88,15 @@ def tagged(tag: str = CALL_TAG) -> re.Pattern[str]:
 
 
 def tagged_calls(text: str, tag: str = CALL_TAG) -> list[ToolCall]:
-    """The calls of the prompted format."""
+    """Return the calls of the prompted format."""
     return [call_from_json(match[0], match[1]) for match in tagged(tag).finditer(text)]
 
 
 def missed_calls(text: str, tool_names: Collection[str]) -> list[ToolCall]:
-    """What was meant as a call but is still in the text after parsing. A program's text is not searched."""
+    """Return a malformed call for each attempt at a call that is still in the text.
+
+    Code blocks are not searched.
+    """
     names = "|".join(map(re.escape, sorted(tool_names)))
     prose = _PROGRAM.sub(lambda block: block[1] if re.match(rf"\s*({names})\(", block[1]) else "", text)
     found = _CALL_IN_TEXT.findall(prose) or re.findall(_NAMED_TOOL.format(names=names), prose)
@@ -100,6 +104,6 @@ def missed_calls(text: str, tool_names: Collection[str]) -> list[ToolCall]:
 
 
 def is_unfinished(call: ToolCall, text: str) -> bool:
-    """Whether a cut-off reply's last call is one that the cut broke."""
+    """Return whether a cut-off reply's last call is one that the cut broke."""
     was_last = call.raw not in text or text.rstrip().endswith(call.raw.rstrip())
     return call.error is not None and was_last and not _CLOSING_TAG.search(call.raw)

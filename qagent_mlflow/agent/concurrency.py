@@ -1,4 +1,4 @@
-"""Bounds the episodes that use the model, so that one waiting for the judge makes room for another."""
+"""Limits how many episodes use the model at once. An episode that waits for the judge gives up its slot."""
 
 import asyncio
 from contextlib import AbstractAsyncContextManager
@@ -10,7 +10,7 @@ from qagent_mlflow.manifest import Engine
 
 
 class ConcurrencyLimit(asyncio.Semaphore):
-    """Also counts the replies, those of episodes that never end included."""
+    """The slots for the model. It also counts every reply, even those of episodes that never finish."""
 
     def __init__(self, count: int) -> None:
         super().__init__(count)
@@ -24,15 +24,15 @@ class ConcurrencyLimit(asyncio.Semaphore):
 
 
 class LimitedModel:
-    """One episode's access to the model. It is made holding one of `seats`.
+    """The model as one episode sees it. The episode already holds a slot of `limit` when this is created.
 
-    The seat is given up only if the episode really waits for something else. With a tool that answers at
-    once it is kept, so no more episodes are begun than can go on.
+    The slot is given up only while the episode really waits for something else. It is kept across a tool that
+    answers at once, so that no more episodes start than can make progress.
     """
 
-    def __init__(self, model: Model, seats: ConcurrencyLimit) -> None:
+    def __init__(self, model: Model, limit: ConcurrencyLimit) -> None:
         self._model = model
-        self._seats = seats
+        self._limit = limit
         self._held = True
         self._leaving: asyncio.Handle | None = None
 
@@ -43,13 +43,13 @@ class LimitedModel:
         if self._leaving:
             self._leaving.cancel()
         if not self._held:
-            self._held = await self._seats.acquire()
+            self._held = await self._limit.acquire()
         try:
             reply = await self._model.reply(request)
         finally:
             self._leaving = asyncio.get_running_loop().call_soon(self.leave)
         if isinstance(reply, Message):
-            self._seats.note(reply)
+            self._limit.note(reply)
         return reply
 
     def forget(self, conversation: object) -> None:
@@ -58,4 +58,4 @@ class LimitedModel:
     def leave(self) -> None:
         if self._held:
             self._held = False
-            self._seats.release()
+            self._limit.release()

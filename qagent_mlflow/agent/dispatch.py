@@ -23,7 +23,7 @@ class Dispatcher:
     async def run(
         self, calls: Sequence[ToolCall], environment: Environment
     ) -> tuple[tuple[ToolCall, ...], bool]:
-        """The calls with their results and channels, and whether one of them ends the conversation."""
+        """Return the calls with their results and channels, and whether one of them ends the conversation."""
         results, ends = [], False
         for call in calls:
             if not call.error:

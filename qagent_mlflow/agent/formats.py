@@ -32,10 +32,10 @@ class Format(Protocol):
     preamble: tuple[Turn, ...]
 
     def show(self, message: Message) -> Iterator[Turn]:
-        """A stored message, and the results of its calls, as the model is to see them."""
+        """Yield the turns that show a stored message, and the results of its calls, to the model."""
 
     def read(self, reply: Message) -> list[ToolCall]:
-        """Every call that the reply attempts, malformed ones included."""
+        """Return every call that the reply attempts, including malformed ones."""
 
 
 class Native:
@@ -115,7 +115,7 @@ def tagged_text(name: str, arguments: object) -> str:
 def worked_example(
     request: str, steps: Sequence[tuple[str, object, str]], answer: str
 ) -> tuple[Message, ...]:
-    """An example exchange from its (tool, arguments, result) steps."""
+    """Build an example conversation from its (tool, arguments, result) steps."""
     calls = (ToolCall(raw=tagged_text(name, arguments), result=result) for name, arguments, result in steps)
     return (
         Message(role="user", content=request),
@@ -129,7 +129,7 @@ def _system_turn(text: str) -> tuple[Turn, ...]:
 
 
 def _describe(tool: Tool) -> str:
-    """A signature where the arguments are plain, since small models follow it better than a schema."""
+    """Describe a tool as a function signature, which small models follow better than a JSON schema."""
     properties = tool.parameters.get("properties", {})
     required = tool.parameters.get("required", ())
     arguments = (
@@ -140,7 +140,7 @@ def _describe(tool: Tool) -> str:
 
 
 def _type_of(schema: Mapping[str, Any]) -> str:
-    """In words where it can be, since a small model copies a schema into its arguments."""
+    """Describe a type in words where possible, because a small model copies a schema into its arguments."""
     if (
         not isinstance(schema, Mapping)
         or schema.keys() & _COMPOSITE

@@ -1,4 +1,4 @@
-"""A run's output folder. Each episode is written as it ends, so that the same command can resume."""
+"""Writes each episode to a run's output folder as it ends, so that the same command can resume the run."""
 
 import logging
 import os
@@ -111,7 +111,7 @@ class Journal:
         self.write_manifest(read_manifest(self._manifest).model_copy(update=changes))
 
     def _can_be_appended_to(self) -> bool:
-        """Not if it is torn, or was saved again in another encoding."""
+        """Return False if the episodes file ends in a torn line, or was saved again in another encoding."""
         if not self._episodes.exists() or self._episodes.stat().st_size < 2:
             return False
         with self._episodes.open("rb") as file:
@@ -173,7 +173,7 @@ def open_journal(folder: Path) -> Iterator[Journal]:
 
 
 def is_complete(folder: Path) -> bool:
-    """Whether the folder holds a run with nothing left to do."""
+    """Return whether the folder holds a run with nothing left to do."""
     if not (folder / MANIFEST_FILE).exists():
         return False
     manifest = read_manifest(folder / MANIFEST_FILE)
@@ -181,7 +181,7 @@ def is_complete(folder: Path) -> bool:
 
 
 def holds_complete_run(folder: Path, request: str) -> bool:
-    """Whether the folder holds the complete run of a command with this hash."""
+    """Return whether the folder holds the complete run of a command with this hash."""
     if not is_complete(folder) or not (folder / EPISODES_FILE).exists():
         return False
     manifest = read_manifest(folder / MANIFEST_FILE)

@@ -1,4 +1,4 @@
-"""The agent loop. There is one, for every suite and every back end."""
+"""The agent loop, which every suite and every back end uses."""
 
 import copy
 import time
@@ -37,7 +37,7 @@ class Agent:
         return agent
 
     async def converse(self, environment: Environment, messages: list[Message], seed: int) -> Termination:
-        """Continue `messages` in place until the episode ends, so that a fault leaves the transcript."""
+        """Play the conversation to its end. It appends to `messages`, so the transcript survives a fault."""
         turns, shown = self.format.preamble, 0
         for turn in range(self.budgets.max_turns):
             fresh = (message for message in messages[shown:] if message.role != "system")
@@ -86,7 +86,7 @@ class Agent:
 
 
 def ending_without_answer(reply: Message, environment: Environment) -> Termination | None:
-    """How a reply with no call ends the episode, if it holds no answer either."""
+    """Return how a reply with no call ends the episode, if it holds no answer either."""
     if reply.cut_off and not environment.holds_answer(reply.content):
         return Termination.CUT_OFF
     return None if reply.content.strip() else Termination.EMPTY_REPLY

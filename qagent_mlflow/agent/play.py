@@ -31,7 +31,7 @@ class EpisodeJob:
 
 
 async def play(agent: Agent, job: EpisodeJob, run_seed: int) -> Episode:
-    """Run the job. A fault of the set-up is retried, and then gives an unscored episode."""
+    """Play the job's episode. After a fault of the set-up it is tried again, and then left unscored."""
     seed = job.sampling_seed(run_seed)
     for _ in range(ATTEMPTS):
         started = time.time()

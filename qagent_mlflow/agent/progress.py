@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from qagent_mlflow.agent.journal import Journal
 from qagent_mlflow.agent.play import EpisodeJob
-from qagent_mlflow.analysis.gate.early_stop import shuffled_place
+from qagent_mlflow.analysis.gate.early_stop import shuffle_key
 from qagent_mlflow.analysis.unscored import MOST_CAUSES, unscored_causes
 from qagent_mlflow.episode import UNSCORABLE, Episode
 from qagent_mlflow.errors import RunError
@@ -17,17 +17,19 @@ from qagent_mlflow.manifest import ServerChanges
 # This many unscored episodes of a suite in a row mean that the set-up is down, not flaky.
 _GIVE_UP_AFTER = 16
 # Episodes of one suite that start together, so that even a small cache keeps their shared prompt.
-_STRETCH = 8
+_EPISODES_PER_BATCH = 8
 
 logger = logging.getLogger(__name__)
 
 
-def _mixed(jobs: Sequence[EpisodeJob]) -> list[EpisodeJob]:
-    """Each suite spread over the run, so that others keep the model busy while one waits for its judge."""
+def _interleave_suites(jobs: Sequence[EpisodeJob]) -> list[EpisodeJob]:
+    """Spread each suite over the whole run, so that the model stays busy while one waits for its judge."""
     totals, begun = Counter(job.suite_name for job in jobs), Counter[str]()
     places = []
     for job in jobs:
-        places.append(begun[job.suite_name] // _STRETCH * _STRETCH / totals[job.suite_name])
+        places.append(
+            begun[job.suite_name] // _EPISODES_PER_BATCH * _EPISODES_PER_BATCH / totals[job.suite_name]
+        )
         begun[job.suite_name] += 1
     return [jobs[index] for index in sorted(range(len(jobs)), key=places.__getitem__)]
 
@@ -53,9 +55,9 @@ class RunProgress:
         self._server_changes = ServerChanges()
         for episode in stored:
             self._count(episode)
-        self.pending = _mixed(list(self._missing.values()))
+        self.pending = _interleave_suites(list(self._missing.values()))
         if journal and journal.stop_when:
-            self.pending.sort(key=lambda job: shuffled_place(job.suite_name, job.task.id))
+            self.pending.sort(key=lambda job: shuffle_key(job.suite_name, job.task.id))
         to_play = Counter(job.suite_name for job in self.pending)
         self._bars = {
             suite: tqdm(

@@ -1,4 +1,4 @@
-"""The loop's whole vocabulary: what it asks of a model, an environment and a suite."""
+"""What the agent loop needs from a model, an environment and a suite."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
@@ -19,7 +19,7 @@ class Tool:
     parameters: dict[str, Any]
 
     def schema(self) -> dict[str, Any]:
-        """The tool as chat APIs and chat templates take it."""
+        """Return the tool as chat APIs and chat templates take it."""
         function = {"name": self.name, "description": self.description, "parameters": self.parameters}
         return {"type": "function", "function": function}
 
@@ -53,21 +53,24 @@ class Overflow:
 
 class Model(Protocol):
     def connect(self, options: AgentOptions) -> AbstractAsyncContextManager[Engine]:
-        """Get ready, prove that the model answers, and say what runs it."""
+        """Prepare the model and check that it answers. The context manager gives the manifest's Engine."""
 
     async def reply(self, request: Request) -> Message | Overflow:
-        """The assistant's next message, with reasoning and native calls apart. May raise SetupFault."""
+        """Return the assistant's next message, with reasoning and native calls apart.
+
+        May raise SetupFault.
+        """
 
     def forget(self, conversation: object) -> None:
-        """The conversation has ended."""
+        """Free whatever is kept for a conversation that has ended."""
 
 
 @runtime_checkable
 class Cached(Protocol):
-    """A model that can say how well its prefix cache does."""
+    """A model that can report the hits of its prefix cache."""
 
     async def cache_use(self) -> tuple[int, int]:
-        """The prompt tokens that were found in the cache, and that were looked up, since `connect`."""
+        """Return the prompt tokens that were found in the cache, and that were looked up, since `connect`."""
 
 
 @dataclass(frozen=True)
@@ -101,24 +104,24 @@ class Reaction:
 
 
 class Environment(Protocol):
-    """The world of one episode. It is used once. Any method may raise SetupFault."""
+    """The state and tools of one episode. It is used once. Any method may raise SetupFault."""
 
     async def start(self, task: "Task") -> Message:
-        """The user's first message."""
+        """Return the user's first message."""
         return Message(role="user", content=task.prompt)
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         """Run a call that names one of the agent's tools and fits its schema."""
 
     def holds_answer(self, text: str) -> bool:
-        """Whether a reply that was cut off still holds a usable answer."""
+        """Return whether a reply that was cut off still holds a usable answer."""
         return False
 
     async def respond(self, text: str) -> Reaction:
         return Reaction(ending=Termination.AGENT_STOP)
 
     async def score(self, messages: Sequence[Message]) -> Score:
-        """Called however the episode ended. The reward counts only if the agent or the user ended it."""
+        """Score the episode, however it ended. The reward counts only if the agent or the user ended it."""
 
 
 @dataclass(frozen=True)
@@ -145,7 +148,10 @@ class Task:
 
 
 class Suite(Protocol):
-    """Built from the run's AgentOptions. `max_turns` leaves room to spend the default error budget."""
+    """A set of tasks with their environments. Its constructor takes the run's AgentOptions.
+
+    `max_turns` should leave room to spend the default error budget.
+    """
 
     kind: SuiteKind
     briefing: Briefing
@@ -157,11 +163,14 @@ class Suite(Protocol):
     def default_tasks(self) -> int: ...
 
     def connect(self) -> AbstractAsyncContextManager[None]:
-        """Held while episodes run, for a second model's connection. Raises InputError if it is down."""
+        """Connect to a simulated user's or a judge's model for the whole run.
+
+        Raises InputError if that is down.
+        """
         return nullcontext()
 
     def tasks(self, seed: int, count: int) -> list[Task]:
-        """The first `count` tasks for a seed, or all if there are fewer. A larger count only appends.
+        """Return the first `count` tasks for a seed, or all if there are fewer. A larger count only appends.
 
         Raises InputError if any of them could not be played.
         """
@@ -169,7 +178,7 @@ class Suite(Protocol):
     def environment(self, task: Task) -> Environment: ...
 
     def describe(self) -> dict[str, str]:
-        """Facts about the environment for the manifest. Raises InputError if it cannot run here."""
+        """Return facts about the environment for the manifest. Raises InputError if it cannot run here."""
         return {}
 
 
@@ -183,7 +192,7 @@ class SkipsTasks(Protocol):
 
 @dataclass(frozen=True)
 class ModelUnderTest:
-    """The model under test."""
+    """A started model, with the weights that the manifest records and its default concurrency."""
 
     model: Model
     weights: Weights

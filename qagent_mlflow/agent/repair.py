@@ -1,4 +1,4 @@
-"""Short prompts, each aimed at one error channel."""
+"""The repair prompts. Each is a short instruction aimed at one error channel."""
 
 from collections.abc import Sequence
 
@@ -40,18 +40,18 @@ def is_automatic(choices: Sequence[str]) -> bool:
 
 
 def automatic_suites(choices: Sequence[str]) -> set[str]:
-    """The suites of `SUITE=auto`, with "" for all of them. Empty unless every choice is automatic."""
+    """Return the suites of `SUITE=auto`, with "" for all of them. Empty unless every choice is automatic."""
     pairs = [[part.strip() for part in choice.lower().rpartition("=")] for choice in choices]
     return {suite for suite, _, _ in pairs} if all(name == AUTO for _, _, name in pairs) else set()
 
 
 def repair_channel(choices: Sequence[str], suite: str) -> Channel | None:
-    """The channel to repair in a suite. Each choice is CHANNEL, for every suite, or SUITE=CHANNEL."""
+    """Return the channel to repair in a suite. Each choice is CHANNEL, for every suite, or SUITE=CHANNEL."""
     return next((channel for name in (suite, "") if (channel := parse_repairs(choices).get(name))), None)
 
 
 def parse_repairs(choices: Sequence[str]) -> dict[str, Channel]:
-    """By suite, with "" for all the others."""
+    """Return the channel to repair in each suite. The key "" stands for all the other suites."""
     parsed: dict[str, Channel] = {}
     for choice in choices:
         suite, _, name = (part.strip() for part in choice.lower().rpartition("="))

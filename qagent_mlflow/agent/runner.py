@@ -19,51 +19,51 @@ from qagent_mlflow.errors import RunError
 from qagent_mlflow.manifest import Serving
 
 # Episodes that may wait for the judge while others use the model. A crash would lose their replies.
-_MOST_WAITING = 256
+_MAX_WAITING_EPISODES = 256
 
 
 def run_jobs(
-    subject: ModelUnderTest, jobs: Sequence[EpisodeJob], options: AgentOptions, journal: Journal | None
+    tested: ModelUnderTest, jobs: Sequence[EpisodeJob], options: AgentOptions, journal: Journal | None
 ) -> list[Episode]:
-    """The jobs' episodes, in order. Those that the journal already holds are not played again."""
+    """Return the jobs' episodes, in order. Those that the journal already holds are not played again."""
     played: list[Episode] = []
-    run_blocking(_run(subject, jobs, options, journal, played.append))
+    run_blocking(_run(tested, jobs, options, journal, played.append))
     order = {job.key: index for index, job in enumerate(jobs)}
     return sorted(played, key=lambda episode: order[episode.key])
 
 
 def record_jobs(
-    subject: ModelUnderTest, jobs: Sequence[EpisodeJob], options: AgentOptions, journal: Journal
+    tested: ModelUnderTest, jobs: Sequence[EpisodeJob], options: AgentOptions, journal: Journal
 ) -> None:
-    """As `run_jobs`, with the episodes in the journal alone, so that memory does not grow with them."""
-    run_blocking(_run(subject, jobs, options, journal, lambda episode: None))
+    """Play the jobs like `run_jobs`, but keep the episodes only in the journal, to save memory."""
+    run_blocking(_run(tested, jobs, options, journal, lambda episode: None))
 
 
 async def _run(
-    subject: ModelUnderTest,
+    tested: ModelUnderTest,
     jobs: Sequence[EpisodeJob],
     options: AgentOptions,
     journal: Journal | None,
     keep: Callable[[Episode], None],
 ) -> None:
-    async with subject.model.connect(options) as engine, AsyncExitStack() as stack:
+    async with tested.model.connect(options) as engine, AsyncExitStack() as stack:
         for suite in {job.suite_name: job.suite for job in jobs}.values():
             await stack.enter_async_context(suite.connect())
-        manifest, agents = set_up(subject.model, subject.weights, engine, jobs, options)
+        manifest, agents = set_up(tested.model, tested.weights, engine, jobs, options)
         stored = journal.begin(manifest, {job.key: job.task.hash for job in jobs}) if journal else ()
-        tally = stack.enter_context(
-            closing(RunProgress(jobs, stored, journal, keep, subject.weights.precision))
+        progress = stack.enter_context(
+            closing(RunProgress(jobs, stored, journal, keep, tested.weights.precision))
         )
-        seats = ConcurrencyLimit(options.concurrency or subject.concurrency)
+        limit = ConcurrencyLimit(options.concurrency or tested.concurrency)
         started = time.monotonic()
         try:
-            await _play_all(agents, options.seed, seats, tally)
+            await _play_all(agents, options.seed, limit, progress)
         finally:
-            if journal and seats.replies:
+            if journal and limit.replies:
                 # A disk that is full has already stopped the run, or will at the next write.
                 with suppress(RunError):
-                    journal.add_serving(await _serving(subject.model, seats, time.monotonic() - started))
-    tally.conclude()
+                    journal.add_serving(await _serving(tested.model, limit, time.monotonic() - started))
+    progress.conclude()
 
 
 class _Stop(Exception):
@@ -71,37 +71,37 @@ class _Stop(Exception):
 
 
 async def _play_all(
-    agents: Mapping[str, Agent], seed: int, seats: ConcurrencyLimit, tally: RunProgress
+    agents: Mapping[str, Agent], seed: int, limit: ConcurrencyLimit, progress: RunProgress
 ) -> None:
-    unfinished = asyncio.Semaphore(seats.count + _MOST_WAITING)
+    unfinished = asyncio.Semaphore(limit.count + _MAX_WAITING_EPISODES)
 
     async def play_one(job: EpisodeJob) -> None:
-        seat = LimitedModel(agents[job.suite_name].model, seats)
+        limited = LimitedModel(agents[job.suite_name].model, limit)
         try:
-            tally.add(await play(agents[job.suite_name].through(seat), job, seed))
+            progress.add(await play(agents[job.suite_name].through(limited), job, seed))
         finally:
-            seat.leave()
+            limited.leave()
             unfinished.release()
-        if tally.stop_reason:
+        if progress.stop_reason:
             raise _Stop
 
     try:
         async with asyncio.TaskGroup() as group:
-            for job in () if tally.stop_reason else tally.pending:
+            for job in () if progress.stop_reason else progress.pending:
                 await unfinished.acquire()
-                await seats.acquire()
+                await limit.acquire()
                 group.create_task(play_one(job))
     except ExceptionGroup as errors:
         if failures := [error for error in errors.exceptions if not isinstance(error, _Stop)]:
             raise failures[0] from None
 
 
-async def _serving(model: Model, seats: ConcurrencyLimit, seconds: float) -> Serving:
+async def _serving(model: Model, limit: ConcurrencyLimit, seconds: float) -> Serving:
     hits, queries = await model.cache_use() if isinstance(model, Cached) else (0, 0)
     return Serving(
         seconds=seconds,
-        prompt_tokens=seats.prompt_tokens,
-        completion_tokens=seats.completion_tokens,
+        prompt_tokens=limit.prompt_tokens,
+        completion_tokens=limit.completion_tokens,
         prefix_cache_hit_rate=hits / queries if queries else None,
         prefix_cache_queries=queries,
     )

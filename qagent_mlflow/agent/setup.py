@@ -1,4 +1,4 @@
-"""Settles every default of a run, and gives its manifest and an agent for each suite."""
+"""Applies a run's defaults, and builds its manifest and an agent for each suite."""
 
 import logging
 from collections.abc import Sequence

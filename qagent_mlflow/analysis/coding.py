@@ -14,7 +14,7 @@ class SolvePath(StrEnum):
 
 
 def programs_run(episode: Episode) -> list[str]:
-    """One for each valid executor call."""
+    """Return the program of each valid executor call."""
     return [call.run.program for call in episode.calls if call.run]
 
 

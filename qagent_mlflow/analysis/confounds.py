@@ -1,4 +1,4 @@
-"""How two runs differ besides their precision."""
+"""Finds how two runs differ besides their precision."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -52,7 +52,7 @@ _ASPECTS = {
 
 
 def confounds(baseline: Run, candidate: Run) -> list[Confound]:
-    """By the manifests. Where a run has none, by what its episodes show."""
+    """Return the differences between the runs' manifests, or their episodes if a manifest is missing."""
     if baseline.manifest and candidate.manifest:
         return list(_in_manifests(baseline.manifest, candidate.manifest))
     return list(_in_episodes(baseline, candidate))

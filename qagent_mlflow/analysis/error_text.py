@@ -1,4 +1,4 @@
-"""The channel of a failed call, for environments that report a failure only as text, as tau's do."""
+"""Finds the channel of a failed call from its error text, which is all that tau's environments report."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -59,14 +59,17 @@ _TAU_RULES = (
 
 
 def is_error(text: str, rules: Sequence[Rule] = ()) -> bool:
-    """Whether a tool's result is a failure, for results that carry no flag."""
+    """Return whether a tool's result is a failure, for results that carry no flag."""
     return bool(_ERROR.match(text)) or any(rule.any_result and rule.pattern.search(text) for rule in rules)
 
 
 def classify(
     text: str, *, tool: str | None, user_tools: Collection[str], rules: Sequence[Rule] = ()
 ) -> Channel:
-    """The channel of an agent's call to `tool` that failed with `text`. `rules` come before tau's own."""
+    """Return the channel of an agent's call to `tool` that failed with `text`.
+
+    `rules` come before tau's own.
+    """
     channel = _first(rules, text) or _first(_TAU_RULES, _PREFIX.sub("", text, 1).rstrip()) or Channel.OTHER
     # tau answers both with the same words.
     return Channel.WRONG_SIDE_TOOL if channel is Channel.UNKNOWN_TOOL and tool in user_tools else channel

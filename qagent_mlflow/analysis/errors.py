@@ -1,4 +1,4 @@
-"""What kinds of error a run made."""
+"""Groups a run's failed calls into signatures: a channel, a tool and a normalized message."""
 
 import json
 import re
@@ -33,7 +33,7 @@ def signatures_of(episode: Episode) -> list[SignatureKey]:
 
 
 def ranked(counts: Counter[SignatureKey]) -> list[Signature]:
-    """The commonest first."""
+    """Return the signatures, the most common first."""
     return [Signature(*key, counts[key]) for key in sorted(counts, key=lambda key: (-counts[key], str(key)))]
 
 
@@ -42,7 +42,7 @@ def signatures(episodes: Iterable[Episode]) -> list[Signature]:
 
 
 def repeated_failures(episode: Episode) -> int:
-    """The agent's failed calls that are the same as one of its earlier failed calls."""
+    """Count the agent's failed calls that repeat one of its earlier failed calls exactly."""
     failed = [
         json.dumps([call.name, call.raw if call.arguments is None else call.arguments], sort_keys=True)
         for call in calls_of(episode)
@@ -52,7 +52,7 @@ def repeated_failures(episode: Episode) -> int:
 
 
 def error_pattern(call: ToolCall) -> str:
-    """The error's text without the ids, numbers and arguments that differ from task to task."""
+    """Return the error's text without the ids, numbers and arguments that differ from task to task."""
     text = " ".join((call.result or "").split())[: 4 * _LONGEST_MESSAGE].removeprefix("Error: ")
     for value in sorted(_strings(call.arguments), key=len, reverse=True):
         if len(value) > 1 and value in text:

@@ -10,7 +10,7 @@ AGENT_CHANNELS = tuple(channel for channel in Channel if channel is not Channel.
 
 
 def pooled_errors(episode: Episode) -> dict[str, float]:
-    """The agent's errors in all, and its wrong tool names."""
+    """Return the agent's errors in all, and its wrong tool names."""
     errors = episode.errors
     return {
         "errors/all": errors.total() - errors[Channel.USER_SIDE],
@@ -19,7 +19,7 @@ def pooled_errors(episode: Episode) -> dict[str, float]:
 
 
 def measures(episode: Episode) -> dict[str, float]:
-    """By the names in docs/metrics.md."""
+    """Return the episode's measures, under the names that docs/metrics.md lists."""
     errors = episode.errors
     budgets = range(1, episode.max_errors + 1)
     endings = (reason for reason in Termination if reason is not Termination.SETUP_FAULT)

@@ -1,4 +1,4 @@
-"""Which tasks two runs share. The task is the unit of every inference."""
+"""Finds the tasks that two runs share. The task is the unit of every statistical test."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -18,7 +18,7 @@ class Pairing:
 
 
 def pair_tasks(baseline: Iterable[Episode], candidate: Iterable[Episode]) -> Pairing:
-    """For the episodes of one suite."""
+    """Pair two runs' episodes of one suite by their tasks."""
     ours, theirs = by_task(baseline), by_task(candidate)
     both = {task: (ours[task], theirs[task]) for task in sorted(ours.keys() & theirs.keys())}
     changed = {

@@ -1,4 +1,4 @@
-"""Which channel to repair."""
+"""Chooses the error channel that a repair prompt should aim at."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,8 @@ from qagent_mlflow.episode import Channel
 
 
 def most_amplified(baseline: Summary, candidates: Sequence[Summary]) -> dict[str, Channel]:
-    """For each suite, the agent's channel whose errors per episode rose most in any candidate, if one rose.
+    """Return, for each suite, the agent's channel whose errors per episode rose most in any candidate, if one
+    rose.
 
     By difference and not by ratio, since a rise from one error to three is mostly noise.
     """

@@ -18,7 +18,7 @@ _USUAL_ORDER = {"easy": 0, "medium": 1, "hard": 2}
 
 @dataclass(frozen=True)
 class SuiteSummary:
-    """`episodes` and `tasks` include the unscored. Everything after `unscored` leaves them out."""
+    """One suite's metrics. `episodes` and `tasks` include unscored episodes, and the later fields do not."""
 
     episodes: int
     tasks: int
@@ -41,7 +41,7 @@ class SuiteSummary:
     by_difficulty: dict[str, "SuiteSummary"] = field(default_factory=dict)
 
     def group(self, name: str) -> dict[str, float]:
-        """The measures under one prefix, such as "verdict", without it."""
+        """Return the measures under one prefix, such as "verdict", with that prefix removed."""
         prefix = f"{name}/"
         return {
             key.removeprefix(prefix): value for key, value in self.measures.items() if key.startswith(prefix)
@@ -53,7 +53,7 @@ Summary = dict[str, SuiteSummary]
 
 @dataclass
 class _Totals:
-    """Sums over episodes. It keeps none, so that a run of any size fits in memory."""
+    """Running sums over episodes. No episode is kept, so a run of any size fits in memory."""
 
     # Every episode, by task. The others have only the scored.
     episodes: Counter[str] = field(default_factory=Counter)
@@ -98,7 +98,7 @@ class _Totals:
         return whole
 
     def means(self) -> dict[str, float]:
-        """Of each measure that all the episodes have. Budgets above any episode's own drop out."""
+        """Return the mean of each measure that every episode has."""
         count = self.trials.total()
         return {name: total / count for name, total in self.sums.items() if self.measured[name] == count}
 
@@ -164,7 +164,7 @@ def _summarize(totals: _Totals) -> SuiteSummary:
 
 
 def _over_trials(totals: _Totals, chance: Callable[[int, int, int], float]) -> dict[int, float]:
-    """For each k, the mean of chance(solved, trials, k) over the tasks with at least k scored trials."""
+    """Return, for each k, the mean of chance(solved, trials, k) over tasks with k or more scored trials."""
     return {
         k: fmean(chance(totals.solved[task], n, k) for task, n in totals.trials.items() if n >= k)
         for k in range(1, max(totals.trials.values(), default=0) + 1)

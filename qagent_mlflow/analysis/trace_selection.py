@@ -1,4 +1,4 @@
-"""Which episodes are most worth reading."""
+"""Selects the episodes that are most worth logging as traces."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ Key = tuple[str, str, int]
 
 
 def select_traces(runs: Sequence[Run], count: int) -> set[Key]:
-    """Those whose outcome differs between the runs, then those whose errors do, then failures.
+    """Return those whose outcome differs between the runs, then those whose errors do, then failures.
 
     Among equals, suites take turns and every task comes before any task's second trial.
     """

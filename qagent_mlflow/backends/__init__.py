@@ -1,4 +1,4 @@
-"""Back ends, which serve an arm's weights. Each implements the protocol in protocol.py, in a folder of its own."""
+"""Back ends, which serve an arm's weights. Each has a folder, and implements the protocol in protocol.py."""
 
 import pkgutil
 from typing import Any

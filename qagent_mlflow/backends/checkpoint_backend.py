@@ -1,4 +1,4 @@
-"""The part that all back ends share which load a Hugging Face checkpoint: finding, quantizing and hashing it."""
+"""The base class of back ends that load a Hugging Face checkpoint. It finds, quantizes and hashes it."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -60,7 +60,7 @@ class CheckpointBackend(Backend):
 
     def weights_identity(self, arm: Arm) -> object:
         source = source_checkpoint(arm)
-        calibration = arm.settings.quantize.calibration if arm.precision.is_built else None
+        calibration = arm.settings.quantize.calibration if arm.precision.needs_quantizing else None
         files = source.revision or [fingerprint(source).sha256, source.chat_template]
         return [files, calibration and content_hash(read_samples(calibration))]
 

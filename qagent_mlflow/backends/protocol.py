@@ -50,7 +50,7 @@ class Arm:
 
     @property
     def is_endpoint(self) -> bool:
-        """Whether someone else already serves the model, so that qagent neither loads nor sees its weights."""
+        """Whether someone else already serves the model, so qagent neither loads nor sees its weights."""
         return self.precision.url is not None
 
 

@@ -1,4 +1,4 @@
-"""Each command: read the flags, call a workflow, print its result."""
+"""The commands. Each reads its flags, calls a workflow and prints the result."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from qagent_mlflow.cli.compare import compare
 from qagent_mlflow.cli.doctor import doctor
 from qagent_mlflow.cli.flags import as_json, config_flags, config_from, error_rules
 from qagent_mlflow.cli.gate import download, gate, policy
-from qagent_mlflow.cli.process import chatter_to_stderr
+from qagent_mlflow.cli.process import stdout_to_stderr
 from qagent_mlflow.errors import InputError, RunError
 
 _precision = click.option(
@@ -40,16 +40,16 @@ for _command in (compare, gate, policy, download, doctor):
 @click.option("--dry-run", is_flag=True, help="Check the options, print the plan and stop.")
 @as_json
 def sweep(dry_run: bool, as_json: bool, **flags: str | None) -> None:
-    """Evaluate a model at several precisions, and compare them. The same command again resumes."""
+    """Evaluate a model at several precisions, and compare them. Running the same command again resumes it."""
     config = config_from(flags)
     if dry_run:
-        with chatter_to_stderr():
+        with stdout_to_stderr():
             from qagent_mlflow.workflows.sweep.dry_run import dry_run as describe_sweep
 
             plan = describe_sweep(config)
         show.plan(plan, as_json)
         return
-    with chatter_to_stderr():
+    with stdout_to_stderr():
         from qagent_mlflow.workflows.sweep.command import sweep
 
         result = sweep(config)
@@ -63,9 +63,9 @@ def sweep(dry_run: bool, as_json: bool, **flags: str | None) -> None:
 @config_flags(without={"precisions", "repair_precisions", "register"})
 @as_json
 def evaluate(precision: str | None, as_json: bool, **flags: str | None) -> None:
-    """Evaluate one precision. The same command again resumes."""
+    """Evaluate one precision. Running the same command again resumes it."""
     config = config_from(flags)
-    with chatter_to_stderr():
+    with stdout_to_stderr():
         from qagent_mlflow.workflows.evaluate.command import evaluate
 
         result = evaluate(config, precision)
@@ -84,7 +84,7 @@ def import_(file: Path, download: bool, error_rules: Path | None, as_json: bool,
     With --data or --download, OJBench responses that have no verdict are judged.
     """
     config = config_from(flags)
-    with chatter_to_stderr():
+    with stdout_to_stderr():
         from qagent_mlflow.workflows.import_results.command import import_results
 
         result = import_results(file, config, download=download, error_rules=error_rules)
@@ -99,7 +99,7 @@ def import_(file: Path, download: bool, error_rules: Path | None, as_json: bool,
 def judge(problem_dir: Path, program: Path, as_json: bool, **flags: str | None) -> None:
     """Judge a .py or .cpp program on a DMOJ folder or a Kattis package. Any verdict exits 0."""
     config = config_from(flags)
-    with chatter_to_stderr():
+    with stdout_to_stderr():
         from qagent_mlflow.workflows.judge import judge_program
 
         judgement = judge_program(problem_dir, program, config.coding)
@@ -115,7 +115,7 @@ def quantize(precision: str | None, as_json: bool, **flags: str | None) -> None:
     config = config_from(flags)
     if not precision:
         raise InputError("No precision was named. Pass --precision, such as gptq4.")
-    with chatter_to_stderr():
+    with stdout_to_stderr():
         from qagent_mlflow.workflows.quantize import quantize
 
         folder = quantize(config, precision)
@@ -135,7 +135,7 @@ def summarize(source: str, error_rules: Path | None, as_json: bool) -> None:
     SOURCE is an MLflow run id, models:/NAME@ALIAS, an output folder, an episodes file, or a file that
     `import` reads.
     """
-    with chatter_to_stderr():
+    with stdout_to_stderr():
         from qagent_mlflow.workflows.common.sources import load_run
 
         run = load_run(source, error_rules=error_rules)

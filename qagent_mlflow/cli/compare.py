@@ -7,7 +7,7 @@ import click
 
 from qagent_mlflow.cli import show
 from qagent_mlflow.cli.flags import as_json, error_rules, path_option
-from qagent_mlflow.cli.process import chatter_to_stderr
+from qagent_mlflow.cli.process import stdout_to_stderr
 from qagent_mlflow.config.shares import parse_share
 from qagent_mlflow.errors import InputError
 
@@ -32,7 +32,7 @@ def compare(
 
     Each is a SOURCE, as for `summarize`. A sweep's folder or parent run stands for all its runs.
     """
-    with chatter_to_stderr():
+    with stdout_to_stderr():
         from qagent_mlflow.report import data, findings
         from qagent_mlflow.workflows import compare as workflow
 
@@ -52,7 +52,7 @@ def compare(
 
 
 def _split(sources: tuple[str, ...]) -> list[str]:
-    """MLproject passes several candidates as one parameter with commas, and none as an empty one."""
+    """Split the sources at commas. MLproject passes several candidates as one parameter, and none as ""."""
     # Several paths together can be longer than one may be, where `Path.exists` raises.
     parts = (part for each in sources for part in ([each] if os.path.lexists(each) else each.split(",")))
     return [part.strip() for part in parts if part.strip()]

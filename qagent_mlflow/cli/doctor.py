@@ -7,7 +7,7 @@ import click
 
 from qagent_mlflow.cli import show
 from qagent_mlflow.cli.flags import as_json, config_flags, config_from
-from qagent_mlflow.cli.process import chatter_to_stderr
+from qagent_mlflow.cli.process import stdout_to_stderr
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.report.text import printable
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 def doctor(pilot: bool, as_json: bool, **flags: str | None) -> None:
     """Check the set-up before GPU hours are spent. It takes the options of a sweep."""
     config = config_from(flags)
-    with chatter_to_stderr():
+    with stdout_to_stderr():
         from qagent_mlflow.workflows.doctor.command import doctor
 
         found = doctor(config, pilot=pilot)

@@ -23,7 +23,7 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON d
 
 
 def path_option(flag: str, text: str, metavar: str = "FILE") -> Callable[[F], F]:
-    """An empty value is no value, as in `config_from`."""
+    """Return a decorator for a flag that takes a path. An empty value counts as not given."""
     return click.option(
         flag, metavar=metavar, help=text, callback=lambda _, __, value: Path(value) if value else None
     )
@@ -35,12 +35,12 @@ error_rules: Callable[[Any], Any] = path_option(
 
 
 def flag_name(key: str) -> str:
-    """The flag, and the MLproject parameter, for a dotted config key."""
+    """Return the flag, and the MLproject parameter, for a dotted config key."""
     return _RENAMED.get(key, key.rpartition(".")[2])
 
 
 def config_flags(*, only: Collection[str] = (), without: Collection[str] = ()) -> Callable[[F], F]:
-    """--config, and a flag for each option. `only` and `without` name options or whole sections."""
+    """Add --config and a flag for each option. `only` and `without` name options or whole sections."""
 
     def decorate(command: F) -> F:
         for key, field in reversed(Config.leaves().items()):
@@ -66,7 +66,10 @@ def config_flags(*, only: Collection[str] = (), without: Collection[str] = ()) -
 
 
 def config_from(flags: Mapping[str, str | None]) -> Config:
-    """An empty value is no value: that is how MLproject passes a parameter that was left out."""
+    """Build the config from the flags.
+
+    An empty value counts as not given, which is how MLproject omits one.
+    """
     from qagent_mlflow.config.loading import load_config
 
     given: dict[str, Any] = {}

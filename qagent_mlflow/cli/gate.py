@@ -6,7 +6,7 @@ import click
 
 from qagent_mlflow.cli import show
 from qagent_mlflow.cli.flags import as_json, error_rules, path_option
-from qagent_mlflow.cli.process import chatter_to_stderr
+from qagent_mlflow.cli.process import stdout_to_stderr
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.report.text import printable
 
@@ -30,7 +30,7 @@ def gate(baseline: str, candidate: str, as_json: bool, **options: str | None) ->
 
     Each run is a SOURCE, as for `summarize`. A candidate such as models:/NAME/2 is tagged with the verdict.
     """
-    with chatter_to_stderr():
+    with stdout_to_stderr():
         from qagent_mlflow.report import gate as report
         from qagent_mlflow.workflows.gate import gate
 
@@ -72,7 +72,7 @@ def policy(file: Path | None) -> None:
 @as_json
 def download(version: str, folder: Path, as_json: bool) -> None:
     """Fetch the checkpoint of models:/NAME@ALIAS, and check that it is the one that was evaluated."""
-    with chatter_to_stderr():
+    with stdout_to_stderr():
         from qagent_mlflow.workflows.common.versions import download_version
 
         digest = download_version(version, folder)

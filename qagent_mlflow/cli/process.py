@@ -49,8 +49,8 @@ def run(command: click.Command) -> NoReturn:
 
 
 @contextmanager
-def chatter_to_stderr() -> Iterator[None]:
-    """Libraries and child processes print as they please, which would break --json."""
+def stdout_to_stderr() -> Iterator[None]:
+    """Send standard output to standard error, since what libraries and children print would break --json."""
     sys.stdout.flush()
     saved = os.dup(1)
     os.dup2(2, 1)

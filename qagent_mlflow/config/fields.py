@@ -1,4 +1,4 @@
-"""The building blocks of the options: their base class, their value types, and their part in a run's identity."""
+"""The building blocks of the options: their base class, value types, and part in a run's identity."""
 
 import shlex
 from enum import Enum, auto

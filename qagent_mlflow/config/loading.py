@@ -1,4 +1,4 @@
-"""Reads a config file, lays flags over it, and words what is wrong with either."""
+"""Reads a config file, applies flags over it, and explains what is wrong with either."""
 
 from collections.abc import Collection, Mapping
 from difflib import get_close_matches
@@ -20,7 +20,7 @@ _LARGEST_FILE = 2**20
 
 
 def load_config(path: str | Path | None = None, **overrides: Any) -> Config:
-    """The file's settings, if there is a file, with `overrides` on top."""
+    """Return a checked config from the file at `path`, if there is one, with `overrides` applied over it."""
     settings = read_settings(Path(path), "config file") if path else {}
     if path:
         validated(Config, settings, str(path))
@@ -28,7 +28,7 @@ def load_config(path: str | Path | None = None, **overrides: Any) -> Config:
 
 
 def overlay(settings: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """A section is overridden key by key."""
+    """Apply overrides to settings. Within a section, only the given keys are replaced."""
     return {**settings} | {
         key: settings[key] | value
         if isinstance(value, dict) and isinstance(settings.get(key), dict)
@@ -53,7 +53,10 @@ def key_name(text: str) -> str:
 def read_settings(
     path: Path, what: str, example: str = "model: org/name", *, required: Collection[str] = ()
 ) -> dict[str, Any]:
-    """A key with nothing after it asks for the default, except under a key that is in `required`."""
+    """Read a YAML file of settings.
+
+    A key with no value is dropped, but is an error in a `required` section.
+    """
 
     def filled(found: dict[Any, Any], parent: object = None) -> dict[Any, Any]:
         if parent in required and (empty := [key for key, value in found.items() if value is None]):

@@ -4,7 +4,7 @@ import math
 
 
 def parse_share(value: object) -> float:
-    """`5%` or `0.05`. A bare 1 or more is refused, since it could mean either. Raises ValueError."""
+    """Parse `5%` or `0.05`. Raises ValueError for a bare number of 1 or more, which could mean either."""
     text = str(value).strip()
     number = parse_number(text.removesuffix("%"))
     if text.endswith("%"):

@@ -23,13 +23,13 @@ class SuiteEntry:
     target: str
 
     @property
-    def spelling(self) -> str:
-        """What names this suite in --tasks, from any working folder."""
+    def tasks_argument(self) -> str:
+        """The value that names this suite in --tasks, from any working folder."""
         return self.target if _is_file(self.target) else self.name
 
     @property
     def source_hash(self) -> str | None:
-        """Of a domain's own file, whose tools can change under the same tasks."""
+        """The hash of a team's domain file, whose tools can change while its tasks stay the same."""
         return content_hash(read_text(Path(self.target), "domain")) if _is_file(self.target) else None
 
 
@@ -62,7 +62,10 @@ def find_suites(names: Sequence[str]) -> list[SuiteEntry]:
 
 
 def build_suite(target: str, options: AgentOptions) -> Suite:
-    """`target` is a task file's `suite` value: package.module:Class, or the .py file of a domain."""
+    """Create a suite.
+
+    `target` is a task file's `suite` value: package.module:Class, or a domain's .py file.
+    """
     if _is_file(target):
         from qagent_mlflow.envs.custom.suite import CustomSuite
 

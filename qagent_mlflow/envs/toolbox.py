@@ -66,7 +66,7 @@ def _as_json(result: object) -> str:
 
 
 def _plain(value: object) -> object:
-    """Dates, decimals, dataclasses and the like. A set's own order differs from one process to the next."""
+    """Convert dates, decimals, dataclasses and sets to JSON. Sets are sorted, since their order varies."""
     return sorted(value, key=str) if isinstance(value, set | frozenset) else to_jsonable_python(value)
 
 

@@ -35,9 +35,9 @@ class EpisodeRequest(Instance):  # type: ignore[misc]
 class QagentLM(LM):  # type: ignore[misc]
     """A model that qagent set up itself, with the journal that it has already locked."""
 
-    def __init__(self, subject: ModelUnderTest, journal: Journal) -> None:
+    def __init__(self, tested: ModelUnderTest, journal: Journal) -> None:
         super().__init__()
-        self.subject = subject
+        self.tested = tested
         self.journal = journal
 
     def generate_until(self, requests: Any) -> NoReturn:
@@ -47,13 +47,13 @@ class QagentLM(LM):  # type: ignore[misc]
 
 
 def _episodes(lm: Any, requests: Sequence[EpisodeRequest]) -> list[str]:
-    """Episodes as JSON text, because lm-eval passes what it saves through str()."""
+    """Play the requested episodes and return them as JSON text, since lm-eval saves results through str()."""
     options, output = requests[0].options, requests[0].output
     if any(request.options != options for request in requests):
         raise InputError("The qagent tasks of one lm-eval run must have the same options. Run them apart.")
     jobs = [request.job for request in requests]
     if isinstance(lm, QagentLM):
-        record_jobs(lm.subject, jobs, options, lm.journal)
+        record_jobs(lm.tested, jobs, options, lm.journal)
         # lm-eval would hold every episode in memory, for a table that qagent's own commands do not show.
         return [IN_JOURNAL] * len(jobs)
     with open_journal(output) if output else nullcontext() as journal:

@@ -12,8 +12,8 @@ from qagent_mlflow.harness.adapter import QagentLM
 from qagent_mlflow.harness.task import AgentTask
 
 
-def run_suites(subject: ModelUnderTest, settings: ArmSettings, journal: Journal) -> None:
-    """The episodes end up in the journal."""
+def run_suites(tested: ModelUnderTest, settings: ArmSettings, journal: Journal) -> None:
+    """Play the settings' suites, and write their episodes to the journal."""
     # Its remarks are about flags and statistics that do not apply here.
     logging.getLogger("lm_eval").setLevel(logging.ERROR)
     options = settings.model_dump(include=set(AgentOptions.model_fields))
@@ -24,5 +24,5 @@ def run_suites(subject: ModelUnderTest, settings: ArmSettings, journal: Journal)
         )
         for entry in find_suites(settings.tasks)
     }
-    lm = QagentLM(subject, journal)
+    lm = QagentLM(tested, journal)
     evaluate(lm=lm, task_dict={"tasks": tasks}, bootstrap_iters=0, log_samples=False)

@@ -46,7 +46,7 @@ class StockOptions(AgentOptions):
 
 class AgentTask(ConfigurableTask):  # type: ignore[misc]
     def __init__(self, config: Mapping[str, Any], limit: int | None = None) -> None:
-        """`limit` is for this task alone, which lm-eval's own cannot be."""
+        """`limit` applies to this task alone, whereas lm-eval's own limit applies to all tasks."""
         self._limit = limit
         self._seed = DEFAULT_SEED
         self._tasks: dict[str, Task] = {}
@@ -70,11 +70,14 @@ class AgentTask(ConfigurableTask):  # type: ignore[misc]
         super().__init__(config={key: value for key, value in config.items() if key not in ours} | fixed)
 
     def download(self, *args: Any, **kwargs: Any) -> None:
-        """Blanks for lm-eval to count. The tasks wait for the seed and the limit: they can be gigabytes."""
+        """Give lm-eval placeholders to count.
+
+        Real tasks can be gigabytes, so they wait for the seed and the limit.
+        """
         self._set_docs([Task("", "", {})] * self._suite.default_tasks)
 
     def set_fewshot_seed(self, seed: int | None = None) -> None:
-        """The only way that `--seed` reaches a task."""
+        """Take the seed. This is the only way in which lm-eval's `--seed` reaches a task."""
         self._seed = DEFAULT_SEED if seed is None else seed
 
     def build_all_requests(
@@ -86,7 +89,10 @@ class AgentTask(ConfigurableTask):  # type: ignore[misc]
         system_instruction: str | None = None,
         **ignored: Any,
     ) -> None:
-        """Never from lm-eval's request cache, which would bring back old settings without a word."""
+        """Build one request per episode.
+
+        lm-eval's request cache is ignored, as it would restore old settings.
+        """
         if world_size > 1:
             raise InputError("qagent tasks run in one process. Start lm_eval without a multi-GPU launcher.")
         if system_instruction:

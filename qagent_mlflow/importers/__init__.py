@@ -1,4 +1,4 @@
-"""Others' result files as episodes."""
+"""Converts other benchmarks' result files into episodes."""
 
 import re
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from qagent_mlflow.io.json_rows import json_rows
 from qagent_mlflow.io.text import read_text, starts_with
 from qagent_mlflow.judge.formats.folder import refuse_lfs_pointer
 
-__all__ = ["NOT_JUDGED", "Imported", "read_foreign"]
+__all__ = ["NOT_JUDGED", "Imported", "read_results"]
 
 # The first one that recognises a file's first row reads the file.
 IMPORTERS: tuple[Importer, ...] = (v2, v1, ojbench)
@@ -28,8 +28,8 @@ _FOREIGN_JSON = re.compile(r'\s*(\[\s*)?\{\s*"(?!schema")')
 _NOT_JSON_LINES = re.compile(r"\s*(\[|\{[ \t]*\n)")
 
 
-def read_foreign(path: Path, rules: Sequence[Rule] = ()) -> Imported | None:
-    """None for a file that is left to the reader of our own episodes.
+def read_results(path: Path, rules: Sequence[Rule] = ()) -> Imported | None:
+    """Import a file of results. Return None if it seems to be one of qagent's own episode files.
 
     Broken JSON, and a JSON document of no format that we know, is an InputError that names the place.
     """
@@ -59,7 +59,7 @@ def read_foreign(path: Path, rules: Sequence[Rule] = ()) -> Imported | None:
 
 
 def _with_simulator(imported: Imported) -> Imported:
-    """On each episode, so that the gate still sees it once the file has been imported."""
+    """Label each episode with the user simulator, so that the gate still sees it after the import."""
     if not imported.user_simulator:
         return imported
     label = {USER_SIMULATOR: imported.user_simulator}

@@ -23,7 +23,7 @@ _CHANNELS = {channel.value: channel for channel in Channel if channel is not Cha
 
 
 def read_rules(path: str | Path) -> list[Rule]:
-    """A YAML list of rules, each with a `channel` and either `contains` or `regex`."""
+    """Read a YAML list of rules, each with a `channel` and either `contains` or `regex`."""
     root = yaml_nodes(read_text(user_path(path), "error rules file"), Path(path), key_name=_word)
     if not isinstance(root, yaml.SequenceNode):
         raise InputError(f"{path} must hold a list of rules, such as {_EXAMPLE}.")

@@ -1,4 +1,4 @@
-"""What a result file gives."""
+"""The protocol of an importer, and what it returns."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

@@ -22,7 +22,7 @@ _CONTEXT = 256
 
 
 def without_keys(texts: Sequence[str], row: object) -> list[str]:
-    """Masks the keys that the texts show, and those that the row's other fields hold."""
+    """Mask the API keys that appear in the texts, and those that the row's other fields hold."""
     keys = {*keys_in_fields(row), *(key for text in texts for key in _in_text(text))}
     masked = list(texts)
     for key in sorted(keys, key=len, reverse=True):
@@ -31,7 +31,7 @@ def without_keys(texts: Sequence[str], row: object) -> list[str]:
 
 
 def scrubbed(value: Any, keys: Collection[str]) -> Any:
-    """A JSON value that can be stored, without these keys or those that its texts show."""
+    """Return a JSON value that can be stored, without these keys or those that its texts show."""
     texts: list[str] = []
     _map_texts(value, texts.append)
     whole = "\n".join(texts)
@@ -48,7 +48,7 @@ def scrubbed(value: Any, keys: Collection[str]) -> Any:
 
 
 def storable(text: str) -> str:
-    """A reply cut off inside an emoji ends in half a surrogate pair, which cannot be stored."""
+    """Replace half a surrogate pair, which a reply that was cut off inside an emoji ends in."""
     return text.encode(errors="replace").decode()
 
 

@@ -53,7 +53,7 @@ class _ResultRow(ProblemRow):
 
     @property
     def code(self) -> str | None:
-        """The judge's own word for the result."""
+        """The result code that OJBench's judge gave."""
         details = self.detailed_results
         if self.is_skip:
             return "SKIP"
@@ -84,7 +84,7 @@ def read(rows: Iterable[JsonRow], path: Path, rules: Sequence[Rule]) -> Imported
 
 
 def to_episodes(rows: Iterable[JsonRow]) -> list[Episode]:
-    """Rows that repeat a problem and a language are its trials, in the file's order."""
+    """Convert the rows. Rows with the same problem and language are its trials, in the file's order."""
     episodes = []
     trials: Counter[tuple[str, str]] = Counter()
     without_prompt = 0
@@ -144,7 +144,7 @@ def _episode(fields: _ResultRow, row: JsonRow, trial: int) -> Episode:
 
 
 def _result(fields: _ResultRow, where: str) -> tuple[float | None, Verdict | None, str | None]:
-    """The reward, the verdict and the fault."""
+    """Return the row's reward, verdict and fault."""
     code = fields.code
     if code is None:
         if fields.is_passed is not None:

@@ -1,4 +1,4 @@
-"""Environment variables for a while. Several libraries take their settings in no other way."""
+"""Sets environment variables for a block, since several libraries take their settings in no other way."""
 
 import os
 from collections.abc import Iterator, Mapping

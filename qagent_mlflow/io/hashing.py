@@ -5,5 +5,5 @@ import json
 
 
 def content_hash(value: object) -> str:
-    """SHA-256 of a JSON value, whatever the order of its keys. Stored records depend on it."""
+    """Return SHA-256 of a JSON value, whatever the order of its keys. Stored records depend on it."""
     return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()

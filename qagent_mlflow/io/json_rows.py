@@ -22,7 +22,7 @@ class JsonRow:
 
 
 def json_rows(text: str, path: Path) -> Iterator[JsonRow]:
-    """Lazy, so that the first row can tell a file's format before a later one is found broken."""
+    """Yield the rows one at a time, so that the first shows the format even if a later one is broken."""
     line, counted, end = 1, 0, 0
     while found := _CONTENT.search(text, end):
         start = found.start()

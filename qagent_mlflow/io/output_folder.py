@@ -44,7 +44,7 @@ def write_errors(path: Path) -> Iterator[None]:
 
 @contextmanager
 def locked(folder: Path, wait: float = 0) -> Iterator[None]:
-    """Create the folder and lock it. Raises InputError if another process still has it after `wait` seconds."""
+    """Create and lock the folder. Raises InputError if another process still has it after `wait` seconds."""
     lock = FileLock(folder / ".lock")
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -7,7 +7,7 @@ from qagent_mlflow.errors import InputError
 
 
 def user_path(name: str | Path) -> Path:
-    """With `~` expanded. Raises InputError for a name that no file could have."""
+    """Return a user's path with `~` expanded. Raises InputError for a name that no file could have."""
     try:
         path = Path(name).expanduser()
         path.exists()
@@ -24,6 +24,6 @@ def cache_dir() -> Path:
 
 
 def project_dir() -> Path:
-    """The folder with MLproject and tasks/: inside an installed wheel, or the top of a checkout."""
+    """Return the folder with MLproject and tasks/: inside an installed wheel, or the top of a checkout."""
     package = Path(__file__).resolve().parent
     return package / "project" if (package / "project").is_dir() else package.parent

@@ -37,5 +37,5 @@ def mask(text: str, secrets: Iterable[str]) -> str:
 
 
 def without_login(url: str) -> str:
-    """For an address that must still work when it is clicked."""
+    """Remove the login from a URL, so that it is safe to show and still works as a link."""
     return redact(_URL_LOGIN.sub("", url))

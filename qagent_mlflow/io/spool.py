@@ -20,7 +20,10 @@ R = TypeVar("R", bound=BaseModel)
 
 
 class Spool(Sequence[R]):
-    """The first records stay in memory. Later ones are parsed at each access, so go over them in one pass."""
+    """A list whose first records stay in memory.
+
+    Later ones are parsed at each access, so read it in one pass.
+    """
 
     def __init__(self, kind: type[R]) -> None:
         self._kind = kind
@@ -31,7 +34,7 @@ class Spool(Sequence[R]):
         self._lock = threading.Lock()
 
     def append(self, record: R, text: str) -> None:
-        """`text` is the record's JSON."""
+        """Add a record. `text` is its JSON."""
         self._characters += len(text)
         if self._characters <= HELD_CHARACTERS:
             self._held.append(record)

@@ -21,7 +21,7 @@ def write_atomically(path: Path, text: str | Iterable[str]) -> None:
 
 
 def write_output(path: Path, text: str) -> None:
-    """To a file that the user named. It may be a link, or a device such as /dev/stdout."""
+    """Write to a file that the user named. It may be a link, or a device such as /dev/stdout."""
     path = user_path(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,8 +1,8 @@
 """The one YAML loader for users' files. Text stays text in it.
 
 YAML's own guesses would read `14:30` as 870, `02134` as 1116 and `no` as False. Here every value without
-quotes is text, and the code that knows what a field holds converts it. Only an empty value, `null` and `~` are
-None.
+quotes is text, and the code that knows what a field holds converts it. Only an empty value, `null` and `~`
+are None.
 """
 
 from collections.abc import Callable, Iterator

@@ -18,17 +18,17 @@ _BLOCK = 2**18
 
 
 class Blob(Protocol):
-    """Each `open` gives a stream of its own, so threads may share a blob."""
+    """A piece of test data. Each `open` gives its own stream, so threads may share a blob."""
 
     @property
     def size(self) -> int:
-        """In bytes, as stored."""
+        """The stored size in bytes."""
 
     def open(self) -> AbstractContextManager[IO[bytes]]:
-        """Data that has gone or is damaged raises SetupFault."""
+        """Open the data. Raises SetupFault if it is missing or damaged."""
 
     def checksum(self) -> int:
-        """CRC-32, which a zip archive has ready, so that zipping a problem does not change its identity."""
+        """Return the CRC-32. A zip archive stores one, so zipping a problem does not change its identity."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class FileBlob:
 
 
 class _LastArchive(threading.local):
-    """Each thread keeps one open.
+    """The zip archive that each thread used last, which it keeps open.
 
     Reading the index again for each case takes a fifth of a quick case's time, and an archive kept open
     for each of hundreds of problems would use up the file descriptors.

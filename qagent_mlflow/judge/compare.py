@@ -1,4 +1,4 @@
-"""Does a program's output match the answer? Both are read a line at a time."""
+"""Compares a program's output with the answer, a line at a time."""
 
 import math
 import operator
@@ -33,7 +33,10 @@ def matches(rule: Standard | Floats | KattisDefault, output: Lines, answer: Line
 
 
 def _by_line(output: Lines, answer: Lines, same: Same) -> bool:
-    """The same tokens on the same lines. Blank lines and the amount of space are ignored."""
+    """Return whether both have the same tokens on the same lines.
+
+    Blank lines and extra spaces are ignored.
+    """
 
     def same_line(given: bytes, expected: bytes) -> bool:
         return _pairwise(_tokens(given), _tokens(expected), same)

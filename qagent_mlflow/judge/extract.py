@@ -16,7 +16,7 @@ _LABEL = re.compile(r"[A-Za-z][\w+#-]*")
 
 
 def extract_program(text: str, language: str = "python") -> str | None:
-    """The last closed block labelled with the language, else the last with no label, else None."""
+    """Return the last closed block labelled with the language, else the last with no label, else None."""
     labels = _LABELS.get(language, {language})
     labelled = unlabelled = None
     for label, code in _closed_blocks(text):
@@ -59,7 +59,7 @@ def _closed_blocks(text: str) -> Iterator[tuple[str, str]]:
 
 
 def _opening(line: str) -> tuple[str, str, str] | None:
-    """The fence, its label and the rest of the line."""
+    """Return a code fence, its label and the rest of the line, if the line opens a code block."""
     if not (fence := _FENCE.search(line)):
         return None
     info = line[fence.end() :].strip()

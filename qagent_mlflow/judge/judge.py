@@ -21,7 +21,7 @@ _EMPTY_PROGRAMS = {"python": "", "cpp": "int main() {}"}
 
 
 class Judge:
-    """Its methods block, and may be called from several threads at once.
+    """Runs and judges programs. Its methods block, and may be called from several threads at once.
 
     With `pypy`, Python programs run on PyPy if the sandbox has it. A problem's own limits replace `limits`.
     """
@@ -40,17 +40,20 @@ class Judge:
         self._sandbox.require(limits)
         self._language: Language = Cpp(self._sandbox) if language == "cpp" else Python(self._sandbox, pypy)
         self._checkers = Checkers(self._sandbox)
-        self._prove_language(language)
+        self._check_language_works(language)
 
     def describe(self) -> dict[str, str]:
         return self._sandbox.describe(self.limits) | self._language.describe()
 
     def execute(self, program: str, stdin: str, problem: Problem | None = None) -> Execution:
-        """Run on the caller's input. Of `problem`, only the limits are used."""
+        """Run a program on the caller's input. Only the limits of `problem` are used."""
         return self._execute(program, stdin, self._limits_of(problem) if problem else self.limits)
 
     def judge_problem(self, program: str, problem: Problem) -> Judgement:
-        """The first case that is not accepted decides. A checker that fails raises SetupFault."""
+        """Judge a program.
+
+        The first case that is not accepted decides. A checker that fails raises SetupFault.
+        """
         self.check_problem(problem)
         results = []
         with self._sandbox.workspace() as workspace:
@@ -67,7 +70,7 @@ class Judge:
         return Judgement(results[-1].verdict, tuple(results))
 
     def check_problem(self, problem: Problem) -> None:
-        """Raise InputError if it cannot be judged. What this compiles is kept."""
+        """Raise InputError if the problem cannot be judged. The checkers that this compiles are kept."""
         if not problem.cases:
             raise InputError(f"Problem {problem.id} has no test cases, so any program would pass. Add one.")
         try:
@@ -96,15 +99,18 @@ class Judge:
     def _compile(
         self, program: str, room: Room, limits: Limits, unbuffered: bool = False
     ) -> Submission | str:
-        """The program ready to run, or the compiler's message."""
+        """Return the program ready to run, or the compiler's message."""
         sources = self._language.sources(program) | (self._language.without_buffering() if unbuffered else {})
         built = self._language.build(sources, room, COMPILE_LIMITS)
         if isinstance(built, CompileError):
             return shown(built.message, self._language, room)
         return Submission(self._language, built, room, limits)
 
-    def _prove_language(self, language: str) -> None:
-        """A tool that cannot work in the sandbox would otherwise fail every program, and blame the model."""
+    def _check_language_works(self, language: str) -> None:
+        """Run an empty program.
+
+        A compiler that cannot work in the sandbox would otherwise fail every submission.
+        """
         try:
             result = self._execute(_EMPTY_PROGRAMS[language], "", _DEFAULT_LIMITS)
             reason = result.failure and f"{result.failure}: {result.stderr.strip()}"

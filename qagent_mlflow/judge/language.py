@@ -25,7 +25,7 @@ class Language(Protocol):
     def describe(self) -> dict[str, str]: ...
 
     def sources(self, program: str) -> dict[str, bytes]:
-        """A submission as files."""
+        """Return a submission's source files by name."""
 
     def without_buffering(self) -> dict[str, bytes]:
         """Return files that, when added to a submission, make its standard output unbuffered."""
@@ -37,4 +37,4 @@ class Language(Protocol):
         """Take out what differs between runs and machines: folders and memory addresses."""
 
     def ran_out_of_memory(self, outcome: ProcessResult) -> bool:
-        """A refused allocation never shows in the memory used."""
+        """Return whether the program failed to allocate memory, which its measured memory never shows."""

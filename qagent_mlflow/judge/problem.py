@@ -10,12 +10,12 @@ from qagent_mlflow.judge.blob import Blob, BytesBlob
 
 @dataclass(frozen=True)
 class Standard:
-    """The same tokens on the same lines."""
+    """The checker that demands the same tokens on the same lines."""
 
 
 @dataclass(frozen=True)
 class Floats:
-    """As Standard, but a number may be off by 10^-precision."""
+    """The standard checker, except that a number may be off by 10^-precision."""
 
     precision: int = 6
     error: Literal["either", "absolute", "relative"] = "either"
@@ -77,7 +77,7 @@ class Problem:
     unbuffered: bool = False
 
     def fingerprint(self) -> str:
-        """A hash of what decides a verdict, and of the statement. Stored task hashes depend on it."""
+        """Return a hash of what decides a verdict, and of the statement. Stored task hashes depend on it."""
         return content_hash(
             {
                 "statement": self.statement,

@@ -1,1 +1,1 @@
-"""Precisions: their specs, checkpoints, quantizing, loading and serving."""
+"""What an arm's weights are: the precision, checkpoints, calibration and quantizing."""

@@ -24,7 +24,7 @@ _SHAPE = 'Each sample must be {"text": "..."} or {"messages": [{"role": "user", 
 
 
 def read_samples(path: Path | None) -> list[Sample]:
-    """The user's file, or the built-in set. Plain text is one sample."""
+    """Return the user's file, or the built-in set. Plain text is one sample."""
     path = user_path(path or BUILT_IN)
     text = read_text(path, "calibration file")
     if Path(path.name.lower().removesuffix(".gz")).suffix in _JSON_SUFFIXES or _starts_with_sample(text):
@@ -42,7 +42,7 @@ def read_samples(path: Path | None) -> list[Sample]:
 def token_rows(
     samples: Sequence[Sample], tokenizer: Any, wanted: int | None, context_length: int | None
 ) -> list[list[int]]:
-    """The first `wanted` tokens, in rows of one length: gptqmodel drops rows that are too short."""
+    """Return the first `wanted` tokens, in rows of one length: gptqmodel drops rows that are too short."""
     limit = wanted or MOST_TOKENS_BY_DEFAULT
     tokens: list[int] = []
     for number, sample in enumerate(samples, 1):
@@ -76,7 +76,7 @@ def _starts_with_sample(text: str) -> bool:
 
 
 def _records(text: str, path: Path) -> Iterator[tuple[object, str]]:
-    """JSON values one after another, which takes in JSONL, indented JSON and one array."""
+    """Yield consecutive JSON values, which covers JSON Lines, indented JSON and a single array."""
     decoder = json.JSONDecoder()
     counted, end, line = 0, 0, 1
     while (start := _next_value(text, end)) < len(text):
@@ -114,7 +114,7 @@ def _sample(record: object, where: str) -> Sample:
 
 
 def _message(message: object, where: str) -> dict[str, Any]:
-    """From OpenAI's form to the one that chat templates expect."""
+    """Convert a message from OpenAI's form to the one that chat templates expect."""
     if not isinstance(message, dict) or not isinstance(message.get("role"), str):
         raise InputError(f"{where} has a message with no role. {_SHAPE}")
     content, calls = message.get("content"), message.get("tool_calls")

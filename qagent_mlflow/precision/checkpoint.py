@@ -1,4 +1,4 @@
-"""What a checkpoint is, read from its JSON files alone: no torch, no transformers, no weights."""
+"""Describes a checkpoint from its JSON files alone, without torch, transformers or the weights."""
 
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -60,7 +60,7 @@ class Fingerprint:
 
 
 def inspect_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
-    """`name` is a folder, a hub id, or a hub id with `@revision`."""
+    """Describe a checkpoint. `name` is a folder, a hub id, or a hub id with `@revision`."""
     name = absolute_if_local(name.strip())
     if Path(name).is_absolute():
         if revision:
@@ -86,13 +86,13 @@ def inspect_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
 
 
 def download(checkpoint: Checkpoint) -> Path:
-    """The folder with the configs, the tokenizer and one copy of the weights."""
+    """Return the folder with the configs, the tokenizer and one copy of the weights."""
     repository = checkpoint.repository()
     return repository.fetch([*repository.small_files(), *repository.weight_files()])
 
 
 def fingerprint(checkpoint: Checkpoint) -> Fingerprint:
-    """Downloads the weights if they are not here yet."""
+    """Hash the checkpoint's config and weights. This downloads the weights if they are not here yet."""
     folder = download(checkpoint)
     weights = [folder / file for file in checkpoint.repository().weight_files()]
     with ThreadPoolExecutor(4) as pool:
@@ -107,7 +107,7 @@ def _text_config(config: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def _chat_template(repository: Repository) -> str | None:
-    """Of several named templates, the one that transformers and vLLM use when there are tools."""
+    """Return the chat template. Of several, it is the one that transformers and vLLM use with tools."""
     for file in ("additional_chat_templates/tool_use.jinja", "chat_template.jinja"):
         if text := repository.text(file):
             return text

@@ -1,4 +1,4 @@
-"""All that can be known to fail about a precision, checked before any long work."""
+"""Checks a precision against its checkpoint before any long work."""
 
 from qagent_mlflow.config.options import QuantizeOptions
 from qagent_mlflow.errors import InputError, require_extra
@@ -23,7 +23,7 @@ def check_precision(
     revision: str | None = None,
     gpu: bool,
 ) -> Checkpoint:
-    """The checkpoint that the precision starts from. `revision` is the model's, not a label's."""
+    """Return the checkpoint that the precision starts from. `revision` is the model's, not a label's."""
     if precision.method == "fp8" and not gpu:
         raise InputError(
             f"{precision.label} needs a GPU and vLLM, and there is no GPU here. Try gptq8 or rtn8."
@@ -34,7 +34,7 @@ def check_precision(
             f"{checkpoint.name} is {checkpoint.quantization}, which needs a GPU and vLLM, and there is no "
             "GPU here. Serve it elsewhere, and give label=URL."
         )
-    if precision.is_built:
+    if precision.needs_quantizing:
         check_build(checkpoint, precision, options)
     return checkpoint
 
@@ -80,7 +80,7 @@ def _check_generates_text(checkpoint: Checkpoint) -> None:
 
 def _check_label(checkpoint: Checkpoint, precision: Precision) -> None:
     stored = checkpoint.quantization
-    if precision.is_built:
+    if precision.needs_quantizing:
         if stored:
             raise InputError(
                 f"{checkpoint.name} is already quantized ({stored}), so {precision.label} cannot be made "

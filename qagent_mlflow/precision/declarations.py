@@ -1,4 +1,4 @@
-"""Which weights a run measured, in a form that holds on another machine."""
+"""Handles --checkpoint, by which users declare the weights that an endpoint serves."""
 
 import re
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ _LABELLED = re.compile(r"([\w.-]+)\s*=\s*(.+)")
 
 
 def declarations(texts: Sequence[str], labels: Sequence[str]) -> dict[str, str]:
-    """By label, from --checkpoint. `labels` are those of all the precisions."""
+    """Return the declared checkpoints by label. `labels` are those of all the precisions."""
     found = {}
     for text in texts:
         if match := _LABELLED.fullmatch(text):
@@ -50,7 +50,10 @@ def normalize_checkpoint_name(name: str) -> str:
 
 
 def with_declared_checkpoint(weights: Weights, name: str) -> Weights:
-    """A folder is hashed, and a hub id pinned to its commit. An object store's address is taken as it is."""
+    """Add a declared checkpoint.
+
+    A folder is hashed, a hub id is pinned, and another address is taken as given.
+    """
     facts: dict[str, object] = {"declared": True, "checkpoint": name}
     if not _URI.match(name):
         checkpoint = inspect_checkpoint(name)
@@ -66,7 +69,7 @@ def with_declared_checkpoint(weights: Weights, name: str) -> Weights:
 
 
 def address(weights: Weights) -> str | None:
-    """Where any machine can find them. None for a folder, and for an endpoint's unknown weights."""
+    """Return where any machine can find the weights. That is None for a folder, and for unknown weights."""
     name = weights.checkpoint
     if not name or Path(name).is_absolute():
         return None

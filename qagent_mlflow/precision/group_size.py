@@ -1,4 +1,4 @@
-"""Chooses a group size that fits the model. One that does not saves without a word and fails when run."""
+"""Chooses a group size that fits the model. With one that does not, a checkpoint saves but fails to run."""
 
 from collections.abc import Mapping
 from typing import Any

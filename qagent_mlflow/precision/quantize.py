@@ -37,9 +37,9 @@ _LIBRARIES = ("gptqmodel", "torch", "transformers")
 def prepare_checkpoint(
     model: str | None, precision: Precision, options: QuantizeOptions, *, revision: str | None = None
 ) -> Checkpoint:
-    """The checkpoint to run: the source itself, unless it has to be quantized first."""
+    """Return the checkpoint to run: the source itself, unless it has to be quantized first."""
     source = starting_checkpoint(model, precision, revision)
-    if not precision.is_built:
+    if not precision.needs_quantizing:
         return source
     check_build(source, precision, options)
     samples = [] if precision.method == "rtn" else read_samples(options.calibration)
@@ -55,7 +55,7 @@ def prepare_checkpoint(
 
 
 def recipe(checkpoint: Checkpoint) -> dict[str, Any] | None:
-    """How qagent made this checkpoint, or None if it did not."""
+    """Return how qagent made this checkpoint, or None if it did not."""
     return checkpoint.repository().document(RECIPE_FILE).get("recipe")
 
 
@@ -90,7 +90,7 @@ def _working_dtype(source: Checkpoint, precision: Precision, device: str) -> str
 
 
 def _kept_files(source: Checkpoint) -> list[str]:
-    """The tokenizer, chat templates and generation settings, which a quantized copy must not change."""
+    """Return the tokenizer, chat templates and generation settings, which a quantized copy must keep."""
     small = source.repository().small_files()
     return [file for file in small if file != CONFIG and not file.endswith(".index.json")]
 
@@ -144,7 +144,9 @@ def _build(source: Checkpoint, wanted: dict[str, Any], samples: list[Sample], fo
 
 
 def _restore_source_files(source: Checkpoint, output: Path) -> None:
-    """gptqmodel rewrites the tokenizer and the token ids, which would differ from the baseline's."""
+    """Copy the source's tokenizer and config back, since gptqmodel rewrites them and the baseline's would
+    differ.
+    """
     settings = json.loads((output / CONFIG).read_bytes())["quantization_config"]
     for path in output.iterdir():
         if path.is_dir():

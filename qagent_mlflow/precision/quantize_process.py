@@ -35,7 +35,10 @@ class QuantizeJob:
 
 
 def run_job(job: QuantizeJob, title: str, scratch: Path, log: Path) -> dict[str, Any]:
-    """Returns what the recipe could not know beforehand. gptqmodel litters `scratch`."""
+    """Quantize, and return the facts that the recipe could not know in advance.
+
+    gptqmodel writes in `scratch`.
+    """
     (scratch / JOB_FILE).write_text(json.dumps(asdict(job)), encoding="utf-8")
     print(f"Quantizing {title} (once; the result is cached)", file=sys.stderr)
     with (
@@ -98,7 +101,7 @@ def _events(output: Iterable[str], log: TextIO) -> Iterator[dict[str, Any]]:
 
 
 def _show_progress(events: Iterable[dict[str, Any]]) -> dict[str, Any]:
-    """Returns the event that says how the work ended, if there was one."""
+    """Show a progress bar, and return the event that says how the work ended, if there was one."""
     ending: dict[str, Any] = {}
     bar = None
     try:

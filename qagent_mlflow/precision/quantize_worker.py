@@ -83,7 +83,7 @@ def _guard_granite_patch() -> None:
 
 
 def _check_layers(model: Any, group_size: int) -> None:
-    """The early check knows only the widths that configs commonly name."""
+    """Check the group size on the real layers. The earlier check knows only the widths that configs name."""
     packed = {name: module for name, module in model.named_modules() if hasattr(module, "qweight")}
     if not packed:
         raise RunError(

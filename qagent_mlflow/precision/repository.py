@@ -31,7 +31,7 @@ class Repository:
     files: frozenset[str]
 
     def fetch(self, files: Collection[str]) -> Path:
-        """The folder, once it holds these files."""
+        """Download any of these files that are missing, and return their folder."""
         if missing := [file for file in files if not (self.folder / file).is_file()]:
             with _hub_errors(self.name, self.commit):
                 if len(missing) == 1:
@@ -44,7 +44,7 @@ class Repository:
         return read_text(self.fetch([file]) / file, "model file") if file in self.files else None
 
     def document(self, file: str) -> dict[str, Any]:
-        """A JSON file's object; empty if there is no such file."""
+        """Return a JSON file's object; empty if there is no such file."""
         text = self.text(file)
         try:
             document = {} if text is None else json.loads(text)
@@ -55,7 +55,7 @@ class Repository:
         return document
 
     def weight_files(self) -> list[str]:
-        """One copy of the weights: repositories often hold them in several formats."""
+        """Return the files of one copy of the weights. Repositories often hold them in several formats."""
         for whole in ("model.safetensors", "pytorch_model.bin"):
             if whole in self.files:
                 return [whole]
@@ -76,7 +76,7 @@ class Repository:
         )
 
     def small_files(self) -> list[str]:
-        """The configs, tokenizer and chat templates."""
+        """Return the configs, tokenizer and chat templates."""
         return sorted(
             file
             for file in self.files
@@ -88,7 +88,7 @@ class Repository:
 
 
 def open_repository(name: str, revision: str | None) -> Repository:
-    """`name` is an absolute folder or a hub id."""
+    """Open a checkpoint's files. `name` is an absolute folder or a hub id."""
     if not Path(name).is_absolute():
         return _on_hub(name, revision)
     folder = Path(name)

@@ -1,4 +1,4 @@
-"""The bytes that a precision's weights and KV cache take, from its config and its files' sizes."""
+"""Estimates the bytes that a precision's weights and KV cache take, from its config and its files' sizes."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -18,7 +18,10 @@ def dtype_bytes(dtype: str | None) -> int:
 
 
 def parameter_count(checkpoint: Checkpoint) -> int:
-    """The files know best, since the config's shapes leave out vision towers and shared experts."""
+    """Count the parameters from the files' sizes if possible.
+
+    The config omits vision towers and shared experts.
+    """
     size = None if checkpoint.quantization or not checkpoint.stored_dtype else _file_bytes(checkpoint)
     shapes = checkpoint.text_config
     return size // dtype_bytes(checkpoint.stored_dtype) if size else _embeddings(shapes) + _layers(shapes)
@@ -33,7 +36,10 @@ def stored_bytes(checkpoint: Checkpoint) -> int:
 
 
 def packed_bytes(checkpoint: Checkpoint, precision: Precision, dtype: str | None = None) -> int:
-    """As vLLM holds the weights, and a quantized checkpoint stores them. `checkpoint` is the source."""
+    """Estimate the bytes of the weights in their packed form.
+
+    `checkpoint` is the source, before quantizing.
+    """
     if checkpoint.quantization:
         return stored_bytes(checkpoint)
     if precision.bits and precision.method != "float":
@@ -42,7 +48,7 @@ def packed_bytes(checkpoint: Checkpoint, precision: Precision, dtype: str | None
 
 
 def cache_bytes(checkpoint: Checkpoint, tokens: int, dtype: str | None, split: int = 1) -> int:
-    """Of one conversation, on each of `split` GPUs. 0 where the config does not tell."""
+    """Estimate one conversation's KV cache on each of `split` GPUs. It is 0 if the config does not tell."""
     shapes = checkpoint.text_config
     kinds = shapes.get("layer_types")
     window = size_of(shapes, "sliding_window", "attention_chunk_size") or tokens
@@ -64,7 +70,7 @@ def cache_bytes(checkpoint: Checkpoint, tokens: int, dtype: str | None, split: i
 
 
 def _packed_bytes(checkpoint: Checkpoint, bits: int) -> int:
-    """Embeddings and the output layer stay at 16 bits."""
+    """Estimate the size at `bits` a weight. Embeddings and the output layer stay at 16 bits."""
     count = parameter_count(checkpoint)
     kept = min(_embeddings(checkpoint.text_config), count)
     return 2 * kept + int((count - kept) * (bits + _GROUP_BITS) / 8)
@@ -113,5 +119,5 @@ def attention_heads(shapes: Mapping[str, Any]) -> int:
 
 
 def size_of(values: Mapping[str, Any], *keys: str) -> int:
-    """0, which everything divides, for a size that the config does not give as one number."""
+    """Return the first of these sizes that is a number in the config, or 0, which everything divides."""
     return next((values[key] for key in keys if isinstance(values.get(key), int)), 0)

@@ -22,7 +22,7 @@ _BARE_HOST = re.compile(r"[\w.-]+:[0-9]+(/|$)")
 
 @dataclass(frozen=True)
 class Precision:
-    """`method`, `bits` and `dtype` are what the label claims. A free label claims nothing."""
+    """A parsed precision. `method`, `bits` and `dtype` are what its checkpoint must match, if anything."""
 
     label: str
     method: str | None = None
@@ -33,7 +33,7 @@ class Precision:
 
     @property
     def group_size(self) -> int | None:
-        """The 64 of `awq4-g64`."""
+        """The group size that the label asks for, such as 64 for `awq4-g64`."""
         claim = _GROUP_CLAIM.search(self.label) if self.method in INTEGER_METHODS else None
         return int(claim[1]) if claim else None
 
@@ -43,7 +43,7 @@ class Precision:
         return PrecisionSpec.of_label(self.label)
 
     @property
-    def is_built(self) -> bool:
+    def needs_quantizing(self) -> bool:
         """Whether qagent has to make this precision's checkpoint."""
         return self.method in INTEGER_METHODS and self.source is None and self.url is None
 
@@ -89,7 +89,10 @@ def parse_precisions(texts: Sequence[str]) -> list[Precision]:
 
 
 def absolute_if_local(name: str) -> str:
-    """A folder as an absolute path, since each run may have its own working folder; a hub id as it is."""
+    """Return a folder as an absolute path, since each run may have its own working folder.
+
+    A hub id is unchanged.
+    """
     path = user_path(name)
     if name.startswith((".", "~")) or path.is_absolute() or path.exists():
         return str(path.resolve() if ".." in path.parts else path.absolute())

@@ -12,7 +12,10 @@ _METHOD_ALIASES = {"gptq_marlin": "gptq", "awq_marlin": "awq", "compressed_tenso
 
 @dataclass(frozen=True)
 class Quantization:
-    """`method` is the config's `quant_method`: a storage format, which need not name the algorithm."""
+    """How quantized weights are stored.
+
+    `method` is the config's `quant_method`, which names a storage format.
+    """
 
     method: str
     # None where the config states no width, or several.
@@ -25,7 +28,10 @@ class Quantization:
 
     @property
     def algorithm(self) -> str:
-        """gptqmodel stores RTN in GPTQ's format, and says so only in its notes."""
+        """The algorithm that chose the weights.
+
+        gptqmodel stores RTN in GPTQ's format, and says so only in notes.
+        """
         notes = self.settings.get("meta")
         rounded = self.method in ("gptq", "awq") and isinstance(notes, Mapping) and "weight_only" in notes
         return "rtn" if rounded else self.method
@@ -47,7 +53,7 @@ class Quantization:
 
 
 def read_quantization(settings: Mapping[str, Any]) -> Quantization | None:
-    """From a `quantization_config`. None if it leaves the weights as they were."""
+    """Read a `quantization_config`. Return None if it leaves the weights unquantized."""
     method = str(settings.get("quant_method") or settings.get("method") or "unknown").lower()
     method = _METHOD_ALIASES.get(method, method)
     if method == COMPRESSED_TENSORS:

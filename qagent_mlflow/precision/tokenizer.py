@@ -1,4 +1,4 @@
-"""A checkpoint's tokenizer, without its weights."""
+"""Loads a checkpoint's tokenizer without its weights."""
 
 from typing import Any
 

@@ -14,7 +14,7 @@ from matplotlib.lines import Line2D
 from qagent_mlflow.analysis.compare.comparison import Comparison
 from qagent_mlflow.analysis.summary import SuiteSummary, Summary
 from qagent_mlflow.report.intervals import interval_panels
-from qagent_mlflow.report.palette import Look, looks
+from qagent_mlflow.report.palette import SeriesStyle, looks
 from qagent_mlflow.report.panels import Panel, summary_panels
 from qagent_mlflow.report.text import printable
 
@@ -42,7 +42,7 @@ def save_comparison_charts(comparison: Comparison, folder: Path) -> list[Path]:
 
 
 def comparison_panels(comparison: Comparison, suite: str) -> list[Panel]:
-    """Each of the first two stands beside the chart of its differences."""
+    """Return a suite's charts. Each of the first two is placed beside the chart of its differences."""
     styles = looks(comparison.runs)
     curve, channels, *others = summary_panels(comparison.summaries[suite], styles)
     gaps, shares, *ratios = interval_panels(
@@ -64,7 +64,7 @@ def _save(
     suite: str,
     arms: Mapping[str, SuiteSummary],
     panels: Sequence[Panel],
-    styles: Mapping[str, Look],
+    styles: Mapping[str, SeriesStyle],
     folder: Path,
 ) -> Path:
     heights = [max(map(_height, panels[start : start + 2])) for start in range(0, len(panels), 2)]

@@ -47,7 +47,10 @@ def method(comparison: Comparison) -> str:
 
 
 def shown_differences(contrast: Contrast) -> Iterator[Difference]:
-    """Without what neither run has, and with a few budgets to stand for the curve."""
+    """Yield the differences to show.
+
+    Measures that neither run has are left out, and a few budgets stand for all.
+    """
     for name, each in contrast.differences.items():
         group, _, step = name.partition("/")
         if name == "success" or (
@@ -88,7 +91,7 @@ def signature_summary(contrast: Contrast) -> str | None:
 
 
 def cost_grid(comparison: Comparison) -> Grid:
-    """It has no row for a figure that no run recorded."""
+    """Return the table of costs, without rows for figures that no run recorded."""
     figures = {
         "Checkpoint, MB": ("checkpoint_bytes", 1e-6, ",.0f"),
         "Output tokens per solved episode": ("tokens_per_solved", 1, ",.0f"),

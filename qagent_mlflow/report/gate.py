@@ -68,7 +68,7 @@ def markdown(decision: Decision) -> str:
 
 
 def choice_lines(choice: Choice) -> list[str]:
-    """The last names the precision to ship."""
+    """Return each candidate's verdict. The last line names the precision to ship."""
     lines = []
     for label, decision in choice.decisions.items():
         names = [": ".join(filter(None, [each.suite, each.name])) for each in decision.open_checks]
@@ -97,7 +97,7 @@ def choice_markdown(choice: Choice) -> str:
 
 
 def junit(decision: Decision) -> str:
-    """INCONCLUSIVE is an error and not a skip, which CI systems would show as green."""
+    """Return JUnit XML. INCONCLUSIVE is an error, because CI systems would show a skipped test as green."""
     tags = [
         None
         if each.verdict is GateVerdict.PASS

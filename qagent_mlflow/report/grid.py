@@ -45,7 +45,7 @@ def print_grid(grid: Grid) -> None:
 
 
 def markdown_grid(grid: Grid) -> list[str]:
-    """Its lines, after an empty one."""
+    """Return the table's lines in Markdown, after an empty line."""
     lines = [[*map(markdown_text, grid.headings)], ["---", *["---:"] * (len(grid.headings) - 1)]]
     for row in grid.rows:
         first, *others = map(markdown_text, row.cells)

@@ -7,16 +7,16 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from qagent_mlflow.analysis.compare.contrast import Contrast
-from qagent_mlflow.report.palette import Look
+from qagent_mlflow.report.palette import SeriesStyle
 from qagent_mlflow.report.panels import BUDGET_AXIS, Panel
 
-_Arms = list[tuple[Look, Contrast]]
+_Arms = list[tuple[SeriesStyle, Contrast]]
 _LEAST_RATIO, _GREATEST_RATIO = 1 / 16, 16
 _FILLED = "filled: significant"
 
 
-def interval_panels(contrasts: Sequence[Contrast], looks: Mapping[str, Look]) -> list[Panel]:
-    """For one suite."""
+def interval_panels(contrasts: Sequence[Contrast], looks: Mapping[str, SeriesStyle]) -> list[Panel]:
+    """Return the interval charts of one suite."""
     arms = [(looks[each.candidate], each) for each in contrasts]
 
     def seen(*prefixes: str) -> list[str]:
@@ -82,7 +82,9 @@ def _place(row: int, position: int, arms: int) -> float:
     return row + (position + 0.5) * 0.7 / arms - 0.35
 
 
-def _interval(axes: Axes, place: float, span: tuple[float, float, float], look: Look, filled: bool) -> None:
+def _interval(
+    axes: Axes, place: float, span: tuple[float, float, float], look: SeriesStyle, filled: bool
+) -> None:
     low, value, high = span
     axes.plot([low, high], [place, place], color=look.colour)
     face = look.colour if filled else "white"

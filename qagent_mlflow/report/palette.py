@@ -20,28 +20,28 @@ _MARKERS = "osD^vPX*p"
 
 
 @dataclass(frozen=True)
-class Look:
+class SeriesStyle:
     colour: str
     marker: str
     # For a run whose colour an earlier one has, such as the same precision of another model.
     hatch: str
 
 
-def looks(names: Iterable[str]) -> dict[str, Look]:
-    """A name that holds no precision takes the first colour that is free."""
+def looks(names: Iterable[str]) -> dict[str, SeriesStyle]:
+    """Give each run a colour and a marker. A name that holds no precision takes the first free colour."""
     order = list(_COLOURS)
     known = {
         name: next((order.index(word) for word in re.split(r"[\W_]", name.lower()) if word in order), None)
         for name in names
     }
     taken = [index for index in known.values() if index is not None]
-    found: dict[str, Look] = {}
+    found: dict[str, SeriesStyle] = {}
     for name, index in known.items():
         if index is None:
             taken.append(index := min(range(len(order)), key=taken.count))
         colour = _COLOURS[order[index]]
         earlier = sum(look.colour == colour for look in found.values())
-        found[name] = Look(
+        found[name] = SeriesStyle(
             colour, _MARKERS[(index + earlier) % len(_MARKERS)], ("", "////", "....")[earlier % 3]
         )
     return found

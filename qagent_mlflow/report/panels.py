@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from qagent_mlflow.analysis.summary import SuiteSummary
-from qagent_mlflow.report.palette import Look
+from qagent_mlflow.report.palette import SeriesStyle
 
 BUDGET_AXIS = "Failed calls that end an episode"
 
@@ -21,12 +21,12 @@ class Panel:
     rows: int = 0
 
 
-_Arms = list[tuple[Look, SuiteSummary]]
+_Arms = list[tuple[SeriesStyle, SuiteSummary]]
 _Read = Callable[[SuiteSummary], dict[str, float]]
 
 
-def summary_panels(runs: Mapping[str, SuiteSummary], looks: Mapping[str, Look]) -> list[Panel]:
-    """For one suite."""
+def summary_panels(runs: Mapping[str, SuiteSummary], looks: Mapping[str, SeriesStyle]) -> list[Panel]:
+    """Return the side-by-side charts of one suite."""
     arms = [(looks[name], summary) for name, summary in runs.items()]
 
     def bars(title: str, read: _Read, *, is_share: bool = True) -> Panel:
@@ -66,7 +66,7 @@ def _by_difficulty(measure: str, summary: SuiteSummary) -> dict[str, float]:
 
 
 def _executor_curve(most: int, summary: SuiteSummary) -> dict[int, float]:
-    """Flat beyond the most calls that this run used, so that all runs span the same axis."""
+    """Extend a run's executor curve flat up to `most` calls, so that all runs span the same axis."""
     return {k: summary.executor_curve.get(k, summary.success or 0) for k in range(max(most, 1) + 1)}
 
 

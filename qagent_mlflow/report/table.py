@@ -25,7 +25,7 @@ class MeasureRow:
     is_share: bool
 
     def cells(self) -> list[str]:
-        """Each run's value, and after the first its difference from the first's."""
+        """Format each run's value. After the first run, its difference from the first follows in brackets."""
         scale, unit, digits = (
             (100, "%", 1) if self.is_share else (1, "", 2 if self.measure.startswith(COUNTS) else 0)
         )
@@ -39,7 +39,7 @@ class MeasureRow:
 
 
 def rows(runs: Mapping[str, Summary]) -> dict[str, list[MeasureRow]]:
-    """By suite. A channel, verdict or ending that no run has is left out."""
+    """Return each suite's rows. A channel, verdict or ending that no run has is left out."""
     suites = dict.fromkeys(suite for summary in runs.values() for suite in summary)
     return {
         suite: list(_suite_rows(suite, [summary.get(suite) for summary in runs.values()])) for suite in suites
@@ -112,7 +112,7 @@ def markdown(tables: Tables) -> str:
 
 
 def columns(runs: Mapping[str, Summary]) -> dict[str, list[str | float | None]]:
-    """The same figures unrounded, by column, with shares from 0 to 1."""
+    """Return the same figures unrounded, by column, with shares from 0 to 1."""
     flat = [row for suite_rows in rows(runs).values() for row in suite_rows]
     # A label cannot hold a space, so none can collide with this heading.
     table: dict[str, list[str | float | None]] = {

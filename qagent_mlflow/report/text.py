@@ -6,7 +6,7 @@ _MARKDOWN_SYNTAX = re.compile(r"([\\`*\[\]<>|&!~#]|(?<![^\W_])_|_(?![^\W_]))")
 
 
 def printable(text: str) -> str:
-    """One line, with no escape sequence that a terminal would obey."""
+    """Return the text as one line, with no escape sequence that a terminal would obey."""
     return "".join(character if character.isprintable() else " " for character in text)
 
 
@@ -15,6 +15,6 @@ def markdown_text(text: str) -> str:
 
 
 def cell_text(text: str) -> str:
-    """A spreadsheet would take a CSV cell that begins with one of these for a formula."""
+    """Escape a CSV cell that a spreadsheet would take for a formula."""
     text = printable(text)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

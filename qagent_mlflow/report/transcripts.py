@@ -24,7 +24,7 @@ Topic = tuple[Contrast, str]
 
 
 def pack(topics: Sequence[Topic]) -> dict[str, Any]:
-    """Topics take turns, so that each keeps its best examples when not all fit.
+    """Pack the transcripts. Topics take turns, so that each keeps its best examples when not all fit.
 
     Each pair of episodes is compressed by itself, so that the page unpacks only what is opened.
     """
@@ -50,7 +50,7 @@ def pack(topics: Sequence[Topic]) -> dict[str, Any]:
 
 
 def first_difference(ours: Sequence[Message], theirs: Sequence[Message]) -> int | None:
-    """By what was said and called. Ids, timings and reasoning differ without meaning anything."""
+    """Return the first message whose text or calls differ. Ids, timings and reasoning are ignored."""
 
     def gist(message: Message | None) -> object:
         if message is None:

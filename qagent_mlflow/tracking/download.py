@@ -1,4 +1,4 @@
-"""How a run's episodes come back out of MLflow."""
+"""Downloads a run's episodes from MLflow."""
 
 import logging
 import tempfile
@@ -12,18 +12,21 @@ from qagent_mlflow.episode import Episode, read_episodes
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.output_folder import EPISODES_FILE, MANIFEST_FILE
 from qagent_mlflow.manifest import read_manifest
-from qagent_mlflow.tracking.store import find_run, quick_failure
+from qagent_mlflow.tracking.store import few_retries, find_run
 from qagent_mlflow.tracking.uploads import PARTS
 
 logger = logging.getLogger(__name__)
 
 
 def download_run(run_id: str, folder: Path) -> bool:
-    """Add the run's episodes to those in `folder`, which must be the same run's. False if it has none."""
+    """Add the run's episodes to those in `folder`, which must be the same run's.
+
+    Return False if it has none.
+    """
     find_run(run_id)
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        with quick_failure():
+        with few_retries():
             client = mlflow.MlflowClient()
             stored = {artifact.path for artifact in client.list_artifacts(run_id)}
             if not stored & {EPISODES_FILE, PARTS}:
@@ -42,9 +45,9 @@ def download_run(run_id: str, folder: Path) -> bool:
 
 
 def download_file(run_id: str, name: str, folder: Path) -> Path | None:
-    """None if the run has no such artifact."""
+    """Download one artifact, or return None if the run does not have it."""
     find_run(run_id)
-    with quick_failure():
+    with few_retries():
         client = mlflow.MlflowClient()
         if name not in {artifact.path for artifact in client.list_artifacts(run_id)}:
             return None
@@ -52,7 +55,7 @@ def download_file(run_id: str, name: str, folder: Path) -> Path | None:
 
 
 def _merged(files: Sequence[Path]) -> Iterator[Episode]:
-    """Each episode once. An unscored one gives way to the one that was played in its place."""
+    """Yield each episode once. An unscored episode gives way to the one that was played in its place."""
     done: set[tuple[str, str, int]] = set()
     unscored: dict[tuple[str, str, int], Episode] = {}
     for file in files:

@@ -16,7 +16,7 @@ _LOCAL_UI = "http://127.0.0.1:5000"
 
 
 def how_to_view(run: Run, views: Mapping[str, str] | None = None) -> list[str]:
-    """The command that opens the UI, unless a server has one already, and the run's address in it."""
+    """Return the command that opens the UI, unless a server has one already, and the run's address in it."""
     uri = without_login(tracking_uri())
     if uri.startswith("databricks"):
         return [f"Run {run.info.run_id} of experiment {run.info.experiment_id} in your Databricks workspace"]
@@ -37,7 +37,7 @@ def artifact_page(run: Run, path: str) -> str:
 
 
 def overlaid(parent: Run, run_ids: Sequence[str], metric: str) -> str:
-    """The experiment's chart view hides children until their parent's row is opened. This page does not."""
+    """Return the page that overlays the runs' curves. The experiment's own chart view hides child runs."""
     query = {
         "runs": run_ids,
         "metric": metric,
@@ -67,6 +67,6 @@ def _is_server(uri: str) -> bool:
 
 
 def _mlflow_program() -> str:
-    """With its path, since the user's shell may not have this environment activated."""
+    """Return the path of `mlflow`, since the user's shell may not have this environment activated."""
     beside = Path(sys.executable).with_name("mlflow")
     return shlex.quote(str(beside)) if beside.exists() else "mlflow"

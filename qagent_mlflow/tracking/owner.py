@@ -1,4 +1,4 @@
-"""A sweep that is killed cannot stop its children, so each watches for that itself."""
+"""Stops a child run when its sweep is gone, since a sweep that is killed cannot stop its children."""
 
 import os
 import signal

@@ -35,7 +35,7 @@ class Child:
 
 
 class ChildProcess:
-    """In a process of its own, so that it frees its GPU and a crash takes no other run with it.
+    """A child run in its own process, so that it frees its GPU and a crash takes no other run with it.
 
     This is `mlflow.projects.run` without the wait, which would keep precisions from running side by side.
     """
@@ -87,7 +87,7 @@ class ChildProcess:
                 client.set_tag(self.run_id, key, value)
 
     def result(self) -> Child | None:
-        """None while it runs."""
+        """Return how the run ended, or None while it is running."""
         if (status := self._process.poll()) is None:
             return None
         if status == 0:
@@ -112,7 +112,7 @@ class ChildProcess:
             self._end_as("KILLED")
 
     def _end_as(self, status: str) -> Run:
-        """Unless its process had the time to say how it ended."""
+        """Set the run's status, unless its process had time to do that itself."""
         run = mlflow.get_run(self.run_id)
         if run.info.status == "RUNNING":
             mlflow.MlflowClient().set_terminated(self.run_id, status)
@@ -120,7 +120,7 @@ class ChildProcess:
 
 
 def rename_superseded(parent: Run, name: str, run_id: str) -> None:
-    """Leave the name to this child alone."""
+    """Rename older child runs that have this name."""
     for other in all_children(parent):
         if other.info.run_name == name and other.info.run_id != run_id:
             mlflow.MlflowClient().set_tag(other.info.run_id, MLFLOW_RUN_NAME, f"{name} (superseded)")

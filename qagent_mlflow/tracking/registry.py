@@ -11,7 +11,7 @@ from mlflow.exceptions import MlflowException
 
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.redact import redact
-from qagent_mlflow.tracking.store import quick_failure, require_store, tracking_uri
+from qagent_mlflow.tracking.store import few_retries, require_store, tracking_uri
 
 _URI = re.compile(
     r"models:/(?P<name>[^/]+?)(?:/v?(?P<number>[0-9]{1,9})|@(?P<alias>[\w-]+))/?", re.IGNORECASE
@@ -33,12 +33,12 @@ class Version:
 
 
 def find_version(uri: str) -> Version:
-    """`uri` is models:/NAME/NUMBER or models:/NAME@ALIAS."""
+    """Find the version at `uri`, which is models:/NAME/NUMBER or models:/NAME@ALIAS."""
     if not (match := _URI.fullmatch(uri.strip())):
         raise InputError(f"{uri} names no version. Write models:/NAME/NUMBER or models:/NAME@ALIAS.")
     require_store(uri)
     name, alias = match["name"], match["alias"]
-    with quick_failure():
+    with few_retries():
         aliases = aliases_of(name)
         if alias and alias not in aliases:
             known = f"Its aliases are {', '.join(aliases)}." if aliases else "It has no alias yet."
@@ -67,7 +67,7 @@ def aliases_of(name: str) -> dict[str, str]:
 
 
 def versions_of(name: str) -> list[Version]:
-    """The oldest first."""
+    """Return a registered model's versions, the oldest first."""
     quote = '"' if "'" in name else "'"
     found = mlflow.MlflowClient().search_model_versions(f"name = {quote}{name}{quote}", max_results=1000)
     return sorted(map(_version, found), key=lambda each: int(each.number))
@@ -95,7 +95,10 @@ def ensure_model(name: str) -> None:
 
 
 def upload_checkpoint(run_id: str, folder: Path, files: list[str]) -> str:
-    """Returns its address. A server takes a version's files only from among its run's artifacts."""
+    """Upload a checkpoint to the run, and return its address.
+
+    A server takes a version's files only from there.
+    """
     client = mlflow.MlflowClient()
     for file in files:
         client.log_artifact(run_id, str(folder / file), Path("checkpoint", file).parent.as_posix())

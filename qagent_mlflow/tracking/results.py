@@ -1,4 +1,4 @@
-"""What a run holds in MLflow."""
+"""Logs a run's parameters, metrics and artifacts to MLflow."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,7 +21,7 @@ _HEADLINES = ("success", "budget/2", "errors/all", "path/one_shot")
 
 
 def log_params(params: Mapping[str, object]) -> None:
-    """MLflow refuses a second value for a parameter, so one that an extension changed becomes a tag."""
+    """Log parameters. MLflow refuses a second value for one, so a number that changed becomes a tag."""
     logged = mlflow.get_run(_run_id()).data.params
     texts = {key: redact(str(value)) for key, value in params.items() if value is not None}
     mlflow.log_params({key: text for key, text in texts.items() if key not in logged})
@@ -88,14 +88,14 @@ def log_headlines(comparison: Comparison) -> None:
 
 
 def metric_name(text: str) -> str:
-    """Within what every store allows."""
+    """Return a metric name that every MLflow store accepts."""
     return "/".join(re.sub(r"[^\w .-]|^\.", "_", part) for part in text.split("/") if part)[-250:].lstrip(
         "/."
     )
 
 
 def describe(*sections: str) -> None:
-    """Markdown for the run's description, which its page shows first. What does not fit is left out."""
+    """Set the run's description from Markdown parts. Parts that do not fit are left out."""
     # The UI draws a table's cells with no space between them.
     text = re.sub(r"(?<=[^-]) \| ", " &emsp;| ", "\n\n".join(filter(None, sections)))
     if len(text) > MAX_TAG_VAL_LENGTH:
@@ -105,7 +105,7 @@ def describe(*sections: str) -> None:
 
 
 def _log_table(columns: Mapping[str, Any], name: str) -> None:
-    """`log_table` adds rows to a table that the run has, so an empty one takes its place first."""
+    """Log a table in place of an earlier one. MLflow's `log_table` would add rows to that."""
     mlflow.log_dict({"columns": [], "data": []}, name)
     # It reads the file back first, and would show that as a download.
     with environment_variables({"MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false"}):

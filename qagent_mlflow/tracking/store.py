@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 
 
 def tracking_uri() -> str:
-    """Absolute, because each project run works in the project's folder."""
+    """Return the store's URI with an absolute path, since each project run works in the project's folder."""
     uri = mlflow.get_tracking_uri()
     path = uri.removeprefix(_SQLITE)
     if uri.startswith(_SQLITE) and not Path(path).is_absolute():
@@ -41,7 +41,7 @@ def tracking_uri() -> str:
 
 @contextmanager
 def store_errors(kind: type[QagentError], advice: str) -> Iterator[None]:
-    """Each store has errors of its own: SQLAlchemy's, an HTTP client's, a cloud SDK's."""
+    """Turn any store's own errors, such as SQLAlchemy's or a cloud SDK's, into `kind` with this advice."""
     try:
         yield
     except QagentError:
@@ -54,8 +54,8 @@ def store_errors(kind: type[QagentError], advice: str) -> Iterator[None]:
 
 
 @contextmanager
-def quick_failure() -> Iterator[None]:
-    """MLflow retries for minutes. That suits a finished run's upload, but not a mistyped URL."""
+def few_retries() -> Iterator[None]:
+    """Fail after a few retries. MLflow's own minutes of retries suit an upload, but not a mistyped URL."""
     name = "MLFLOW_HTTP_REQUEST_MAX_RETRIES"
     with (
         environment_variables({name: "0" if os.environ.get(name) == "0" else "2"}),
@@ -66,11 +66,11 @@ def quick_failure() -> Iterator[None]:
 
 @contextmanager
 def active_run(name: str, experiment: str | None, earlier: Run | None = None) -> Iterator[Run]:
-    """`earlier` again, or the run that `mlflow run` made for this process, or a new one.
+    """Make a run active: `earlier`, or the one that `mlflow run` made for this process, or a new one.
 
     It ends as the block does.
     """
-    with quick_failure():
+    with few_retries():
         tracking_uri()
         run = _start(name, experiment, earlier)
     status, reason = "FINISHED", None
@@ -103,7 +103,7 @@ def has_parent(run: Run) -> bool:
 
 def find_run(run_id: str) -> Run:
     require_store(f"run {run_id}")
-    with quick_failure():
+    with few_retries():
         try:
             return mlflow.MlflowClient().get_run(run_id)
         except MlflowException as error:
@@ -115,26 +115,29 @@ def find_run(run_id: str) -> Run:
 
 
 def require_store(wanted: str) -> None:
-    """MLflow would make an empty SQLite store, just to find nothing in it."""
+    """Raise InputError if the SQLite store does not exist. MLflow would create an empty one."""
     uri = tracking_uri()
     if uri.startswith(_SQLITE) and not Path(unquote(uri.removeprefix(_SQLITE))).exists():
         raise InputError(f"There is no MLflow store at {uri} to hold {wanted}. Set MLFLOW_TRACKING_URI.")
 
 
 def all_children(parent: Run) -> list[Run]:
-    """The oldest first."""
+    """Return every child run, the oldest first."""
     wanted = f"tags.`{MLFLOW_PARENT_RUN_ID}` = '{parent.info.run_id}'"
     return mlflow.MlflowClient().search_runs([parent.info.experiment_id], wanted, order_by=["start_time ASC"])
 
 
 def children_of(parent: Run) -> dict[str, Run]:
-    """The newest of each name. One that was refused before its first episode takes no other's place."""
+    """Return the newest child of each name.
+
+    One that was refused before its first episode replaces no other.
+    """
     ordered = sorted(all_children(parent), key=lambda child: COMMAND_TAG in child.data.tags)
     return {str(child.info.run_name): child for child in ordered}
 
 
-def living_run(run_id: str | None) -> Run | None:
-    """None if this store has no such run, or it was deleted."""
+def existing_run(run_id: str | None) -> Run | None:
+    """Return the run, or None if this store does not have it or it was deleted."""
     tracking_uri()
     try:
         run = mlflow.get_run(run_id) if run_id else None
@@ -146,16 +149,16 @@ def living_run(run_id: str | None) -> Run | None:
 
 
 def finished_run(run_id: str | None) -> Run | None:
-    return run if (run := living_run(run_id)) and run.info.status == "FINISHED" else None
+    return run if (run := existing_run(run_id)) and run.info.status == "FINISHED" else None
 
 
 def experiment_of(run_id: str | None) -> str | None:
-    return str(mlflow.get_experiment(run.info.experiment_id).name) if (run := living_run(run_id)) else None
+    return str(mlflow.get_experiment(run.info.experiment_id).name) if (run := existing_run(run_id)) else None
 
 
 def try_store(experiment: str | None) -> str:
-    """Write a run with an artifact, and delete it again. Returns the store's address."""
-    with active_run("qagent doctor", experiment) as run, quick_failure():
+    """Write a run with an artifact, delete it again, and return the store's address."""
+    with active_run("qagent doctor", experiment) as run, few_retries():
         mlflow.log_text("qagent doctor", "probe.txt")
     # A user may be allowed to write and not to delete.
     with suppress(MlflowException):
@@ -177,7 +180,7 @@ def _reopen(earlier: Run) -> Run:
 
 
 def _start(name: str, experiment: str | None, earlier: Run | None) -> Run:
-    waiting = living_run(os.environ.get("MLFLOW_RUN_ID"))
+    waiting = existing_run(os.environ.get("MLFLOW_RUN_ID"))
     # A sweep has chosen its child's run itself.
     if earlier and not (waiting and (has_parent(waiting) or waiting.info.run_id == earlier.info.run_id)):
         return _reopen(earlier)

@@ -20,7 +20,7 @@ _SPANS_AT_ONCE = 500
 
 
 def log_traces(run_id: str, episodes: Iterable[Episode], cap: int) -> None:
-    """Traces that the run has already are not logged again, and count toward the cap."""
+    """Log episodes as traces. Traces that the run already has are skipped, and count toward the cap."""
     experiment = mlflow.get_run(run_id).info.experiment_id
     known = mlflow.search_traces(
         locations=[experiment], run_id=run_id, return_type="list", include_spans=False
@@ -94,7 +94,10 @@ def _trace(episode: Episode, run_id: str, experiment: str) -> str:
 
 
 def _reply(root: LiveSpan, message: Message, unseen: list[dict[str, str]], now: int) -> int:
-    """A span's input is what is new since the last reply. The whole conversation would grow as a square."""
+    """Add a reply's span.
+
+    Its input is only what is new, or the trace would grow with the square of the turns.
+    """
     span = mlflow.start_span_no_context(
         "model", SpanType.CHAT_MODEL, root, {"messages": unseen}, start_time_ns=now
     )

@@ -27,7 +27,10 @@ logger = logging.getLogger(__name__)
 
 @contextmanager
 def uploading(run_id: str, journal: Journal) -> Iterator[None]:
-    """A store that is slow or down holds no episode up. After an error, the rest is sent before leaving."""
+    """Upload episodes in the background, so that a slow store delays none.
+
+    After an error, the rest is sent.
+    """
     uploader = _Uploader(run_id, journal)
     uploader.start()
     try:
@@ -41,7 +44,7 @@ def uploading(run_id: str, journal: Journal) -> Iterator[None]:
 
 
 def drop_parts(run_id: str) -> None:
-    """Once the whole file is stored. Where the store allows no deleting, they only take room."""
+    """Delete the partial uploads once the whole file is stored. If the store forbids that, they just stay."""
     with suppress(Exception):
         uri = mlflow.get_run(run_id).info.artifact_uri
         get_artifact_repository(uri).delete_artifacts(PARTS)  # type: ignore[no-untyped-call]

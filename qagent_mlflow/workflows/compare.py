@@ -23,7 +23,7 @@ REPORT_FILE = "report.html"
 def compare(
     *sources: Source, margin: float = DEFAULT_MARGIN, error_rules: str | Path | None = None
 ) -> Comparison:
-    """A baseline and its candidates, or else sweeps, each of which has its own baseline.
+    """Compare a baseline with its candidates, or compare within each of several sweeps.
 
     `margin` is the change in success, as a fraction, within which two runs count as equivalent.
     """
@@ -45,7 +45,10 @@ def compare(
 
 
 def load_runs(sources: Sequence[Source], error_rules: str | Path | None) -> list[Run]:
-    """Runs that have the same name, such as two of one precision, are named by their sources."""
+    """Load the sources.
+
+    Runs with the same name, such as two of one precision, are named after their paths.
+    """
     runs = [each if isinstance(each, Run) else load_run(each, error_rules=error_rules) for each in sources]
     for depth in (1, 2, 3):
         uses = Counter(run.name for run in runs)
@@ -98,7 +101,7 @@ def log_comparison(comparison: Comparison, folder: Path) -> None:
 
 
 def log_if_tracked(comparison: Comparison) -> list[str]:
-    """Only `mlflow run` has a run waiting. Returns how to view it."""
+    """Under `mlflow run`, log the comparison to the run that it made, and return how to view that."""
     if "MLFLOW_RUN_ID" not in os.environ:
         return []
     from qagent_mlflow.tracking import links, results

@@ -58,7 +58,7 @@ def gate(
     markdown: str | Path | None = None,
     html: str | Path | None = None,
 ) -> Gate:
-    """The candidate, or else `version`, may be a registered version. It is then tagged with the verdict.
+    """Gate a candidate. If the candidate or `version` is a registered version, it is tagged with the verdict.
 
     `checkpoint` declares the weights behind a candidate that was an endpoint.
     """
@@ -84,7 +84,9 @@ def gate(
         raise InputError(
             f"The baseline holds the episodes of {found.uri} itself. Give the full-precision reference."
         )
-    decision = decide(ours, theirs, rules, extensions=_earlier_looks(found, theirs, rules.settings.min_tasks))
+    decision = decide(
+        ours, theirs, rules, extensions=_earlier_attempts(found, theirs, rules.settings.min_tasks)
+    )
     if not decision.evidence:
         raise InputError(
             f"{ours.name} and {theirs.name} share no task. Tasks pair by suite, id and content, "
@@ -110,33 +112,33 @@ def _find(uri: str, alias: str | None) -> "Version":
 
 
 def _is_itself(baseline: "Version | Source", version: "Version | None", alias: str | None) -> bool:
-    """A retry of `gate @champion N --promote champion` finds the alias moved, and must change nothing.
+    """Return whether this repeats `gate @champion N --promote champion` after the alias moved to N.
 
     Any other comparison of a version with itself is a mistake, and could only pass.
     """
     if not version or isinstance(baseline, Run):
         return False
     from qagent_mlflow.tracking import registry
-    from qagent_mlflow.tracking.store import quick_failure
+    from qagent_mlflow.tracking.store import few_retries
 
     run_id = as_run_id(baseline) if isinstance(baseline, str | Path) else baseline.run_id
     if baseline != version and not (run_id and run_id == version.run_id):
         return False
-    with quick_failure():
+    with few_retries():
         promoted = alias and registry.aliases_of(version.name).get(alias) == version.number
     if not (promoted and version.tags.get(_VERDICT_TAG) == GateVerdict.PASS):
         raise InputError(f"The baseline is {version.uri} itself. Give the full-precision reference.")
     return True
 
 
-def _earlier_looks(version: "Version | None", run: Run, least: int) -> int:
+def _earlier_attempts(version: "Version | None", run: Run, least: int) -> int:
     if not version:
         return 0
-    from qagent_mlflow.tracking.store import quick_failure
-    from qagent_mlflow.workflows.common.versions import earlier_looks
+    from qagent_mlflow.tracking.store import few_retries
+    from qagent_mlflow.workflows.common.versions import earlier_attempts
 
-    with quick_failure():
-        return earlier_looks(version, run, least)
+    with few_retries():
+        return earlier_attempts(version, run, least)
 
 
 def _check_declared(version: "Version", run: Run, checkpoint: str | None) -> None:
@@ -202,7 +204,7 @@ def _log(decision: Decision) -> None:
 
 
 def _key(decision: Decision, version: "Version | None") -> str:
-    """The same for the same question, so that asking it twice logs it once."""
+    """Hash the gate's inputs, so that the same decision is logged only once."""
     digest = hashlib.sha256(
         repr([__version__, decision.policy.hash, decision.verdict, version and version.uri]).encode()
     )

@@ -10,9 +10,9 @@ from qagent_mlflow.precision.spec import parse_precision
 
 
 def quantize(config: Config, precision: str) -> Path:
-    """The folder of the config's model at this precision, made now unless the cache has it."""
+    """Return the folder of the config's model at this precision, made now unless the cache has it."""
     parsed = parse_precision(precision)
-    if not parsed.is_built:
+    if not parsed.needs_quantizing:
         raise InputError(
             f"{parsed} needs no quantizing: it is run as it is, or converted as it loads. "
             "Give gptq4, gptq8, awq4, rtn4 or rtn8."

@@ -52,6 +52,7 @@ def test_an_attempt_that_does_not_parse_is_one_malformed_call(form, text):
         'Your details: {"name": "Ann", "city": "Rome"}',
         f"```python\nrequest = {CALL}\nprint(request)\n```",
         "print(3)",
+        "I have this tool: {'name': 'find_order', 'description': 'Look up an order.'}",
         "find_order(customer) gave me the id.",
         "```python\ndef find_order(): ...\nfind_order()\n```",
     ],

@@ -2,13 +2,13 @@
 
 import json
 
-from qagent_mlflow.importers import read_foreign
+from qagent_mlflow.importers import read_results
 
 
 def imported(folder, content, rules=()):
     path = folder / "results.json"
     path.write_text(content if isinstance(content, str) else json.dumps(content, indent=2))
-    return read_foreign(path, rules)
+    return read_results(path, rules)
 
 
 def say(role, content, **more):

@@ -6,7 +6,7 @@ import pytest
 from qagent_mlflow.envs.ojbench import select_problems
 from qagent_mlflow.episode import Termination, Verdict, read_episodes
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.importers import NOT_JUDGED, read_foreign
+from qagent_mlflow.importers import NOT_JUDGED, read_results
 from qagent_mlflow.io.hashing import content_hash
 from tests.envs.ojbench.dataset import DOUBLE, LFS_POINTER, SAMPLES, SPLIT, build_dataset, write_rows
 
@@ -21,14 +21,14 @@ def judged(code, row=RESPONSE):
 
 @pytest.fixture
 def episodes(tmp_path):
-    return lambda *rows: read_foreign(write_rows(tmp_path / "results.txt", rows)).episodes
+    return lambda *rows: read_results(write_rows(tmp_path / "results.txt", rows)).episodes
 
 
 @pytest.fixture
 def saved(tmp_path):
     def saved(content):
         (tmp_path / "file").write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_foreign(tmp_path / "file")
+        return read_results(tmp_path / "file")
 
     return saved
 
@@ -207,4 +207,4 @@ def test_a_broken_file_names_the_line(saved, content, message):
 def test_a_judged_row_in_another_language_is_refused_by_name(tmp_path):
     (tmp_path / "java.jsonl").write_text('{"id": 1, "language": "java", "verdict": "AC"}\n')
     with pytest.raises(InputError, match="language: Input should be 'cpp' or 'python'"):
-        read_foreign(tmp_path / "java.jsonl")
+        read_results(tmp_path / "java.jsonl")

@@ -6,7 +6,7 @@ import pytest
 from qagent_mlflow import importers
 from qagent_mlflow.episode import UNKNOWN_TASK_HASH
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.importers import read_foreign
+from qagent_mlflow.importers import read_results
 from tests.importers.tau_files import crashed, imported, say, tau1
 
 STOP = say("user", "Thanks. ###STOP###")
@@ -135,4 +135,4 @@ def test_a_bad_file_is_an_error_that_names_the_place(tmp_path, content, message)
 def test_our_own_episodes_are_not_read_to_the_end(episodes, tmp_path, monkeypatch, pack):
     (tmp_path / "ours").write_bytes(pack(episodes(tau1())[0].to_json().encode()))
     monkeypatch.delattr(importers, "read_text")
-    assert read_foreign(tmp_path / "ours") is None
+    assert read_results(tmp_path / "ours") is None

@@ -17,7 +17,7 @@ int nvmlShutdown(void) { return 0; }
 int nvmlDeviceGetCount_v2(unsigned *count) { *count = 4; return 0; }
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, long *device) { *device = index + 1; return 0; }
 int nvmlDeviceGetHandleByUUID(char *uuid, long *device) { *device = 9; return strcmp(uuid, "MIG-a") ? 6 : 0; }
-int nvmlDeviceGetUUID(long device, char *uuid, unsigned size) { sprintf(uuid, "GPU-%ld-abc", device); return 0; }
+int nvmlDeviceGetUUID(long device, char *uuid, unsigned n) { sprintf(uuid, "GPU-%ld-abc", device); return 0; }
 int nvmlDeviceGetName(long device, char *name, unsigned size) { sprintf(name, "card %ld", device); return 0; }
 int nvmlDeviceGetMemoryInfo(long device, unsigned long long *bytes) {
     bytes[0] = 80; bytes[1] = device;

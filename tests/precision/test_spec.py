@@ -27,7 +27,9 @@ def test_parses_and_prints_back(text, expected):
 
 
 def test_only_bare_integer_precisions_are_built():
-    built = [str(p) for p in parse_precisions([*NAMES, "awq4-a=o/m", "awq4-b=http://h/v1"]) if p.is_built]
+    built = [
+        str(p) for p in parse_precisions([*NAMES, "awq4-a=o/m", "awq4-b=http://h/v1"]) if p.needs_quantizing
+    ]
     assert built == ["gptq8", "gptq4", "awq4", "rtn8", "rtn4"]
 
 

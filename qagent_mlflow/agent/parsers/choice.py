@@ -1,4 +1,4 @@
-"""Which of vLLM's parsers read a model's tool calls and reasoning.
+"""Chooses which of vLLM's parsers read a model's tool calls and reasoning.
 
 The chat template decides before the model type does: fine-tunes keep the type and change the format.
 """
@@ -115,7 +115,10 @@ def reasoning_parser(model_type: str, template: str | None) -> str | None:
 
 
 def thinks_only_when_asked(template: str | None) -> bool:
-    """vLLM's parsers assume the opposite unless they are told, and then leave every answer empty."""
+    """Return whether the template leaves thinking off by default.
+
+    vLLM's reasoning parsers assume the opposite unless they are told, and then return empty answers.
+    """
     if template is None or "enable_thinking" not in template:
         return False
     unasked = _ending(template)
@@ -141,7 +144,7 @@ def shows_tools(template: str) -> bool:
 
 
 def _ending(template: str, **switches: bool) -> str:
-    """The prompt from the user's message on."""
+    """Return the prompt from the user's message on."""
     return (_render(template, **switches) or "").rpartition(_PROBE.upper())[2].rstrip()
 
 

@@ -1,1 +1,1 @@
-"""Did the agent change? Candidates against a baseline, task by task."""
+"""Compares candidates with a baseline, task by task."""

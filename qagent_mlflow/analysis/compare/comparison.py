@@ -1,4 +1,4 @@
-"""Every candidate against its baseline, with one correction over all the tests."""
+"""Compares every candidate with its baseline, and corrects for multiple testing across all of them."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -7,8 +7,8 @@ from functools import cached_property
 
 from qagent_mlflow.analysis.compare.contrast import Contrast, contrasts
 from qagent_mlflow.analysis.compare.cost import Cost, cost
-from qagent_mlflow.analysis.compare.differences import correct
-from qagent_mlflow.analysis.compare.findings import Finding, FindingKind, find
+from qagent_mlflow.analysis.compare.differences import adjust_p_values
+from qagent_mlflow.analysis.compare.findings import Finding, FindingKind, summarize_contrast
 from qagent_mlflow.analysis.compare.repair import RepairEffect, repair_effects
 from qagent_mlflow.analysis.confounds import confounds
 from qagent_mlflow.analysis.roles import REPAIR_ROLES
@@ -37,8 +37,8 @@ class Comparison:
 
     @cached_property
     def findings(self) -> list[Finding]:
-        """The gravest first."""
-        found = (find(contrast, self.family) for contrast in self.contrasts)
+        """The finding of each contrast, the most serious first."""
+        found = (summarize_contrast(contrast, self.family) for contrast in self.contrasts)
         return sorted(found, key=lambda finding: list(FindingKind).index(finding.kind))
 
     @cached_property
@@ -48,7 +48,7 @@ class Comparison:
 
     @cached_property
     def summaries(self) -> dict[str, dict[str, SuiteSummary]]:
-        """By suite and then by run, over the tasks that were compared."""
+        """The metrics of the tasks that were compared, by suite and then by run."""
         tasks: dict[tuple[str, str], set[str]] = defaultdict(set)
         for contrast in self.contrasts:
             for name in (contrast.baseline, contrast.candidate):
@@ -73,14 +73,14 @@ class Comparison:
 def compare_runs(
     runs: Sequence[Run], *, margin: float = DEFAULT_MARGIN, repair_arm: bool = True
 ) -> Comparison:
-    """The first run is the baseline."""
+    """Compare the first run, which is the baseline, with each of the others."""
     return compare_groups([runs], margin=margin, repair_arm=repair_arm)
 
 
 def compare_groups(
     groups: Sequence[Sequence[Run]], *, margin: float = DEFAULT_MARGIN, repair_arm: bool = True
 ) -> Comparison:
-    """Each group is one model's runs, the baseline first.
+    """Compare the runs within each group. A group is one model's runs, with the baseline first.
 
     With `repair_arm`, a repair run is compared with its control, or else with its precision's main run.
     """
@@ -104,8 +104,8 @@ def compare_groups(
                 result.confounds[candidate.name] = found
         result.repairs += _repairs(result, baseline, pairs)
     result.caveats += [f"{name}: {note}" for name, run in result.runs.items() for note in run.caveats]
-    result.family = correct([test for contrast in result.contrasts for test in contrast.tests])
-    result.repair_family = correct([test for effect in result.repairs for test in effect.tests])
+    result.family = adjust_p_values([test for contrast in result.contrasts for test in contrast.tests])
+    result.repair_family = adjust_p_values([test for effect in result.repairs for test in effect.tests])
     return result
 
 

@@ -70,7 +70,7 @@ class Contrast:
 
 
 def contrasts(baseline: Run, candidate: Run, margin: float) -> tuple[list[Contrast], list[str]]:
-    """One for each suite in which the runs share a scored task, and notes on all that is left out."""
+    """Return a contrast for each suite with a scored task in both runs, and notes on what was left out."""
     ours, theirs = by_suite(baseline.episodes), by_suite(candidate.episodes)
     found, notes = [], []
     for suite in dict.fromkeys([*ours, *theirs]):

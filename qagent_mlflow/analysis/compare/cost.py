@@ -1,4 +1,4 @@
-"""What a run costs to serve. None is for a figure that the run did not record."""
+"""Measures what a run costs to serve. A figure is None if the run did not record it."""
 
 from dataclasses import dataclass
 
@@ -40,7 +40,7 @@ def cost(run: Run) -> Cost:
 
 
 def _busy_seconds(run: Run) -> float:
-    """The time in which any episode was under way, so that a pause before a resume does not count."""
+    """Return the time in which any episode was under way, so that a pause before a resume does not count."""
     spans = sorted(
         (episode.started_at, episode.started_at + episode.seconds)
         for episode in run.episodes

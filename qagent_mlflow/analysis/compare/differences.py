@@ -42,7 +42,7 @@ class HypothesisTest:
 
 @dataclass
 class Difference(HypothesisTest):
-    """Means are over tasks, and `difference` is candidate minus baseline."""
+    """The change in one measure. Means are over tasks, and `difference` is candidate minus baseline."""
 
     measure: str
     baseline: float
@@ -76,8 +76,10 @@ def paired_differences(paired: Paired) -> Iterator[Difference]:
 
 
 def difference(measure: str, baseline: Floats, candidate: Floats, *, owner: Hashable) -> Difference:
-    """Measures of one `owner` that differ alike on every task, as `success` and `verdict/AC` do, are one
-    test, and so one member of the family.
+    """Test the paired difference in one measure.
+
+    Two measures of one `owner` that differ alike on every task, as `success` and `verdict/AC` do, count as
+    one test in the correction.
     """
     changes = np.round(candidate - baseline, 12)
     moved = changes[changes != 0]
@@ -97,12 +99,15 @@ def difference(measure: str, baseline: Floats, candidate: Floats, *, owner: Hash
 
 
 def interval(changes: Floats, alpha: float) -> tuple[float, float]:
-    """Two-sided. A count has no natural end points, so the largest change seen stands in for them."""
+    """Return a two-sided interval for the mean change.
+
+    For a count, the largest change seen serves as its bound.
+    """
     end = max(1.0, float(np.abs(changes).max()))
     return gaffke_bounds(changes, alpha / 2, low=-end, high=end)
 
 
-def correct(tests: Sequence[HypothesisTest]) -> int:
+def adjust_p_values(tests: Sequence[HypothesisTest]) -> int:
     """Set each test's adjusted p-value, and return the size of the family."""
     family = [test for test in tests if test.member is not None]
     members = [test.member for test in family]
@@ -112,7 +117,7 @@ def correct(tests: Sequence[HypothesisTest]) -> int:
 
 
 def _budget_gaps(paired: Paired) -> Iterator[Difference]:
-    """The whole curve is one test, and its intervals are a band that covers every budget at once."""
+    """Test the whole budget curve as one hypothesis, with a confidence band that covers all budgets."""
     names = [name for name in paired.measures if name.startswith("budget/")]
     together = max_t(np.column_stack([paired.differences(name) for name in names]), ALPHA)
     for name, p, half_width in zip(names, together.p, together.half_width, strict=True):

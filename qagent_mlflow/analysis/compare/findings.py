@@ -1,4 +1,4 @@
-"""What a contrast shows, in words that are drawn from its numbers."""
+"""Summarizes a contrast in sentences that follow from its numbers."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ _ORDER = ("errors", "path", "budget", "executor", "submission", "verdict", "term
 
 
 class FindingKind(StrEnum):
-    """The gravest first."""
+    """The kinds of finding, the most serious first."""
 
     SCORE_DROPPED = "score_dropped"
     ERRORS_AMPLIFIED = "errors_amplified"
@@ -43,8 +43,8 @@ class Finding:
     tasks_needed: int | None
 
 
-def find(contrast: Contrast, family: int) -> Finding:
-    """The contrast's p-values must have been corrected, over a family of this size."""
+def summarize_contrast(contrast: Contrast, family: int) -> Finding:
+    """Summarize a contrast whose p-values were already corrected for a family of `family` tests."""
     alpha = ALPHA / max(family, 1)
     kind = _kind(contrast)
     needed = _tasks_needed(contrast, alpha) if kind is FindingKind.TOO_FEW_TASKS else None
@@ -87,7 +87,7 @@ def _headline(kind: FindingKind, contrast: Contrast, needed: int | None) -> str:
         FindingKind.PROCESS_CHANGED: f"{lead}, but the process changed",
         FindingKind.TOO_FEW_TASKS: f"Too few tasks to tell; {enough}",
         FindingKind.TOO_FEW_SOLVED: "The baseline solves too few tasks to tell",
-        FindingKind.EQUIVALENT: f"Equivalent within {contrast.margin * 100:g} points, with no other change found",
+        FindingKind.EQUIVALENT: f"Equivalent within {contrast.margin * 100:g} points; no other change found",
     }.get(kind, lead)
 
 
@@ -113,7 +113,7 @@ def _score(contrast: Contrast, alpha: float) -> Statement:
 
 
 def _process_measures(contrast: Contrast) -> list[Difference]:
-    """One measure for each distinct test, without those that repeat success or are the user's doing."""
+    """Return one measure for each distinct test, except those that repeat success or are the user's doing."""
     score = contrast.differences["success"]
     others = [each for each in contrast.differences.values() if each is not score and each.member]
     # A budget shows something of its own only where its gap is not the score's.

@@ -38,7 +38,7 @@ class RunValues:
         return [episode for episodes in self.tasks for episode in episodes if episode.scored]
 
     def by_trial(self, measure: str) -> Floats:
-        """Tasks by trials, with NaN for an episode that is missing or unscored."""
+        """Return a tasks-by-trials array, with NaN for an episode that is missing or unscored."""
         return self._values[:, :, self._columns[measure]].astype(np.float64)
 
     def by_task(self, measure: str) -> Floats:
@@ -49,7 +49,7 @@ class RunValues:
 
 
 class Paired:
-    """The pairing must have a task that `scored_in_both` lists."""
+    """Two runs' values on the tasks that both have scored. There must be at least one such task."""
 
     def __init__(self, pairing: Pairing) -> None:
         self.tasks = scored_in_both(pairing)
@@ -66,11 +66,14 @@ class Paired:
         self.candidate = RunValues(theirs, self.measures, trials)
 
     def differences(self, measure: str) -> Floats:
-        """Candidate minus baseline, by task."""
+        """Return the candidate's value minus the baseline's, for each task."""
         return np.round(self.candidate.by_task(measure) - self.baseline.by_task(measure), 12)
 
     def examples(self, measure: str) -> list[Example]:
-        """The tasks that moved as the mean did come first, and the largest moves before the smaller."""
+        """Return the tasks that differ.
+
+        Those that moved in the mean's direction come first, the largest first.
+        """
         changes = self.differences(measure)
         by_trial = self.candidate.by_trial(measure) - self.baseline.by_trial(measure)
         best = np.nan_to_num(by_trial * np.sign(changes)[:, None], nan=-np.inf).argmax(axis=1)
@@ -80,12 +83,12 @@ class Paired:
         return [Example(int(row), int(best[row]), float(changes[row])) for row in order if changes[row]]
 
     def episodes(self, example: Example) -> tuple[Episode, Episode]:
-        """A run with fewer trials gives its last."""
+        """Return the example's episode in each run. A run with fewer trials gives its last trial."""
         ours, theirs = self.baseline.tasks[example.task], self.candidate.tasks[example.task]
         return ours[min(example.trial, len(ours) - 1)], theirs[min(example.trial, len(theirs) - 1)]
 
     def episode_pairs(self) -> Iterator[tuple[Episode, Episode]]:
-        """The scored episodes that have the same task and the same place among its trials."""
+        """Yield the scored episodes that have the same task and the same place among its trials."""
         for ours, theirs in zip(self.baseline.tasks, self.candidate.tasks, strict=True):
             yield from ((a, b) for a, b in zip(ours, theirs, strict=False) if a.scored and b.scored)
 

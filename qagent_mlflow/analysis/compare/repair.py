@@ -1,4 +1,4 @@
-"""What a repair prompt did at each precision."""
+"""Measures what a repair prompt did at each precision."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from qagent_mlflow.episode import Channel
 
 @dataclass(frozen=True)
 class RepairEffect:
-    """`contrast` sets a precision with the prompt against the same precision without it."""
+    """The effect of a repair prompt. `contrast` compares a precision with the prompt and without it."""
 
     contrast: Contrast
     channel: Channel
@@ -57,7 +57,10 @@ class RepairEffect:
 def repair_effects(
     arms: Sequence[tuple[Contrast, Channel]], baseline: Sequence[Contrast]
 ) -> list[RepairEffect]:
-    """`baseline` has those of the contrasts that are the baseline's own."""
+    """Return the effect in each contrast.
+
+    `baseline` lists the contrasts that belong to the baseline precision.
+    """
     references = {contrast.suite: contrast for contrast in baseline}
     return [
         RepairEffect(contrast, channel, _beyond(references.get(contrast.suite), contrast, channel))

@@ -44,7 +44,7 @@ class SignatureCounts:
 
 @dataclass(frozen=True)
 class Signatures:
-    """Of the agent's errors."""
+    """The agent's error signatures in the two runs."""
 
     counts: list[SignatureCounts]
     # Spearman's. None with fewer than three signatures, or if a run has them all equally often.
@@ -64,7 +64,7 @@ def flips(paired: Paired) -> Flips:
 
 
 def path_moves(paired: Paired) -> dict[SolvePath, dict[SolvePath, int]]:
-    """Episodes by the baseline's path, and then by the candidate's on the same task and trial."""
+    """Count episodes by the baseline's solve path, and then by the candidate's on the same task and trial."""
     if paired.kind != "coding":
         return {}
     moves = Counter((solve_path(ours), solve_path(theirs)) for ours, theirs in paired.episode_pairs())
@@ -72,7 +72,7 @@ def path_moves(paired: Paired) -> dict[SolvePath, dict[SolvePath, int]]:
 
 
 def failure_kind(episode: Episode) -> str | None:
-    """A program's verdict, or else why the episode ended. None for one that did not fail."""
+    """Return a program's verdict, or else why the episode ended. None for one that did not fail."""
     if episode.success or not episode.scored:
         return None
     if episode.verdict:
@@ -82,7 +82,7 @@ def failure_kind(episode: Episode) -> str | None:
 
 
 def failure_profile(paired: Paired) -> list[FailureShare]:
-    """Each kind's share of the failures. Empty unless both runs have some."""
+    """Return each kind's share of the failures. Empty unless both runs have some."""
     kinds = sorted({failure_kind(each) or "" for each in paired.baseline.scored + paired.candidate.scored})
     kinds = [kind for kind in kinds if kind]
     ours, theirs = _failures(paired.baseline, kinds), _failures(paired.candidate, kinds)

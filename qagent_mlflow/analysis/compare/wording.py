@@ -1,4 +1,4 @@
-"""Measures and their changes in plain words."""
+"""Describes measures and their changes in plain words."""
 
 from qagent_mlflow.analysis.compare.contrast import Contrast
 from qagent_mlflow.analysis.compare.differences import Difference
@@ -37,7 +37,7 @@ def level(value: float, *, is_share: bool) -> str:
 
 
 def change(value: float, *, is_share: bool) -> str:
-    """In points for a share."""
+    """Format a change with its sign. A share's change is in percentage points."""
     return f"{round(value * 100, 1) + 0.0:+.1f}" if is_share else f"{round(value, 2) + 0.0:+.2f}"
 
 
@@ -55,7 +55,7 @@ def ratio(found: Ratio) -> str:
 
 
 def describe(found: Difference, contrast: Contrast) -> str:
-    """One sentence, without its full stop."""
+    """Return one sentence, without its full stop."""
     arms = contrast.paired.baseline, contrast.paired.candidate
     before, after = (level(value, is_share=found.is_share) for value in (found.baseline, found.candidate))
     if found.is_share:

@@ -1,1 +1,1 @@
-"""Is it safe to ship? A policy, the evidence of two runs, and the verdict."""
+"""The gate, which decides from a policy and two runs whether a candidate is safe to ship."""

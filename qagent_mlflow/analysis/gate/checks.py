@@ -1,4 +1,4 @@
-"""Each rule's outcome on the evidence, and the verdict that follows."""
+"""Tests each of the policy's rules on the evidence, and combines the results into a verdict."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -30,7 +30,10 @@ class GateVerdict(StrEnum):
 
 @dataclass(frozen=True)
 class Check:
-    """A rule's figures are candidate minus baseline, and for a floor the candidate's own."""
+    """The result of one check.
+
+    Its figures are candidate minus baseline, or the candidate's own for a floor.
+    """
 
     suite: str
     name: str
@@ -51,23 +54,26 @@ class Check:
 
     @property
     def beyond_margin(self) -> bool:
-        """Whether the estimate itself is."""
+        """Whether the point estimate is already beyond the margin."""
         excess = (self.estimate or 0) - (self.margin or 0)
         return excess <= 0 if more_is_better(self.measure or "") else excess >= 0
 
 
 @dataclass(frozen=True)
 class Looks:
-    """How many chances there were for luck to decide."""
+    """How often the data were tested, or could have been. Each time is another chance of a lucky PASS."""
 
     extensions: int = 0
     candidates: int = 1
     watched: bool = False
 
     def pass_alpha(self, alpha: float) -> float:
-        """Nobody knows at the first look how many will follow, so it keeps alpha, and the rest share a fifth.
+        """Return the significance level that a PASS needs.
 
-        Gaffke's bound spends less than its alpha, which leaves room for that.
+        The first test keeps the whole alpha, since nobody knows then how many will follow. Later tests share
+        a fifth of it.
+
+        Gaffke's bound spends less than its alpha, which leaves slack for that.
         """
         later = 5 * self.extensions * (self.extensions + 1)
         return alpha / self.candidates / max(later, 1)
@@ -77,7 +83,7 @@ def run_checks(suites: Sequence[Evidence], policy: Policy, looks: Looks) -> list
     pairs = [(each, rule) for each in suites for rule in policy.rules(each.suite, each.kind)]
     # Bonferroni's correction counts equal tests once, and leaves out those of an event that never happened.
     tests = {
-        (each.suite, rule.kind, each.room(rule, favoured=True).tobytes())
+        (each.suite, rule.kind, each.slack(rule, favoured=True).tobytes())
         for each, rule in pairs
         if rule.blocking and each.has(rule.measure) and _could_fail(each, rule)
     }
@@ -117,9 +123,9 @@ def _check(evidence: Evidence, rule: Rule, levels: _Levels) -> Check:
     if not len(ours):
         reason = f"The runs do not both record {rule.measure}. Change the policy or the runs' settings."
         return Check(evidence.suite, str(rule), GateVerdict.INCONCLUSIVE, rule.kind, rule.blocking, reason)
-    observed = rule.room(ours, theirs)
+    observed = rule.slack(ours, theirs)
     decide = _tripwire if rule.kind is RuleKind.TRIPWIRE else _margin
-    outcome, room = decide(evidence, rule, observed, levels)
+    outcome, slack = decide(evidence, rule, observed, levels)
     origin = 0 if rule.kind is RuleKind.FLOOR else ours.mean()
     margin = float(rule.limit(ours).mean() - origin)
     needed = None
@@ -141,7 +147,7 @@ def _check(evidence: Evidence, rule: Rule, levels: _Levels) -> Check:
         baseline=float(ours.mean()),
         candidate=float(theirs.mean()),
         estimate=round(float(theirs.mean() - origin), 12) + 0.0,
-        bound=None if room is None else margin + rule.sign * room,
+        bound=None if slack is None else margin + rule.sign * slack,
         margin=round(margin, 12) + 0.0,
         tasks_needed=needed,
     )
@@ -151,17 +157,17 @@ def _margin(
     evidence: Evidence, rule: Rule, observed: Floats, levels: _Levels
 ) -> tuple[GateVerdict, float | None]:
     low, high = evidence.extremes(rule)
-    least = lower_bound(evidence.room(rule, favoured=False), levels.passing, low)
+    least = lower_bound(evidence.slack(rule, favoured=False), levels.passing, low)
     if least > 0:
         return GateVerdict.PASS, least
-    most = upper_bound(evidence.room(rule, favoured=True), levels.failing, high)
+    most = upper_bound(evidence.slack(rule, favoured=True), levels.failing, high)
     return (GateVerdict.FAIL, most) if most < 0 else (GateVerdict.INCONCLUSIVE, least)
 
 
 def _tripwire(
     evidence: Evidence, rule: Rule, observed: Floats, levels: _Levels
 ) -> tuple[GateVerdict, float | None]:
-    favoured = evidence.room(rule, favoured=True)
+    favoured = evidence.slack(rule, favoured=True)
     bound = None
     if len(favoured) > 1:
         error = favoured.std(ddof=1) / np.sqrt(len(favoured))
@@ -169,12 +175,14 @@ def _tripwire(
     if _p_below_zero(favoured) < levels.failing:
         return GateVerdict.FAIL, bound
     # Neither a gap nor the alpha that --stop-early took may turn a tripwire that would fire into a PASS.
-    doubt = min(map(_p_below_zero, (observed, evidence.room(rule, favoured=False))))
+    doubt = min(map(_p_below_zero, (observed, evidence.slack(rule, favoured=False))))
     return (GateVerdict.INCONCLUSIVE if doubt < levels.suspicion else GateVerdict.PASS), bound
 
 
 def _p_below_zero(values: Floats) -> float:
-    """A t test's, but never below the chance that so many tasks all move the same way."""
+    """Return a t test's p-value for a mean below zero, but no less than the chance that all tasks move one
+    way.
+    """
     if len(values) < 2 or values.mean() >= 0:
         return 1.0
     error = values.std(ddof=1) / np.sqrt(len(values))

@@ -1,4 +1,4 @@
-"""Which of a sweep's precisions to ship."""
+"""Chooses which of a sweep's precisions to ship."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class Choice:
 
 
 def choose(runs: Sequence[Run], policy: Policy, tried: int) -> Choice:
-    """The first run is the baseline. `tried` counts the candidates, finished or not."""
+    """Gate each run against the first, which is the baseline. `tried` also counts unfinished candidates."""
     baseline, *candidates = runs
     decisions = {run.name: decide(baseline, run, policy, candidates=tried) for run in candidates}
     passed = [run for run in reversed(candidates) if decisions[run.name].verdict is GateVerdict.PASS]

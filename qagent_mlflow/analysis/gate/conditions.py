@@ -1,4 +1,4 @@
-"""What must hold of two runs before their figures can pass a gate."""
+"""The conditions that two runs must meet before their figures can pass the gate."""
 
 from collections.abc import Iterator, Sequence
 
@@ -19,65 +19,71 @@ _INVALID = (Channel.MALFORMED_CALL, Channel.UNKNOWN_TOOL, Channel.WRONG_SIDE_TOO
 _CUT_SHORT = (Termination.CUT_OFF, Termination.CONTEXT_OVERFLOW)
 
 
-def unmet(suite: str, name: str, reason: str) -> Check:
+def unmet_condition(suite: str, name: str, reason: str) -> Check:
     return Check(suite, name, GateVerdict.INCONCLUSIVE, reason=reason)
 
 
-def of_runs(baseline: Run, candidate: Run, policy: Policy) -> Iterator[Check]:
+def check_runs(baseline: Run, candidate: Run, policy: Policy) -> Iterator[Check]:
     for run in (baseline, candidate):
         if (manifest := run.manifest) and (not manifest.finished or len(run.episodes) < manifest.planned):
             has = f"It has {len(run.episodes)} of {manifest.planned} episodes"
-            yield unmet("", f"{run.name} is finished", f"{has}, and did not finish. Resume it.")
+            yield unmet_condition("", f"{run.name} is finished", f"{has}, and did not finish. Resume it.")
         if changes := " ".join(server_changes(run.episodes, run.manifest)):
-            yield unmet("", f"the server left the test of {run.name} unchanged", changes)
+            yield unmet_condition("", f"the server left the test of {run.name} unchanged", changes)
     found = confounds(baseline, candidate)
     if texts := [each.text for each in found if each.other_rules]:
-        yield unmet("", "same rules of play", f"{' '.join(texts)} Run the older one again with this release.")
+        yield unmet_condition(
+            "", "same rules of play", f"{' '.join(texts)} Run the older one again with this release."
+        )
     for aspect in Aspect:
         if aspect not in policy.allowed and (texts := [each.text for each in found if each.aspect is aspect]):
-            yield unmet("", f"same {aspect}", f"{' '.join(texts)} {_allow(aspect)}")
+            yield unmet_condition("", f"same {aspect}", f"{' '.join(texts)} {_allow(aspect)}")
 
 
-def of_tasks(suite: str, pairing: Pairing, policy: Policy) -> Iterator[Check]:
+def check_tasks(suite: str, pairing: Pairing, policy: Policy) -> Iterator[Check]:
     counts = len(pairing.only_baseline), len(pairing.only_candidate), len(pairing.changed)
     if not pairing.shared:
-        yield unmet(suite, "suite is in both runs", "The runs share no task of this suite. Run it in both.")
+        yield unmet_condition(
+            suite, "suite is in both runs", "The runs share no task of this suite. Run it in both."
+        )
     elif any(counts) and Aspect.TASKS not in policy.allowed:
         differ = "{} tasks are only in the baseline, {} only in the candidate, and {} differ.".format(*counts)
-        yield unmet(suite, "same tasks", f"{differ} {_allow(Aspect.TASKS)}")
+        yield unmet_condition(suite, "same tasks", f"{differ} {_allow(Aspect.TASKS)}")
 
 
-def of_evidence(evidence: Evidence, policy: Policy) -> Iterator[Check]:
+def check_evidence_size(evidence: Evidence, policy: Policy) -> Iterator[Check]:
     suite, settings = evidence.suite, policy.settings
     if evidence.tasks < settings.min_tasks:
-        yield unmet(
+        yield unmet_condition(
             suite, "enough tasks", f"It has {evidence.tasks} tasks, and min_tasks is {settings.min_tasks}."
         )
     for name, table in (("baseline", evidence.baseline), ("candidate", evidence.candidate)):
         if (share := np.isnan(table["success"]).mean()) > settings.max_unscored:
             over = f"{share:.1%} of its episodes are missing or unscored, over max_unscored"
-            yield unmet(suite, f"{name} is scored", f"{over} ({settings.max_unscored:.1%}). Resume the run.")
+            yield unmet_condition(
+                suite, f"{name} is scored", f"{over} ({settings.max_unscored:.1%}). Resume the run."
+            )
     if not any(
         rule.blocking and rule.kind is not RuleKind.TRIPWIRE for rule in policy.rules(suite, evidence.kind)
     ):
-        yield unmet(
+        yield unmet_condition(
             suite, "policy has a bound", "No margin or floor applies, so nothing could show it is safe."
         )
 
 
-def of_baseline(suite: str, episodes: Sequence[Episode], policy: Policy) -> Iterator[Check]:
-    """A broken baseline is easy to match."""
+def check_baseline(suite: str, episodes: Sequence[Episode], policy: Policy) -> Iterator[Check]:
+    """Check that the baseline works, because any candidate can match a broken one."""
     if not (scored := [episode for episode in episodes if episode.scored]):
         return
     cut = sum(episode.termination in _CUT_SHORT for episode in scored) / len(scored)
     if cut > policy.settings.max_baseline_cut_off:
         reason = f"{cut:.1%} of its episodes ran out of tokens or context. Raise --max-tokens or the context."
-        yield unmet(suite, "baseline is not cut off", reason)
+        yield unmet_condition(suite, "baseline is not cut off", reason)
     calls = [call for episode in scored for call in calls_of(episode)]
     # A coder that never tries the executor is still measured by what it submits.
     if (calls or scored[0].kind == "tools") and all(call.error in _INVALID for call in calls):
         reason = "It never made one. Check the tool parser and the chat template with `qagent doctor`."
-        yield unmet(suite, "baseline makes valid calls", reason)
+        yield unmet_condition(suite, "baseline makes valid calls", reason)
 
 
 def _allow(aspect: Aspect) -> str:

@@ -1,4 +1,4 @@
-"""Two runs and a policy give PASS, FAIL or INCONCLUSIVE."""
+"""Decides PASS, FAIL or INCONCLUSIVE from two runs and a policy."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from qagent_mlflow.analysis.confounds import Aspect, confounds
 from qagent_mlflow.analysis.gate import conditions
 from qagent_mlflow.analysis.gate.checks import Check, GateVerdict, Looks, run_checks, verdict_of
 from qagent_mlflow.analysis.gate.early_stop import EarlyStop
-from qagent_mlflow.analysis.gate.evidence import Evidence, gather
+from qagent_mlflow.analysis.gate.evidence import Evidence, gather_evidence
 from qagent_mlflow.analysis.gate.policy import Policy
 from qagent_mlflow.analysis.pairing import by_suite, pair_tasks
 from qagent_mlflow.analysis.run import Run
@@ -37,14 +37,17 @@ class Decision:
 
     @property
     def open_checks(self) -> list[Check]:
-        """Those that stand in the way of a PASS, and have the verdict's own outcome."""
+        """The blocking checks that caused a FAIL or an INCONCLUSIVE."""
         return [
             each for each in self.checks if each.blocking and each.verdict is self.verdict != GateVerdict.PASS
         ]
 
     @property
     def tasks_needed(self) -> dict[str, int | None]:
-        """By suite: about how many would decide an INCONCLUSIVE. None if no practical number would."""
+        """About how many tasks of each suite would decide an INCONCLUSIVE.
+
+        None if no practical number would.
+        """
         found: dict[str, int | None] = {}
         for evidence in self.evidence if self.verdict is GateVerdict.INCONCLUSIVE else ():
             checks = [each for each in self.open_checks if each.suite == evidence.suite and each.measure]
@@ -54,7 +57,7 @@ class Decision:
 
     @cached_property
     def comparison(self) -> Comparison | None:
-        """None if the runs share no scored task."""
+        """The full comparison of the two runs, or None if they share no scored task."""
         try:
             return compare_runs([self.baseline, self.candidate], repair_arm=False)
         except InputError:
@@ -62,9 +65,9 @@ class Decision:
 
     @cached_property
     def warnings(self) -> list[str]:
-        return [*self._of_checks(), *self._of_runs(), *self._of_changes()]
+        return [*self._check_warnings(), *self._run_warnings(), *self._change_warnings()]
 
-    def _of_checks(self) -> Iterator[str]:
+    def _check_warnings(self) -> Iterator[str]:
         for each in self.checks:
             if not each.blocking and each.verdict is not GateVerdict.PASS:
                 yield f"{each.suite}: {each.name} only warns, and is {each.verdict}."
@@ -72,7 +75,7 @@ class Decision:
             if suite.gaps:
                 yield f"{suite.suite}: {suite.gaps} episodes with no score count against either verdict."
 
-    def _of_runs(self) -> Iterator[str]:
+    def _run_warnings(self) -> Iterator[str]:
         for each in confounds(self.baseline, self.candidate):
             if not each.other_rules and (each.aspect is None or each.aspect in self.policy.allowed):
                 yield each.text
@@ -84,7 +87,7 @@ class Decision:
         elif self.baseline.manifest and self.baseline.manifest.weights.is_quantized:
             yield "The baseline is quantized. Use full precision, or each champion can lose a margin."
 
-    def _of_changes(self) -> Iterator[str]:
+    def _change_warnings(self) -> Iterator[str]:
         for contrast in (
             self.comparison.contrasts if self.verdict is GateVerdict.PASS and self.comparison else ()
         ):
@@ -101,7 +104,7 @@ class Decision:
 def decide(
     baseline: Run, candidate: Run, policy: Policy, *, candidates: int = 1, extensions: int = 0
 ) -> Decision:
-    """`candidates` is how many were tried, of which any that passes would be shipped.
+    """Gate a candidate. `candidates` is the number that were tried, of which any that passes could ship.
 
     `extensions` counts those that are known otherwise than by the manifests.
     """
@@ -110,16 +113,21 @@ def decide(
     ours, theirs = by_suite(baseline.episodes), by_suite(candidate.episodes)
     suites = dict.fromkeys([*ours, *theirs, *(name for each in manifests for name in each.suites)])
     suites |= dict.fromkeys(sorted(policy.required_suites - set(map(key_name, suites))))
-    checks = [*_stopped_early(baseline, candidate, policy), *conditions.of_runs(baseline, candidate, policy)]
+    checks = [
+        *_stopped_early(baseline, candidate, policy),
+        *conditions.check_runs(baseline, candidate, policy),
+    ]
     evidence = []
     for suite in suites:
         pairing = pair_tasks(ours.get(suite, ()), theirs.get(suite, ()))
-        checks += conditions.of_tasks(suite, pairing, policy)
+        checks += conditions.check_tasks(suite, pairing, policy)
         if pairing.shared:
             wanted = {rule.measure for rule in policy.rules(suite, ours[suite][0].kind)}
-            evidence.append(gather(suite, pairing, runs, wanted, shared_only=Aspect.TASKS in policy.allowed))
-            checks += conditions.of_evidence(evidence[-1], policy)
-            checks += conditions.of_baseline(suite, ours[suite], policy)
+            evidence.append(
+                gather_evidence(suite, pairing, runs, wanted, shared_only=Aspect.TASKS in policy.allowed)
+            )
+            checks += conditions.check_evidence_size(evidence[-1], policy)
+            checks += conditions.check_baseline(suite, ours[suite], policy)
     looks = Looks(
         max([extensions, *(each.extensions for each in manifests)]),
         candidates,
@@ -131,7 +139,7 @@ def decide(
 
 
 def _stopped_early(baseline: Run, candidate: Run, policy: Policy) -> Iterator[Check]:
-    """The bet is played again, since this baseline and policy need not be those that stopped the run."""
+    """Run the sequential test again, since this baseline and policy may not be those that stopped the run."""
     if candidate.manifest and candidate.manifest.watched:
         watch = EarlyStop(baseline, policy, candidate.manifest.trials, candidate.manifest.suites)
         if reason := next(filter(None, map(watch, candidate.episodes)), None):
@@ -139,7 +147,10 @@ def _stopped_early(baseline: Run, candidate: Run, policy: Policy) -> Iterator[Ch
 
 
 def _tasks_needed(checks: list[Check], least: int) -> int | None:
-    """One check that fails decides, and a PASS needs them all."""
+    """Return the tasks needed for a verdict.
+
+    One failing check decides a FAIL, and a PASS needs every check.
+    """
     if failing := [each.tasks_needed for each in checks if each.beyond_margin and each.tasks_needed]:
         return min(failing)
     if any(each.beyond_margin or not each.tasks_needed for each in checks):

@@ -1,4 +1,6 @@
-"""An early FAIL that stays valid however often it looks: a bet, task by task, that a margin is broken.
+"""A sequential test that a margin is broken.
+
+It gives an early FAIL that is valid however often it is checked.
 
 While the margins hold, the bettor's wealth is not expected to grow, so it seldom ever reaches 1 / alpha.
 """
@@ -18,14 +20,14 @@ from qagent_mlflow.io.hashing import content_hash
 
 # The part of the stake that goes on success's own margin. Every other rule on a share splits the rest.
 _ON_SUCCESS = 0.9
-# Before the tasks say otherwise, the bet expects a margin that is broken by this much, with this variance
+# Before the tasks say otherwise, the test expects a margin that is broken by this much, with this variance
 # for one trial. They count as so many tasks.
 _EXPECTED_BREACH, _EXPECTED_VARIANCE, _PRIOR_TASKS = 0.1, 0.35, 100
 _MOST_STAKED = 0.95
 
 
-def shuffled_place(suite: str, task_id: str) -> str:
-    """The bet takes tasks in this order. The order in which they end would favour the quick ones."""
+def shuffle_key(suite: str, task_id: str) -> str:
+    """Return the key by which the test orders tasks. Their order of finishing would favour the quick ones."""
     return content_hash([suite, task_id])
 
 
@@ -54,10 +56,12 @@ class SequentialTest:
         self.tasks = 0
 
     def add(self, task: Evidence) -> str | None:
-        """Take the next task. Returns the reason once the candidate is sure to FAIL."""
+        """Add the next task, and return the reason once the candidate is sure to FAIL."""
         self.tasks += 1
         for rule in (rule for rule in self.rules[task.suite] if task.has(rule.measure)):
-            self._stake((task.suite, rule), -float(task.room(rule, favoured=True)[0]), task.extremes(rule)[1])
+            self._stake(
+                (task.suite, rule), -float(task.slack(rule, favoured=True)[0]), task.extremes(rule)[1]
+            )
         if sum(self._wealth.values()) < self._target:
             return None
         suite, rule = max(self._wealth, key=self._wealth.__getitem__)
@@ -71,21 +75,21 @@ class SequentialTest:
 
 
 class EarlyStop:
-    """Takes a candidate's episodes in any order."""
+    """Feeds a candidate's episodes, which arrive in any order, to the sequential test."""
 
     def __init__(self, baseline: Run, policy: Policy, trials: int, suites: Collection[str]) -> None:
         self._trials = trials
         self._kinds = {
             episode.suite: episode.kind for episode in baseline.episodes if episode.suite in suites
         }
-        self._bet = SequentialTest(self._kinds, policy, trials)
+        self._test = SequentialTest(self._kinds, policy, trials)
         self._baseline: dict[tuple[str, str], list[dict[str, float] | None]] = defaultdict(list)
         self._candidate: dict[tuple[str, str], list[dict[str, float] | None]] = defaultdict(list)
         self._hashes: dict[tuple[str, str], str] = {}
         for episode in (each for each in baseline.episodes if each.suite in suites):
             self._baseline[episode.key[:2]].append(self._values(episode))
             self._hashes[episode.key[:2]] = episode.task_hash
-        self._waiting = sorted(self._baseline, key=lambda task: shuffled_place(*task), reverse=True)
+        self._waiting = sorted(self._baseline, key=lambda task: shuffle_key(*task), reverse=True)
         self.reason: str | None = None
 
     def __call__(self, episode: Episode) -> str | None:
@@ -94,7 +98,7 @@ class EarlyStop:
         while not self.reason and self._waiting and len(self._candidate[self._waiting[-1]]) >= self._trials:
             suite, _ = task = self._waiting.pop()
             tables = (self._table(suite, arm.pop(task)) for arm in (self._baseline, self._candidate))
-            self.reason = self._bet.add(Evidence(suite, self._kinds[suite], *tables))
+            self.reason = self._test.add(Evidence(suite, self._kinds[suite], *tables))
         return self.reason
 
     def _values(self, episode: Episode) -> dict[str, float] | None:
@@ -103,7 +107,7 @@ class EarlyStop:
         values = episode_values(episode)
         return {
             rule.measure: values[rule.measure]
-            for rule in self._bet.rules[episode.suite]
+            for rule in self._test.rules[episode.suite]
             if rule.measure in values
         }
 
@@ -112,5 +116,5 @@ class EarlyStop:
             rule.measure: np.array(
                 [[np.nan if each is None else each.get(rule.measure, np.nan) for each in trials]]
             )
-            for rule in self._bet.rules[suite]
+            for rule in self._test.rules[suite]
         }

@@ -1,4 +1,4 @@
-"""What two runs show of one suite, with a gap wherever an episode should be and is not scored."""
+"""Two runs' values on one suite, with a gap wherever an episode is missing or unscored."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -35,38 +35,38 @@ class Evidence:
         return measure in self.baseline and measure in self.candidate
 
     def ceiling(self, measure: str) -> float:
-        """A count has none of its own, so it is bounded as if capped at twice the largest that was seen."""
+        """Return a measure's upper bound. A count has none, so twice the largest value seen serves as one."""
         if is_share(measure):
             return 1.0
         seen = (np.nan_to_num(table[measure]).max() for table in (self.baseline, self.candidate))
         return 2 * float(max(1, *seen))
 
     def extremes(self, rule: Rule) -> tuple[float, float]:
-        """The least and the most room that a task could have."""
+        """Return the least and the most slack that a task could have."""
         ends = np.array([0, self.ceiling(rule.measure)])
-        rooms = rule.room(ends, ends[::-1])
-        return float(rooms.min()), float(rooms.max())
+        slacks = rule.slack(ends, ends[::-1])
+        return float(slacks.min()), float(slacks.max())
 
-    def room(self, rule: Rule, *, favoured: bool) -> Floats:
-        """By task, with every gap filled for the candidate or against it."""
+    def slack(self, rule: Rule, *, favoured: bool) -> Floats:
+        """Return each task's slack, with every gap filled in the candidate's favour or against it."""
         top = self.ceiling(rule.measure) / (1 if is_share(rule.measure) else 2)
         ours, theirs = (0, top) if favoured == (rule.sign > 0) else (top, 0)
-        return rule.room(
+        return rule.slack(
             np.nan_to_num(self.baseline[rule.measure], nan=ours).mean(axis=1),
             np.nan_to_num(self.candidate[rule.measure], nan=theirs).mean(axis=1),
         )
 
     def observed(self, measure: str) -> tuple[Floats, Floats]:
-        """Each run's mean over its scored trials, on the tasks that both have scored."""
+        """Return each run's mean over its scored trials, on the tasks that both have scored."""
         ours, theirs = self.baseline[measure], self.candidate[measure]
         both = np.isfinite(ours).any(axis=1) & np.isfinite(theirs).any(axis=1)
         return np.nanmean(ours[both], axis=1), np.nanmean(theirs[both], axis=1)
 
 
-def gather(
+def gather_evidence(
     suite: str, pairing: Pairing, runs: tuple[Run, Run], wanted: Collection[str], *, shared_only: bool
 ) -> Evidence:
-    """Unless `shared_only`, each task that a run lacks, or was meant to have, is a row of gaps."""
+    """Collect one suite's evidence. Unless `shared_only`, a task that a run lacks becomes a row of gaps."""
     arms = [[pair[side] for pair in pairing.shared.values()] for side in (0, 1)]
     tasks = len(pairing.shared)
     if not shared_only:
@@ -88,7 +88,7 @@ def gather(
 
 
 def episode_values(episode: Episode) -> dict[str, float]:
-    """Of a scored episode. It has no `output_tokens` if its source did not count them."""
+    """Return a scored episode's measures. `output_tokens` is missing if its source did not count tokens."""
     counted = episode.completion_tokens or any(
         each.completion_tokens is not None for each in episode.messages
     )

@@ -1,4 +1,4 @@
-"""From a pilot's few tasks, the chance of each verdict on the whole run."""
+"""Estimates the chance of each verdict on a whole run from a pilot's few tasks."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -15,10 +15,14 @@ _RUNS = 100
 _FLIP_WEIGHT = 0.5
 
 
-def outlook(
+def verdict_chances(
     pilot: Sequence[Evidence], tasks: Mapping[str, int], policy: Policy, candidates: int, *, equal: bool
 ) -> dict[GateVerdict, float]:
-    """With `equal`, for a candidate that is as good as the baseline and differs as often as this one."""
+    """Return the chance of each verdict.
+
+    With `equal`, assume a candidate that is as good as the baseline, and differs from it as often as this
+    one.
+    """
     random = np.random.default_rng(0)
     verdicts = Counter[GateVerdict]()
     for _ in range(_RUNS):

@@ -42,7 +42,7 @@ Share = Annotated[float, BeforeValidator(parse_share), Field(le=1)]
 
 
 class Section(Options):
-    """As written. `load_policy` checks the measures and the amounts."""
+    """One section of a policy file, as text. `load_policy` checks its measures and amounts."""
 
     margins: dict[str, str] = Field(default_factory=dict)
     relative_margins: dict[str, str] = Field(default_factory=dict)
@@ -95,7 +95,7 @@ class Policy:
         return sorted(rules, key=lambda rule: rule.kind is RuleKind.TRIPWIRE)
 
     def meaning(self) -> dict[str, Any]:
-        """All that decides a verdict, whatever the file's layout and comments."""
+        """Return all that decides a verdict, without the file's layout and comments."""
         limits = {"alpha", "min_tasks", "max_unscored", "max_baseline_cut_off"}
         kinds: tuple[SuiteKind, ...] = ("tools", "coding")
         return self.settings.model_dump(include=limits) | {

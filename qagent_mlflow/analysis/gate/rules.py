@@ -1,4 +1,4 @@
-"""One line of a policy. Every kind is a claim about the mean of one value a task."""
+"""One rule of a policy. Each kind of rule is a claim about the mean of one value per task."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -37,7 +37,7 @@ class Rule:
         return 1 if more_is_better(self.measure) else -1
 
     def limit(self, baseline: Floats) -> Floats:
-        """The worst that the candidate may be, beside these values of the baseline's."""
+        """Return the worst that the candidate may be, beside these values of the baseline's."""
         match self.kind:
             case RuleKind.MARGIN:
                 return baseline - self.sign * self.amount
@@ -48,8 +48,11 @@ class Rule:
             case RuleKind.FLOOR:
                 return baseline * 0 + self.amount
 
-    def room(self, baseline: Floats, candidate: Floats) -> Floats:
-        """How far the candidate is on the good side of its limit. The rule holds if the mean is positive."""
+    def slack(self, baseline: Floats, candidate: Floats) -> Floats:
+        """Return how far the candidate is on the good side of its limit.
+
+        The rule holds if the mean is positive.
+        """
         return self.sign * (candidate - self.limit(baseline))
 
     @property

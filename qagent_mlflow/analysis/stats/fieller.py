@@ -18,7 +18,7 @@ class Ratio:
 
 
 def fieller(numerator: Floats, denominator: Floats, alpha: float) -> Ratio:
-    """For counts, one pair a task."""
+    """Return the ratio of the means of two counts, given one pair for each task, with its interval."""
     tasks = len(numerator)
     top, bottom = float(numerator.mean()), float(denominator.mean())
     value = top / bottom if bottom else None

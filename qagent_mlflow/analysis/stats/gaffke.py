@@ -23,7 +23,10 @@ _REACH = 14
 
 
 def gaffke_bounds(values: Floats, alpha: float, *, low: float, high: float) -> tuple[float, float]:
-    """Each bound is one-sided at `alpha`. No value can lie outside `low` and `high`."""
+    """Return a lower and an upper bound, each one-sided at `alpha`.
+
+    All values must lie within `low` and `high`.
+    """
     return lower_bound(values, alpha, low), upper_bound(values, alpha, high)
 
 

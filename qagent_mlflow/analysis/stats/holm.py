@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 
 
 def holm(p_values: Sequence[float], members: Sequence[Hashable]) -> list[float]:
-    """The adjusted p-values. `members` says which member of the family each belongs to.
+    """Return the adjusted p-values. `members` says which member of the family each belongs to.
 
     Values that are already corrected among themselves, such as the points of a curve, make one member. It
     keeps its share of alpha until the last of them is rejected.

@@ -1,4 +1,4 @@
-"""Whether failures changed kind, whatever happened to their number."""
+"""Tests whether the kinds of failure changed, whatever happened to their number."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from qagent_mlflow.analysis.stats.signflip import DRAWS, Floats, max_t
 
 
 def profile_shift(baseline: Floats, candidate: Floats, alpha: float, draws: int = DRAWS) -> Floats:
-    """A p-value for each kind's share of the failures, corrected for all the kinds.
+    """Return a p-value for each kind's share of the failures, corrected for all the kinds.
 
     The arrays are tasks by kinds, and each has a failure.
     """

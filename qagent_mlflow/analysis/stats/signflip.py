@@ -17,7 +17,7 @@ _CELLS_AT_ONCE = 2**20
 
 
 def sign_flip(differences: Floats) -> float:
-    """The exact two-sided p-value, from the distribution of the sum over every choice of signs.
+    """Return the exact two-sided p-value, from the distribution of the sum over every choice of signs.
 
     Drawing signs at random could not give the small values that a correction over many tests needs.
     """
@@ -37,7 +37,7 @@ def sign_flip(differences: Floats) -> float:
 
 
 def _whole_numbers(differences: Floats) -> NDArray[np.int64]:
-    """In proportion. Rounding treats both signs alike, so the test keeps its level where it is needed."""
+    """Scale the differences to integers. Rounding treats both signs alike, so the test keeps its level."""
     weights = np.rint(differences * _PARTS).astype(np.int64)
     weights //= max(np.gcd.reduce(weights), 1)
     if (excess := np.abs(weights).sum() / max(_LARGEST_SUM, 8 * len(weights))) > 1:
@@ -54,7 +54,7 @@ class MaxT:
 
 
 def max_t(differences: Floats, alpha: float, draws: int = DRAWS) -> MaxT:
-    """Tests the columns of a tasks-by-measures array together, by the largest of their t statistics."""
+    """Test the columns of a tasks-by-measures array together, by the largest of their t statistics."""
     tasks, columns = differences.shape
     norms = np.sqrt((differences**2).sum(axis=0))
     if not norms.any():
@@ -78,7 +78,7 @@ def max_t(differences: Floats, alpha: float, draws: int = DRAWS) -> MaxT:
 
 
 def _sums_of_signs(random: np.random.Generator, counts: NDArray[np.int64], draws: int) -> Floats:
-    """For each count, the sum of so many random signs."""
+    """Draw, for each count, the sum of that many random signs."""
     heads = random.integers(2, size=(draws, len(counts)), dtype=np.int8).astype(np.float64)
     repeated = counts > 1
     heads[:, repeated] = random.binomial(counts[repeated], 0.5, (draws, int(repeated.sum())))

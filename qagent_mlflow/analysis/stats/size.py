@@ -1,4 +1,4 @@
-"""About how many tasks would settle a question, if the tasks so far are typical."""
+"""Estimates how many tasks would decide a question, if the tasks so far are typical."""
 
 from math import ceil, log, log10, sqrt
 
@@ -13,7 +13,7 @@ _MOST = 100_000
 
 
 def tasks_for_difference(differences: Floats, alpha: float) -> int | None:
-    """To find the observed difference significant at `alpha`, two-sided."""
+    """Return the tasks needed for the observed difference to be significant at `alpha`, two-sided."""
     if (mean := abs(differences.mean())) < 1e-12:
         return None
     reach = ndtri(1 - alpha / 2) * np.sqrt((differences**2).mean()) + ndtri(_POWER) * _spread(differences)
@@ -21,7 +21,7 @@ def tasks_for_difference(differences: Floats, alpha: float) -> int | None:
 
 
 def tasks_for_equivalence(differences: Floats, margin: float, alpha: float) -> int | None:
-    """To bound the difference in a share within `margin` on both sides, each at `alpha`."""
+    """Return the tasks needed to bound a share's difference within `margin`, at `alpha` on each side."""
     if (room := margin - abs(differences.mean())) <= 0:
         return None
     # Near the middle the interval can fail on either side.
@@ -30,7 +30,10 @@ def tasks_for_equivalence(differences: Floats, margin: float, alpha: float) -> i
 
 
 def tasks_for_bound(values: Floats, low: float, alpha: float, power: float = _POWER) -> int | None:
-    """For Gaffke's lower bound on the values' mean to clear zero. They span about 1, down to `low`."""
+    """Return the tasks needed for Gaffke's lower bound to exceed zero.
+
+    The values span about 1, from `low`.
+    """
     if (room := values.mean()) <= 1e-12:
         return None
     reach = (ndtri(1 - alpha) + ndtri(power)) * _spread(values)
@@ -40,12 +43,12 @@ def tasks_for_bound(values: Floats, low: float, alpha: float, power: float = _PO
 
 
 def _spread(differences: Floats) -> float:
-    """As if one more task had differed by 1, since a few tasks that agree show little."""
+    """Estimate the spread as if one more task had differed by 1, since a few tasks that agree show little."""
     return float(np.sqrt((((differences - differences.mean()) ** 2).sum() + 1) / (len(differences) + 1)))
 
 
 def _about(tasks: float, so_far: int) -> int | None:
-    """Rounded up to two digits."""
+    """Round a number of tasks up to two significant digits."""
     tasks = max(tasks, so_far + 1)
     step = 10 ** max(int(log10(tasks)) - 1, 0)
     return int(ceil(tasks / step) * step) if tasks <= _MOST else None

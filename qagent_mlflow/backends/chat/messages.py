@@ -1,4 +1,4 @@
-"""Turns as the chat-message dictionaries that servers and chat templates take."""
+"""Converts turns into the message dictionaries that servers and chat templates take."""
 
 import json
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ GREEDY = Sampling(temperature=0)
 
 
 def probe_request(tools: tuple[Tool, ...], sampling: Sampling = GREEDY) -> Request:
-    """A small request of the same shape as an episode's first."""
+    """Return a small request of the same shape as an episode's first."""
     turns = (Turn("system", PROBE_SYSTEM), Turn("user", "Say hello."))
     return Request(None, turns, tools, sampling, max_tokens=16, seed=0)
 
@@ -27,7 +27,9 @@ def probe_request(tools: tuple[Tool, ...], sampling: Sampling = GREEDY) -> Reque
 def chat_messages(
     turns: Sequence[Turn], reasoning_as: str | Tags, *, json_arguments: bool
 ) -> list[dict[str, Any]]:
-    """`reasoning_as` is the key that carries earlier reasoning, or the tags that wrap it in the text.
+    """Convert the turns.
+
+    `reasoning_as` is the key for earlier reasoning, or the tags that wrap it in the text.
 
     Servers take a call's arguments as a JSON string, and chat templates take them as a mapping.
     """
@@ -51,5 +53,5 @@ def chat_messages(
 
 
 def new_call_id(request: Request, position: int) -> str:
-    """Nine letters and digits, as Mistral's templates demand, and the same at every precision."""
+    """Return nine letters and digits, as Mistral's templates demand, and the same at every precision."""
     return content_hash([len(request.turns), position])[:9]

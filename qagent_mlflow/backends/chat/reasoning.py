@@ -23,7 +23,7 @@ def tags_in(text: str) -> Tags | None:
 
 
 def split_reasoning(text: str, *, opened: bool = False) -> tuple[str | None, str]:
-    """(reasoning, answer). `opened` says that the prompt ended inside the thinking block.
+    """Return the reasoning and the answer. `opened` means that the prompt ended inside the thinking block.
 
     Thinking that was cut off has no answer: a draft call or program in it must not be used.
     """
@@ -45,7 +45,7 @@ def split_reasoning(text: str, *, opened: bool = False) -> tuple[str | None, str
 
 
 def template_switches(sampling: Sampling) -> dict[str, bool]:
-    """Chat-template variables that switch thinking. Model families name it in two ways."""
+    """Return chat-template variables that switch thinking. Model families name it in two ways."""
     if sampling.thinking is None:
         return {}
     return {"enable_thinking": sampling.thinking, "thinking": sampling.thinking}

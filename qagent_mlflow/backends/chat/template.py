@@ -1,4 +1,4 @@
-"""A tokenizer's chat template, used so that nothing is dropped from a prompt in silence."""
+"""Renders conversations with a tokenizer's chat template, so that no part of them is silently dropped."""
 
 import re
 from collections.abc import Mapping

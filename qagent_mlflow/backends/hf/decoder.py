@@ -9,7 +9,7 @@ import torch
 import transformers
 
 from qagent_mlflow.backends.hf.draft import guess
-from qagent_mlflow.backends.hf.packed import KeyValues, Piece, forward, packed_attention
+from qagent_mlflow.backends.hf.packed import KvCache, TokenChunk, forward, packed_attention
 from qagent_mlflow.backends.hf.sampler import advance, stop_tokens
 from qagent_mlflow.backends.in_process.decoding import Generation
 
@@ -27,11 +27,11 @@ class HfDecoder:
         self._model = model
         self._stops = stop_tokens(model, tokenizer)
         self._packed = False
-        self._caches: dict[object, KeyValues] = {}
+        self._caches: dict[object, KvCache] = {}
         # How much of each started prompt came from a cache.
         self._reused: dict[Generation, int] = {}
         # The last cache to be given up, kept so that the next task need not compute the preamble again.
-        self._spare = KeyValues()
+        self._spare = KvCache()
 
     @contextmanager
     def running(self) -> Iterator[dict[str, Any]]:
@@ -68,8 +68,8 @@ class HfDecoder:
             if len(piece.cache.tokens) >= len(generation.prompt):
                 self._accept(generation, piece, rows)
 
-    def _accept(self, generation: Generation, piece: Piece, rows: torch.Tensor) -> None:
-        """Take the model's tokens for as long as they were the guessed ones, and drop the other guesses."""
+    def _accept(self, generation: Generation, piece: TokenChunk, rows: torch.Tensor) -> None:
+        """Keep the model's tokens as long as they match the guessed ones, and drop the remaining guesses."""
         guesses = piece.tokens[len(piece.tokens) - piece.outputs + 1 :]
         for index, row in enumerate(rows):
             token = advance(generation, row, self._stops)
@@ -77,29 +77,29 @@ class HfDecoder:
                 piece.cache.take_prefix(piece.cache, len(piece.cache.tokens) - len(guesses) + index)
                 return
 
-    def _schedule(self, generations: Sequence[Generation]) -> dict[Generation, Piece]:
-        """The next tokens of every reply under way, and as much of the waiting prompts as a step allows."""
-        scheduled: dict[Generation, Piece] = {}
+    def _schedule(self, generations: Sequence[Generation]) -> dict[Generation, TokenChunk]:
+        """Choose one step's input: the next tokens of each running reply, and as much new prompt as fits."""
+        scheduled: dict[Generation, TokenChunk] = {}
         room = _PREFILL_TOKENS
         for generation in generations:
-            cache = self._caches.setdefault(generation.request.conversation, KeyValues())
+            cache = self._caches.setdefault(generation.request.conversation, KvCache())
             if generation.tokens:
                 left = generation.request.max_tokens - len(generation.tokens) - 1
                 tokens = generation.tokens[-1:] + guess(generation.prompt + generation.tokens, left)
-                scheduled[generation] = Piece(cache, tokens, outputs=len(tokens))
+                scheduled[generation] = TokenChunk(cache, tokens, outputs=len(tokens))
             elif room > 0:
                 if generation not in self._reused:
                     self._reuse_prefix(cache, generation.prompt)
                     self._reused[generation] = len(cache.tokens)
                 start = len(cache.tokens)
-                scheduled[generation] = Piece(cache, generation.prompt[start : start + room])
+                scheduled[generation] = TokenChunk(cache, generation.prompt[start : start + room])
                 # Others wait for a prompt that was mostly new, since they can then copy its beginning.
                 mostly_new = self._reused[generation] < len(generation.prompt) / 2
                 room = 0 if mostly_new else room - len(scheduled[generation].tokens)
         return scheduled
 
     @torch.inference_mode()
-    def _reuse_prefix(self, cache: KeyValues, prompt: list[int]) -> None:
+    def _reuse_prefix(self, cache: KvCache, prompt: list[int]) -> None:
         # The last token is always computed, for its logits.
         wanted = prompt[:-1]
         donors = [cache] if cache.tokens else [self._spare, *self._caches.values()]
@@ -109,7 +109,7 @@ class HfDecoder:
         cache.take_prefix(donor if length else cache, length)
 
     def _generate(self, generations: Sequence[Generation]) -> None:
-        """Whole replies through transformers' own padded batching, for models that cannot be packed."""
+        """Generate whole replies with transformers' padded batching, for a model that cannot be packed."""
         width = max(len(generation.prompt) for generation in generations)
         filler = min(self._stops, default=0)
 
@@ -149,7 +149,10 @@ def _shared(first: list[int], second: list[int]) -> int:
 
 @torch.inference_mode()
 def _packing_obstacle(model: Any) -> str | None:
-    """Why packing would change this model's output, found by trying it beside the model's own way."""
+    """Return why this model cannot be packed, if it cannot.
+
+    It compares packed logits with the model's own.
+    """
     config = model.config.get_text_config()
     if unusual := set(getattr(config, "layer_types", None) or ()) - _PLAIN_LAYERS:
         return f"it has {', '.join(sorted(unusual))} layers"
@@ -159,11 +162,13 @@ def _packing_obstacle(model: Any) -> str | None:
     expected = (
         model(input_ids=torch.tensor([tokens], device=model.device), use_cache=False).logits[0, -1].float()
     )
-    cache = KeyValues()
+    cache = KvCache()
     try:
         with packed_attention(model):
-            forward(model, [Piece(KeyValues(), tokens[::-1]), Piece(cache, tokens[:-1])])
-            found = forward(model, [Piece(KeyValues(), tokens[:5]), Piece(cache, tokens[-1:])])[1][0].float()
+            forward(model, [TokenChunk(KvCache(), tokens[::-1]), TokenChunk(cache, tokens[:-1])])
+            found = forward(model, [TokenChunk(KvCache(), tokens[:5]), TokenChunk(cache, tokens[-1:])])[1][
+                0
+            ].float()
     except Exception as error:
         return str(error)
     tolerance = 1e-3 if model.dtype == torch.float32 else 0.1

@@ -10,7 +10,7 @@ _LADDER = ((24, 12), (8, 6), (3, 3))
 
 
 def guess(history: list[int], limit: int) -> list[int]:
-    """What followed the latest earlier occurrence of the history's last tokens."""
+    """Return what followed the latest earlier occurrence of the history's last tokens."""
     # As text, for the speed of str.rfind. Every vocabulary fits in the Unicode range.
     text = "".join(map(chr, history))
     for matched, guessed in _LADDER:

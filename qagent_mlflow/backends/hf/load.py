@@ -35,7 +35,7 @@ def load_model(
     baseline_dtype: str | None = None,
     cpu_dtype: str = "float32",
 ) -> LoadedModel:
-    """Give `baseline_dtype` so that on a GPU a quantized arm computes in the same type as its baseline."""
+    """Load a checkpoint. On a GPU, a quantized arm computes in `baseline_dtype`, as its baseline does."""
     check_in_process(checkpoint, precision)
     import torch
 
@@ -116,7 +116,7 @@ def _read_model(checkpoint: Checkpoint, dtype: Any) -> Any:
 
 
 def _check_weights(checkpoint: Checkpoint, report: dict[str, Any], harmless: set[str]) -> None:
-    """transformers fills a gap with random numbers, which would be measured as damage from quantizing."""
+    """Refuse missing weights. transformers fills them with random numbers, which would look like damage."""
     for kind, fault in _FAULTS.items():
         names = {name if isinstance(name, str) else name[0] for name in report[kind]}
         if names := names - harmless if kind == "unexpected_keys" else names:
@@ -128,7 +128,10 @@ def _check_weights(checkpoint: Checkpoint, report: dict[str, Any], harmless: set
 
 @contextlib.contextmanager
 def _quiet_transformers() -> Iterator[None]:
-    """Its loading report is checked instead, and torchao, which it imports, warns of unused kernels."""
+    """Silence transformers while it loads.
+
+    We check its loading report, and torchao's warnings do not apply.
+    """
     from transformers.utils import logging as output
 
     disabled, bars = logging.root.manager.disable, output.is_progress_bar_enabled()

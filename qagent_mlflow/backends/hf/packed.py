@@ -17,14 +17,14 @@ _NAME = "qagent_packed"
 _GROWTH_TOKENS = 256
 
 
-class KeyValues:
+class KvCache:
     """The attention keys and values of one sequence, by layer."""
 
     def __init__(self) -> None:
         self.tokens: list[int] = []
         self._layers: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
 
-    def take_prefix(self, donor: "KeyValues", length: int) -> None:
+    def take_prefix(self, donor: "KvCache", length: int) -> None:
         """Keep exactly the donor's first `length` tokens. The donor may be this cache itself."""
         if donor is not self:
             self._layers = {
@@ -49,16 +49,16 @@ class KeyValues:
 
 
 @dataclass
-class Piece:
-    """Tokens to append to a cache, and after how many of the last of them logits are wanted."""
+class TokenChunk:
+    """Tokens to append to a cache. Logits are returned for the last `outputs` of them."""
 
-    cache: KeyValues
+    cache: KvCache
     tokens: list[int]
     outputs: int = 1
     _masks: dict[object, torch.Tensor] = field(default_factory=dict)
 
     def mask(self, repeats: int, window: int | None, like: torch.Tensor) -> torch.Tensor | None:
-        """What to add to the attention scores of the new tokens. Layers of one kind share it."""
+        """Return the mask to add to the new tokens' attention scores. Layers of one kind share it."""
         count, cached = len(self.tokens), len(self.cache.tokens)
         if count == 1 and not window:
             return None
@@ -72,7 +72,7 @@ class Piece:
 
 @contextmanager
 def packed_attention(model: Any) -> Iterator[None]:
-    """The model may be lm-eval's, which other tasks use afterwards, so its own attention is put back."""
+    """Switch the model to packed attention, and back again, since lm-eval may use it for other tasks."""
     AttentionInterface.register(_NAME, _attend)
     original = model.config._attn_implementation
     model.set_attn_implementation(_NAME)
@@ -83,7 +83,7 @@ def packed_attention(model: Any) -> Iterator[None]:
 
 
 @torch.inference_mode()
-def forward(model: Any, pieces: Sequence[Piece]) -> tuple[torch.Tensor, ...]:
+def forward(model: Any, pieces: Sequence[TokenChunk]) -> tuple[torch.Tensor, ...]:
     """Append each piece's tokens to its cache, and return each piece's rows of logits."""
     ids: list[int] = []
     positions: list[int] = []
@@ -112,7 +112,7 @@ def _attend(
     value: torch.Tensor,
     attention_mask: torch.Tensor | None,
     *,
-    qagent_pieces: Sequence[Piece],
+    qagent_pieces: Sequence[TokenChunk],
     scaling: float | None = None,
     sliding_window: int | None = None,
     **other: Any,

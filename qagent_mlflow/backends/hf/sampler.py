@@ -8,7 +8,7 @@ from qagent_mlflow.backends.in_process.decoding import Generation
 
 
 def stop_tokens(model: Any, tokenizer: Any) -> frozenset[int]:
-    """Chat models often end a turn with another token than their tokenizer's end of text."""
+    """Return the tokens that end a reply. Chat models often use others than their tokenizer's end of text."""
     found: list[int | None] = []
     for owner in (tokenizer, model.generation_config, model.config.get_text_config()):
         ids = getattr(owner, "eos_token_id", None)

@@ -16,7 +16,7 @@ _RUN_TIME_SETTINGS = ("kv_cache_scheme", "transform_config", "rotation", "activa
 
 
 def check_in_process(checkpoint: Checkpoint, precision: Precision) -> None:
-    """Whether `load_model` can run this checkpoint. Quick, so call it early when the back end is hf."""
+    """Raise InputError if `load_model` cannot run this checkpoint. This reads no weights."""
     if precision.method == "fp8":
         raise InputError(f"{precision.label} runs only on vLLM. Use --backend vllm, or try gptq8 or rtn8.")
     if checkpoint.quantization and (obstacle := _obstacle(checkpoint.quantization)):

@@ -15,7 +15,10 @@ _AWQ_PLACES = (0, 4, 1, 5, 2, 6, 3, 7)
 
 
 def unpack_layers(tensors: Tensors, stored: Quantization, dtype: torch.dtype) -> None:
-    """Replaces each layer's packed tensors with its `weight`. Any that are not understood stay behind."""
+    """Replace each layer's packed tensors with its `weight`.
+
+    Tensors that are not understood are left alone.
+    """
     marker, unpack = _UNPACKERS[stored.method]
     for prefix in [name.removesuffix(marker) for name in tensors if name.endswith(f".{marker}")]:
         tensors[f"{prefix}weight"] = unpack(tensors, prefix, stored).to(dtype).contiguous()
@@ -59,7 +62,7 @@ def _compressed_tensors(tensors: Tensors, prefix: str, stored: Quantization) -> 
 
 
 def _as_rows(tensor: Tensor) -> Tensor:
-    """One value for a whole layer may be stored with fewer than two dimensions."""
+    """Give a tensor two dimensions. A single value for a whole layer may be stored with fewer."""
     return tensor.reshape(-1, 1) if tensor.dim() < 2 else tensor
 
 
@@ -71,7 +74,7 @@ def _bits(words: Tensor, values: int) -> int:
 
 
 def _fields(words: Tensor, bits: int) -> Tensor:
-    """Splits the words of each row into their values, lowest bits first."""
+    """Split the 32-bit words of each row into their values, lowest bits first."""
     if words.dtype != torch.int32:
         raise ValueError(f"weights are packed in {words.dtype}, and only torch.int32 can be unpacked")
     shifts = torch.arange(0, _WORD, bits, dtype=torch.int32)
@@ -79,7 +82,10 @@ def _fields(words: Tensor, bits: int) -> Tensor:
 
 
 def _dense(values: Tensor, zeros: Tensor, scales: Tensor, groups: Tensor | None) -> Tensor:
-    """`values` is outputs by inputs; `zeros` and `scales` are outputs by groups."""
+    """Compute dense weights.
+
+    `values` is outputs by inputs, and `zeros` and `scales` are outputs by groups.
+    """
     inputs, count = values.shape[1], scales.shape[1]
     if groups is None:
         if inputs % count:

@@ -1,4 +1,4 @@
-"""What an in-process model asks of the engine that makes its tokens."""
+"""The protocol between an in-process model and the engine that generates its tokens."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -10,7 +10,7 @@ from qagent_mlflow.agent.protocols import Request
 
 @dataclass(eq=False)
 class Generation:
-    """A reply in the making. `tokens` never includes the token that ended it."""
+    """A reply that is being generated. `tokens` never includes the token that ended it."""
 
     request: Request
     prompt: list[int]
@@ -26,7 +26,7 @@ class Generation:
 
 class Decoder(Protocol):
     def running(self) -> AbstractContextManager[dict[str, Any]]:
-        """Take over the model, and give the Engine fields that describe it."""
+        """Prepare the engine for a run. The context manager gives the Engine fields that describe it."""
 
     def step(self, generations: Sequence[Generation], ended: Sequence[object]) -> None:
         """Advance some of the unfinished generations. `ended` lists conversations whose cache may go."""

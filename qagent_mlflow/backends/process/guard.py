@@ -1,4 +1,4 @@
-"""Runs a command, and ends it and all its descendants once it, or the process that asked, is gone.
+"""Runs a command, and kills all its descendants when it ends or when the process that started it is gone.
 
 A process that is killed with SIGKILL cannot clean up, and the server's workers would keep the GPU. So this
 runs as a program of its own, in its own session:  python guard.py OWNER_PID GRACE_SECONDS COMMAND...

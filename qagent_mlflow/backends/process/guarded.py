@@ -1,4 +1,4 @@
-"""The `vllm` program: where it is, the environment it gets, and its life under the guard."""
+"""A server process that runs under guard.py, with its output copied to a log."""
 
 import contextlib
 import logging
@@ -39,7 +39,7 @@ class ServerProcess:
         self._copier.start()
 
     def status(self, wait: float = 0) -> int | None:
-        """The exit status, as a shell gives it, or None if the server runs on for `wait` seconds."""
+        """Return the exit status as a shell gives it, or None if the server outlasts `wait` seconds."""
         try:
             status = self._guard.wait(wait)
         except subprocess.TimeoutExpired:
@@ -47,7 +47,7 @@ class ServerProcess:
         return status if status >= 0 else 128 - status
 
     def stop(self) -> None:
-        """Returns when every process is gone and the log is complete."""
+        """Stop the server, and return once every process is gone and the log is complete."""
         try:
             self._terminate()
         except KeyboardInterrupt:
@@ -59,7 +59,7 @@ class ServerProcess:
         self._guard.terminate()
         if self.status(GRACE_SECONDS + _RELEASE_SECONDS) is None:
             logger.warning(
-                "The server's processes (group %d) were killed but have not ended, so the GPU may not be free. "
+                "The server's processes (group %d) were killed but still run, so the GPU may not be free. "
                 "Check nvidia-smi.",
                 self._guard.pid,
             )

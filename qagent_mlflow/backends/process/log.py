@@ -1,4 +1,4 @@
-"""Keeps vLLM's output without its secrets, and finds in it why the server failed."""
+"""Keeps a server's output in a file, with secrets masked."""
 
 import contextlib
 import re

@@ -1,4 +1,4 @@
-"""Starts `vllm serve`, proves that it answers, and always stops it."""
+"""Starts a server, checks that it answers, restarts it if it dies, and always stops it."""
 
 import asyncio
 import json
@@ -28,7 +28,7 @@ HOST = "127.0.0.1"
 MOST_RESTARTS = 3
 PROGRESS_SECONDS = 15.0
 # How long a server that fails a request is given to write its traceback and exit.
-LAST_WORDS_SECONDS = 5.0
+EXIT_WAIT_SECONDS = 5.0
 _POLL_SECONDS = 0.2
 _HEALTH_SECONDS = 5
 
@@ -54,7 +54,7 @@ class ServerCommand:
 
 
 class _NotServing(Exception):
-    """Carries what we saw. The cause is in the log, which is complete only after the server has stopped."""
+    """The server failed in the way that the message says. Its log gives the cause once it has stopped."""
 
 
 class ManagedServer:
@@ -87,8 +87,8 @@ class ManagedServer:
             thread.shutdown(wait=False)
 
     def restart(self) -> str:
-        """For a server that answers nothing any more. Returns the new URL, and may run on any thread."""
-        status = self._process.status(LAST_WORDS_SECONDS)
+        """Replace a server that has stopped answering, and return the new URL. This may run on any thread."""
+        status = self._process.status(EXIT_WAIT_SECONDS)
         self._process.stop()
         seen = f"{'stopped answering' if status is None else _ending(status)} during the run"
         if self._restarts >= MOST_RESTARTS:
@@ -100,7 +100,7 @@ class ManagedServer:
                 raise RunError(f"{self._command.title} was stopped.")
             self._launch()
         try:
-            self._prove()
+            self._wait_until_ready()
         except _NotServing as failure:
             self._process.stop()
             raise RunError(self._explain(str(failure))) from None
@@ -120,8 +120,8 @@ class ManagedServer:
         )
         return f"{self._command.title} {seen}.\n{cause}\nThe whole log is {self._log.path}"
 
-    def _prove(self) -> None:
-        _wait_until_proven(self._command, self._port, self._process, self._log)
+    def _wait_until_ready(self) -> None:
+        _wait_for_first_completion(self._command, self._port, self._process, self._log)
         _say(self._command, "ready")
 
     def _stop(self) -> None:
@@ -141,7 +141,7 @@ class ManagedServer:
             if self._process.status() is None and _is_healthy(self._port):
                 raise
             failure = error
-        status = self._process.status(LAST_WORDS_SECONDS if failure else 0)
+        status = self._process.status(EXIT_WAIT_SECONDS if failure else 0)
         if status is not None:
             raise _NotServing(f"{_ending(status)} during the run") from failure
         if failure:
@@ -150,11 +150,11 @@ class ManagedServer:
 
 @contextmanager
 def serve(command: ServerCommand, log_path: Path) -> Iterator[ManagedServer]:
-    """If the server is dead by the end of the block, leaving it raises RunError with the cause."""
+    """Run a server for the duration of the block. If it has died by the end, RunError gives the cause."""
     server = ManagedServer(command, log_path)
     try:
         try:
-            server._prove()
+            server._wait_until_ready()
             with server._noticing_death():
                 yield server
         finally:
@@ -163,7 +163,9 @@ def serve(command: ServerCommand, log_path: Path) -> Iterator[ManagedServer]:
         raise RunError(server._explain(str(seen))) from seen.__cause__
 
 
-def _wait_until_proven(command: ServerCommand, port: int, process: ServerProcess, log: ServerLog) -> None:
+def _wait_for_first_completion(
+    command: ServerCommand, port: int, process: ServerProcess, log: ServerLog
+) -> None:
     started = reported = time.monotonic()
     deadline = started + command.startup_timeout
     while not _is_healthy(port):
@@ -194,7 +196,7 @@ def _wait_until_proven(command: ServerCommand, port: int, process: ServerProcess
         if code == 200 and _is_completion(body):
             return
         answer = f"HTTP {code}: {' '.join(redact(body).split())[:400]}"
-    process.status(LAST_WORDS_SECONDS)
+    process.status(EXIT_WAIT_SECONDS)
     raise _NotServing(f"started, but failed its first completion ({answer})")
 
 

@@ -31,16 +31,16 @@ _CONNECT_SECONDS = 10
 
 @dataclass(frozen=True)
 class ReplicaResources:
-    """What one replica takes, and for how many the cluster has room."""
+    """The CPUs and GPUs that one replica takes, and how many replicas the cluster can hold."""
 
     cpus: float
     gpus: int
-    room: int
+    capacity: int
 
 
 @contextmanager
 def connected(options: RayOptions) -> Iterator[dict[str, str]]:
-    """Yields the variables with which another process joins the same cluster."""
+    """Join or start a cluster, and yield the environment variables with which another process can join it."""
     address = options.address or os.environ.get(_ADDRESS)
     with ExitStack() as stack:
         if not address:
@@ -87,13 +87,13 @@ def replica_resources(arm: Arm) -> ReplicaResources:
     return ReplicaResources(1, gpus, sum(int(node.get("GPU", 0) // gpus) for node in workers))
 
 
-def replica_count(arm: Arm, shape: ReplicaResources) -> int:
-    return arm.settings.ray.replicas or max(shape.room // int(os.environ.get(_SHARE, "1")), 1)
+def replica_count(arm: Arm, resources: ReplicaResources) -> int:
+    return arm.settings.ray.replicas or max(resources.capacity // int(os.environ.get(_SHARE, "1")), 1)
 
 
 def share_cluster(arms: Sequence[Arm], joining: Placement) -> list[Placement]:
     """Return one placement for each arm that the cluster has room to run at the same time."""
-    room = min(replica_resources(arm).room for arm in arms) // (arms[0].settings.ray.replicas or 1)
+    room = min(replica_resources(arm).capacity for arm in arms) // (arms[0].settings.ray.replicas or 1)
     count = min(max(room, 1), len(arms))
     return [{**joining, _SHARE: str(count)}] * count
 

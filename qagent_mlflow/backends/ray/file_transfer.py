@@ -1,4 +1,4 @@
-"""Carries a checkpoint's files between two machines' caches, in pieces."""
+"""Copies a checkpoint's files between two machines' caches, in chunks."""
 
 import shutil
 import tempfile
@@ -17,7 +17,7 @@ Call = Callable[..., Awaitable[Any]]
 
 
 class FileStore:
-    """A machine's end. Files are kept under a key that names their content."""
+    """One machine's cache of copied files. Each folder is stored under a hash of its content."""
 
     def __init__(self) -> None:
         self._arriving: dict[str, Path] = {}
@@ -60,9 +60,9 @@ class FileStore:
         return str(_place(key))
 
 
-def local_call(dock: FileStore) -> Call:
+def local_call(store: FileStore) -> Call:
     async def call(method: str, *arguments: object) -> Any:
-        return getattr(dock, method)(*arguments)
+        return getattr(store, method)(*arguments)
 
     return call
 
@@ -70,7 +70,10 @@ def local_call(dock: FileStore) -> Call:
 async def copy_files(
     source: Call, folder: str, target: Call, key: str, names: list[str] | None = None
 ) -> str:
-    """Returns the folder on the target, which may have it already. Without `names`, it is a checkpoint."""
+    """Copy files unless the target has them, and return their folder there.
+
+    The default is a whole checkpoint.
+    """
     if found := await target("find", key):
         return str(found)
     for name in names or await source("listing", folder):

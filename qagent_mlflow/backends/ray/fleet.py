@@ -1,4 +1,4 @@
-"""An arm's replicas: placed, given the same weights, and taken down again."""
+"""Starts an arm's replicas, gives them all the same weights, and stops them."""
 
 import asyncio
 import logging
@@ -36,7 +36,7 @@ logger = logging.getLogger(__name__)
 
 @contextmanager
 def start_replicas(arm: Arm, folder: Path) -> Iterator[ModelUnderTest]:
-    """Inside `connected`."""
+    """Run the arm's replicas for the duration of the block. The cluster must already be connected."""
     fleet = _Fleet(arm)
     try:
         yield run_blocking(fleet.start())
@@ -56,13 +56,13 @@ class _Fleet:
 
     async def start(self) -> ModelUnderTest:
         count = replica_count(self._arm, self._resources)
-        if count > self._resources.room and not self._arm.is_endpoint:
+        if count > self._resources.capacity and not self._arm.is_endpoint:
             needs = (
                 f"{self._resources.gpus} GPU(s)" if self._resources.gpus else f"{self._resources.cpus:g} CPUs"
             )
             logger.warning(
                 "The cluster has room for %d of %d replicas with %s. Waiting for it to grow.",
-                self._resources.room,
+                self._resources.capacity,
                 count,
                 needs,
             )
@@ -73,7 +73,7 @@ class _Fleet:
         return ModelUnderTest(Replicas(models, self._replacement), self._weights, DEFAULT_CONCURRENCY * count)
 
     async def stop(self) -> str:
-        """Returns the replicas' logs."""
+        """Stop every replica, and return their logs."""
         logs = []
         for number, member in enumerate(self._members, 1):
             # One that was never placed would not answer.
@@ -109,7 +109,7 @@ class _Fleet:
         if arm.is_endpoint:
             return endpoint_weights(arm)
         self._checkpoint = source_checkpoint(arm)
-        if arm.precision.is_built:
+        if arm.precision.needs_quantizing:
             self._checkpoint = inspect_checkpoint(await self._quantized(first, self._checkpoint))
         if self._checkpoint.revision:
             # This machine need not download what it will not run.
@@ -118,7 +118,7 @@ class _Fleet:
         return describe_weights(arm, self._checkpoint)
 
     async def _quantized(self, builder: RemoteModel, source: Checkpoint) -> str:
-        """Once, since two GPUs need not give the same bytes. Resumes and the registry use this copy."""
+        """Quantize on one replica and copy the result here, since two GPUs may produce different bytes."""
         arm, options = self._arm, self._arm.settings.quantize
         settings = options.model_dump(mode="json", exclude={"calibration"})
         key = content_hash([__version__, arm.backend.weights_identity(arm), arm.label, settings])
@@ -138,7 +138,7 @@ class _Fleet:
         return await copy_files(builder.call, built, self._here, key)
 
     async def _send(self, checkpoint: Checkpoint, model: RemoteModel) -> str:
-        """Returns its name on the replica's node."""
+        """Make the checkpoint available on a replica's node, and return its name there."""
         if checkpoint.revision:
             return f"{checkpoint.name}@{checkpoint.revision}"
         folder = Path(checkpoint.name)

@@ -22,8 +22,12 @@ _CONCURRENT_CALLS = 100_000
 
 
 class RemoteModel:
-    def __init__(self, shape: ReplicaResources) -> None:
-        settings = {"num_cpus": shape.cpus, "num_gpus": shape.gpus, "max_concurrency": _CONCURRENT_CALLS}
+    def __init__(self, resources: ReplicaResources) -> None:
+        settings = {
+            "num_cpus": resources.cpus,
+            "num_gpus": resources.gpus,
+            "max_concurrency": _CONCURRENT_CALLS,
+        }
         self._actor: Any = (
             ray.remote(Worker).options(scheduling_strategy="SPREAD", **settings).remote(real_home())
         )

@@ -16,10 +16,10 @@ logger = logging.getLogger(__name__)
 
 
 class Replicas:
-    """The conversations of one that is down for good go on at the others, from the turn they had reached."""
+    """Spreads conversations over replicas. If one is lost, its conversations continue on the others."""
 
     def __init__(self, models: Sequence[Model], replacement: Callable[[], Awaitable[Model]]) -> None:
-        """`replacement` brings up another when the last is lost. That happens once."""
+        """`replacement` starts another replica when the last one is lost. It is called at most once."""
         self._models = list(models)
         self._replacement: Callable[[], Awaitable[Model]] | None = replacement
         # How many conversations each living replica has.

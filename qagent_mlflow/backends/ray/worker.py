@@ -42,7 +42,7 @@ class Worker(FileStore):
         return (await asyncio.to_thread(prepared_checkpoint, arm)).name
 
     async def load_checkpoint(self, arm: Arm, name: str) -> str:
-        """Returns the hash of what was loaded."""
+        """Load the checkpoint on this node, and return its hash."""
         checkpoint = await asyncio.to_thread(inspect_checkpoint, name)
         assert isinstance(arm.backend, CheckpointBackend)
         self._log = server_log(self._folder, arm.backend.name)
@@ -72,7 +72,7 @@ class Worker(FileStore):
         return await self._model.cache_use() if isinstance(self._model, Cached) else (0, 0)
 
     async def stop(self) -> str:
-        """Returns vLLM's log."""
+        """Unload the model, and return its server's log."""
         text = self._log.read_text("utf-8") if self._log and self._log.exists() else ""
         await asyncio.to_thread(self._loaded.close)
         return text

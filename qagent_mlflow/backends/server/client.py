@@ -1,4 +1,4 @@
-"""Gets completions from an endpoint through its faults, and knows when it is gone for good."""
+"""Requests completions from an endpoint, retries through its faults, and notices when it is down."""
 
 import asyncio
 import logging
@@ -72,7 +72,10 @@ class Client:
         self._cached_tokens = self._prompt_tokens = 0
 
     async def begin(self, ping: Mapping[str, Any]) -> None:
-        """The server has proved itself, so faults are now outages. `ping` is a request that it can answer."""
+        """Start the run, after which a fault counts as an outage.
+
+        `ping` is a small request that the server accepts.
+        """
         self._ping = ping
         self._first_weights = self._weights = await self._listed_weights(ping["model"])
         self._may_have_restarted = False
@@ -80,7 +83,10 @@ class Client:
         self._counters_at_start = await self._counters()
 
     async def complete(self, body: Mapping[str, Any]) -> Completion:
-        """Raises SetupFault if this request fails, and EndpointDown if every request does."""
+        """Return a completion.
+
+        Raises SetupFault if this request fails, and EndpointDown if every request does.
+        """
         failures = outages = 0
         while True:
             answers, outage = self._answers, self._outages
@@ -99,7 +105,7 @@ class Client:
                         failures = min(failures, _ATTEMPTS - 2)
                     continue
                 if self._ping:
-                    await self._await_life(self._ping, self._answers)
+                    await self._wait_until_answering(self._ping, self._answers)
                 if self._outages > outage and outages < _OUTAGES:
                     failures, outages = 0, outages + 1
                 elif not self._ping or failures >= _ATTEMPTS:
@@ -113,7 +119,9 @@ class Client:
         return {}
 
     async def cache_use(self) -> tuple[int, int]:
-        """By the replies' own counts. Failing that by the server's, which include its other clients."""
+        """Return the cache's hits and queries from the replies, or else from the server's counters for all
+        clients.
+        """
         if self._cached_tokens or self._down or not self._counters_at_start:
             return self._cached_tokens, self._prompt_tokens
         grown = await self._counters() - self._counters_at_start
@@ -124,7 +132,7 @@ class Client:
         started = time.monotonic()
         answer = exchange(self._session, self._endpoint, f"{self._url}/chat/completions", orjson.dumps(body))
         try:
-            payload = await self.watch.over(answer, body["max_tokens"])
+            payload = await self.watch.wait_for(answer, body["max_tokens"])
             completion = parse_completion(decode(payload, self._endpoint), body["max_tokens"])
         except SetupFault as fault:
             if isinstance(fault, Refused):
@@ -158,18 +166,18 @@ class Client:
         backoff = endpoints.FIRST_BACKOFF_SECONDS * 2 ** (failures - 1) * random.uniform(0.75, 1.25)
         await asyncio.sleep(asked + backoff)
 
-    async def _await_life(self, ping: Mapping[str, Any], answers: int) -> None:
-        """Return once the server has answered anything. One request finds out for all that wait."""
+    async def _wait_until_answering(self, ping: Mapping[str, Any], answers: int) -> None:
+        """Wait until the server answers anything. One request pings it on behalf of all that are waiting."""
         async with self._checking:
             if self._down:
                 raise self._down
-            if self._answers > answers or not await self._fault_of(ping, tries=1):
+            if self._answers > answers or not await self._ping_fault(ping, tries=1):
                 return
             logger.warning("The endpoint %s has stopped answering. Episodes wait for it.", self._url)
             try:
                 if self._endpoint.recover and (url := await self._endpoint.recover()):
                     self._url, self._counters_at_start = url, Counter(prefix_cache_queries=0)
-                if fault := await self._fault_of(ping, _PINGS):
+                if fault := await self._ping_fault(ping, _PINGS):
                     raise EndpointDown(
                         f"The endpoint {self._url} has stopped answering ({fault}). Check its server."
                     )
@@ -178,8 +186,8 @@ class Client:
                 raise self._down from None
             self._outages += 1
 
-    async def _fault_of(self, ping: Mapping[str, Any], tries: int) -> SetupFault | None:
-        """None if the server lives."""
+    async def _ping_fault(self, ping: Mapping[str, Any], tries: int) -> SetupFault | None:
+        """Ping the server. Return None if it answers, and otherwise the last fault."""
         answers, fault = self._answers, None
         for failures in range(tries):
             if fault:

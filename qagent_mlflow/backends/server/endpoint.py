@@ -1,4 +1,4 @@
-"""Where an OpenAI-compatible server is, and how to get in."""
+"""The address and credentials of an OpenAI-compatible server."""
 
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -16,7 +16,7 @@ FIRST_BACKOFF_SECONDS = 0.5
 
 
 def base_url(url: str) -> str:
-    """The URL up to and including /v1, however much of the path the user gave."""
+    """Return the URL up to and including /v1, however much of the path the user gave."""
     try:
         parts = urlsplit(url.strip())
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0

@@ -30,7 +30,7 @@ class Hung(SetupFault):
 
 
 def counters(page: bytes) -> Counter[str]:
-    """From a Prometheus page, summed over engines. Empty if the server is not vLLM."""
+    """Read vLLM's counters from a Prometheus page, summed over engines. Other servers give none."""
     found = Counter[str]()
     with suppress(ValueError, OverflowError):
         for family in text_string_to_metric_families(page.decode(errors="replace")):
@@ -58,8 +58,11 @@ class HangDetector:
         self._counters = Counter[str]()
         self._moved_at = 0.0
 
-    async def over(self, work: Awaitable[bytes], max_tokens: int) -> bytes:
-        """Raises SlowReply if the wait ran out on a server that lives, and otherwise Hung."""
+    async def wait_for(self, work: Awaitable[bytes], max_tokens: int) -> bytes:
+        """Await a request.
+
+        Raises SlowReply if it times out on a working server, and Hung if the server is idle.
+        """
         wait = asyncio.timeout(None)
         try:
             async with wait:

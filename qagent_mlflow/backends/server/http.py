@@ -1,4 +1,4 @@
-"""One HTTP request, and whose doing its failure is."""
+"""Sends one HTTP request, and turns its failures into faults."""
 
 import json
 import re
@@ -56,7 +56,7 @@ def is_retryable(fault: BaseException) -> bool:
 
 
 async def exchange(session: aiohttp.ClientSession, endpoint: Endpoint, url: str, data: bytes | None) -> bytes:
-    """The answer to a POST, or to a GET if there is no data. Raises SetupFault."""
+    """Return the answer to a POST, or to a GET if there is no data. Raises SetupFault."""
     started = time.monotonic()
     payload = b""
     try:
@@ -109,7 +109,7 @@ def _parse(payload: bytes, endpoint: Endpoint) -> Any:
 
 
 def _retry_after(value: str) -> float:
-    """The header holds seconds or a date."""
+    """Return the seconds to wait from a Retry-After header, which holds seconds or a date."""
     if re.fullmatch(r"\d+(\.\d+)?", value.strip()):
         return float(value)
     try:

@@ -61,7 +61,7 @@ _WHOLE = ("--tokenizer",)
 
 
 def full_name(flag: str) -> str:
-    """vLLM takes underscores for dashes, any unique prefix, and `--flag.key` for one key of a JSON value."""
+    """Return a flag's full name. vLLM also accepts underscores, any unique prefix, and `--flag.key`."""
     name = flag.partition(".")[0].replace("_", "-")
     name = _SHORT.get(name, name)
     if name in (*REFUSED, *READ, *_WHOLE) or not name.startswith("--") or name == "--":
@@ -70,7 +70,7 @@ def full_name(flag: str) -> str:
 
 
 def read_extra(arguments: Sequence[str]) -> dict[str, str]:
-    """The last value of each flag in READ. Raises InputError for a flag in REFUSED."""
+    """Return the last value of each flag in READ. Raises InputError for a flag in REFUSED."""
     if arguments and not arguments[0].startswith("-"):
         raise InputError("vllm.args must begin with a flag, as in [--max-num-seqs, '64'].")
     values = {}
@@ -91,7 +91,7 @@ def read_extra(arguments: Sequence[str]) -> dict[str, str]:
 
 
 def normalize_args(arguments: Sequence[str]) -> tuple[str, ...]:
-    """Fit to be stored with the run, and to be used from another working folder."""
+    """Refuse arguments that hold a secret, and make the paths among them absolute."""
     read_extra(arguments)
     for given, masked in zip(arguments, masked_args(arguments), strict=True):
         if given != masked:
@@ -119,7 +119,7 @@ def count(extra: Mapping[str, str], flag: str) -> int | None:
 
 
 def masked_args(arguments: Sequence[str]) -> list[str]:
-    """For logs. A JSON value can hold a key under any name, such as a storage login."""
+    """Mask the secrets in arguments. A JSON value can hold one under any name, such as a storage login."""
     # A tokenizer's bos_token, eos_token and pad_token are none.
     secret = r"[\w-]*(?:secret|password|access[-_]key|(?<!\b(?:bos|eos|pad))[-_]token\b)[\w-]*"
     masked = []

@@ -46,7 +46,7 @@ class ServePlan:
     settings: dict[str, str | int | None]
 
     def command(self, port: int) -> list[str]:
-        """What follows the program's name."""
+        """Return what follows the program's name."""
         address = ["--host", HOST, "--port", str(port), "--served-model-name", self.served_name]
         return ["serve", self.model, *address, *self.arguments]
 
@@ -63,7 +63,7 @@ def serve_plan(
     baseline_dtype: str | None = None,
     concurrency: int = DEFAULT_CONCURRENCY,
 ) -> ServePlan:
-    """Raises InputError for all that can be known to fail before the server starts.
+    """Plan the command line. Raises InputError for whatever can be known to fail before the server starts.
 
     Give `baseline_dtype` so that a quantized arm computes in the same type as its baseline.
     """
@@ -166,7 +166,10 @@ def _chosen(extra: Mapping[str, str], flag: str, option: object, key: str) -> st
 
 
 def _compute_dtype(precision: Precision, extra: Mapping[str, str], baseline: str | None) -> str:
-    """Never `auto`: many 4-bit checkpoints say float16 where their original says bfloat16."""
+    """Return the value for --dtype.
+
+    It is never `auto`, as 4-bit copies of bfloat16 models often say float16.
+    """
     asked = _DTYPES.get(extra.get("--dtype", ""))
     if "--dtype" in extra and asked is None:
         raise InputError(
@@ -189,7 +192,7 @@ def _online_quantization(
     # gptqmodel saves RTN in GPTQ's format.
     family = "gptq" if precision.method == "rtn" else precision.method
     asked = extra.get("--quantization")
-    kernels = _KERNELS if checkpoint.quantization or precision.is_built else ()
+    kernels = _KERNELS if checkpoint.quantization or precision.needs_quantizing else ()
     if asked and family and (family == "float" or (family not in asked and asked not in kernels)):
         raise InputError(
             f"--quantization {asked} in vllm.args contradicts {precision.label}. "
@@ -217,9 +220,10 @@ def _split(checkpoint: Checkpoint, options: VllmOptions, extra: Mapping[str, str
 
 
 def _mistral_format(checkpoint: Checkpoint, template: str | None) -> dict[str, str]:
-    """Mistral's repositories hold two formats, and a quantized copy holds only Hugging Face's.
+    """Return the flags that make a Mistral model and its quantized copies use the same tokenizer.
 
-    Left alone, vLLM would prompt the two arms differently, and constrain only the baseline's calls.
+    Mistral's repositories hold two formats, and a quantized copy holds only Hugging Face's. Left
+    alone, vLLM would prompt the two arms differently, and constrain only the baseline's calls.
     """
     if template is not None:
         return dict.fromkeys(("--tokenizer-mode", "--config-format", "--load-format"), "hf")

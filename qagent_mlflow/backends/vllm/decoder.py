@@ -10,7 +10,7 @@ from qagent_mlflow.backends.in_process.decoding import Generation
 
 
 class VllmDecoder:
-    """Makes whole replies, a batch at a time. vLLM's prefix cache carries conversations across turns."""
+    """Generates whole replies, a batch at a time. vLLM's prefix cache keeps conversations across turns."""
 
     def __init__(self, llm: Any, lora_request: Any = None) -> None:
         self._llm = llm

@@ -44,7 +44,7 @@ def explain_failure(lines: Sequence[str]) -> str | None:
 
 
 def root_cause(lines: Sequence[str]) -> str | None:
-    """The last exception before vLLM's processes begin to report each other's failure."""
+    """Return the last exception before vLLM's processes begin to report each other's failure."""
     texts = [text for level, text in map(_split, lines) if level not in ("DEBUG", "INFO", "WARNING")]
     cause = None
     for position, text in enumerate(texts):

@@ -36,7 +36,9 @@ def server_command(plan: ServePlan) -> ServerCommand:
 
 
 def find_program() -> Path:
-    """An environment that was never activated is not on PATH, so look beside its Python first."""
+    """Find `vllm` beside this Python, since an environment that was never activated is not on PATH, or on
+    PATH.
+    """
     found = shutil.which("vllm", path=Path(sys.executable).parent) or shutil.which("vllm")
     if found is None:
         raise InputError(f"vLLM is not installed. {INSTALL}, or use --backend hf.")
@@ -64,7 +66,7 @@ def server_environment(program: Path) -> dict[str, str]:
 
 
 def check_vllm() -> str:
-    """The version of the vLLM that `serve` would start."""
+    """Return the version of the vLLM that `serve` would start."""
     program = find_program()
     folders = [str(folder) for folder in program.resolve().parent.parent.glob("lib*/python*/*-packages")]
     installed = next(iter(metadata.distributions(name="vllm", path=folders)), None)
@@ -75,7 +77,10 @@ def check_vllm() -> str:
 
 
 def _ask_version(program: Path) -> str:
-    """Slow, so only for a program with no metadata beside it, such as a pyenv shim."""
+    """Run `vllm --version`.
+
+    That is slow, so it is only for a program with no metadata, such as a pyenv shim.
+    """
     try:
         done = subprocess.run(
             [program, "--version"],

@@ -1,4 +1,4 @@
-"""How many GPUs a model can be split over."""
+"""Finds how many GPUs a model can be split over."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +11,10 @@ _VOCABULARY_PADDING = 64
 
 
 def tensor_parallel(checkpoint: Checkpoint, wanted: int | None, gpus: int) -> int:
-    """`wanted` if it can work. By default, the most GPUs that the model's shapes allow."""
+    """Return `wanted` if the model can be split that way.
+
+    The default is the most GPUs that its shapes allow.
+    """
     shapes = checkpoint.text_config
     groups = _group_sizes(checkpoint)
     possible = [size for size in range(1, gpus + 1) if not _obstacle(shapes, groups, size)]
@@ -48,7 +51,10 @@ def _obstacle(shapes: Mapping[str, Any], groups: set[int], size: int) -> str | N
 
 
 def _is_safe(shapes: Mapping[str, Any], groups: set[int], size: int) -> bool:
-    """Splits that only some of vLLM's kernels and flags allow are left for the user to ask for."""
+    """Return whether all of vLLM's kernels allow this split.
+
+    Others are used only if the user asks for them.
+    """
     vocabulary = -(-size_of(shapes, "vocab_size") // _VOCABULARY_PADDING) * _VOCABULARY_PADDING
     widths = [size_of(shapes, key) for key in ("intermediate_size", "moe_intermediate_size")]
     whole = not any(width % (size * group) for width in widths for group in groups or {1})

@@ -30,7 +30,7 @@ class CodingEnvironment(Environment):
     _submission: str | None = None
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
-        """A program that fails is a result, not an error: the call itself was valid."""
+        """Run the agent's program. If the program fails, that is a result and not an error of the call."""
         if self.runs_left == 0:
             return ToolResult("Error: no runs are left. Submit your program.", Channel.RULE_VIOLATION)
         if self.runs_left is not None:
@@ -66,7 +66,10 @@ class CodingEnvironment(Environment):
         return (await in_worker(lambda: self.judge.judge_problem(program, self.problem))).verdict
 
     async def _first_verdict(self, final: Verdict) -> Verdict | None:
-        """What the first program would have got. It is judged only now, so the agent never learns of it."""
+        """Judge the first program that the agent ran.
+
+        This happens after the episode, so the agent never sees it.
+        """
         first = self._first_run
         if first is None or (self._submission is not None and same_program(first, self._submission)):
             return final

@@ -87,7 +87,7 @@ def statement(shape: InputShape, goal: str, *, can_run: bool) -> str:
 
 
 def generate(seed: int, *, can_run: bool) -> Iterator[Task]:
-    """Every distinct problem, one from each family in turn, so that any first few are varied."""
+    """Yield every distinct problem, one from each family in turn, so that any first few are varied."""
     rng = random.Random(f"code/{seed}")
     queues = [
         (family, rng.sample(family.constants, len(family.constants)) if "{k}" in family.goal else [10])

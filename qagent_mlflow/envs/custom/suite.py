@@ -11,7 +11,7 @@ from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.envs.conversation.suite import DomainSuite
 from qagent_mlflow.envs.domain.domain import Domain
 from qagent_mlflow.envs.domain.task import DomainTask
-from qagent_mlflow.envs.domain.taskfile import flaw_of
+from qagent_mlflow.envs.domain.taskfile import find_flaw
 from qagent_mlflow.envs.domain.world import toolboxes
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.hashing import content_hash
@@ -27,7 +27,7 @@ class CustomSuite(DomainSuite):
 
     def _as_task(self, task: DomainTask) -> Task:
         # A task file is checked as it is read, and the built-in generators by the tests.
-        if callable(self._domain.tasks) and (flaw := flaw_of(self._domain, task)):
+        if callable(self._domain.tasks) and (flaw := find_flaw(self._domain, task)):
             raise InputError(f"The generated task {task.id} of {self._domain.name}: {flaw}")
         return super()._as_task(task)
 

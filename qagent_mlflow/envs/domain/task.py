@@ -44,5 +44,5 @@ class DomainTask(_Part):
 
     @property
     def ticket(self) -> str:
-        """All that the user would say, in one message."""
+        """All that the user would say, joined into one message."""
         return " ".join([self.request, *self.follow_ups, *(detail.says for detail in self.details)])

@@ -1,4 +1,4 @@
-"""Reads a team's task file, and proves that each task can be won and is not won by doing nothing."""
+"""Reads a team's task file, and checks that each task can be solved and is not solved by doing nothing."""
 
 from pathlib import Path
 
@@ -27,12 +27,12 @@ def read_tasks(domain: Domain) -> list[DomainTask]:
             raise InputError(f"{where}: {'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
         if tasks.setdefault(task.id, task) is not task:
             raise InputError(f"{where} repeats the id {task.id}. Give each task its own.")
-        if flaw := flaw_of(domain, task):
+        if flaw := find_flaw(domain, task):
             raise InputError(f"{where} ({task.id}): {flaw}")
     return list(tasks.values())
 
 
-def flaw_of(domain: Domain, task: DomainTask) -> str | None:
+def find_flaw(domain: Domain, task: DomainTask) -> str | None:
     world = World(domain, task)
     try:
         if world.reward([]):

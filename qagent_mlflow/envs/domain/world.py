@@ -25,7 +25,7 @@ class World:
         return toolbox.call(self.state, step.tool, step.arguments)
 
     def reward(self, told: Iterable[str]) -> float:
-        """1 if the state has the reference solution's outcome, and the agent told the user every fact."""
+        """Return 1 if the state has the reference solution's outcome and the user was told every fact."""
         reference = World(self.domain, self.task)
         for step in self.task.solution:
             reference.act(step)
@@ -36,17 +36,17 @@ class World:
 
 
 def toolboxes(domain: Domain) -> tuple[Toolbox, Toolbox]:
-    """The agent's and the user's."""
+    """Return the agent's toolbox and the user's."""
     return _toolbox(tuple(domain.tools)), _toolbox(tuple(domain.user_tools))
 
 
 def _plain(text: str) -> str:
-    """Without case, emphasis, thousands separators or the zeros that end a decimal."""
+    """Normalize text: drop case, emphasis, thousands separators and the trailing zeros of decimals."""
     text = re.sub(r"[*`]|(?<=\d),(?=\d{3})", "", text.casefold().replace("\u2019", "'"))
     text = re.sub(r"(?<![\d.])(\d+\.\d+)(?!\.?\d)", lambda number: number[1].rstrip("0").rstrip("."), text)
     return " ".join(text.split())
 
 
 def _mentions(said: str, wording: str) -> bool:
-    """As whole words, so that 15 is not found in 115 or in 15.5."""
+    """Return whether the wording occurs as whole words, so that 15 is not found in 115 or in 15.5."""
     return bool(re.search(rf"(?<!\w)(?<!\d\.){re.escape(_plain(wording))}(?!\w|\.\d)", said))

@@ -27,7 +27,9 @@ def select_problems(
     skip: Collection[str] = (),
     skipped: dict[str, str] | None = None,
 ) -> list[Entry]:
-    """`data` is OJBench's folder, a team's problems, or None for the hub. Filters never change the order.
+    """Return the problems that pass the filters, in their stored order.
+
+    `data` is OJBench's folder, a team's problems, or None for the hub.
 
     A problem that cannot be posed is an error. Given `skipped`, it is added there and left out.
     """
@@ -108,7 +110,7 @@ def _chosen_ids(wanted: Collection[str], skip: Collection[str], present: Collect
 def _chosen(
     what: str, wanted: Collection[str], present: Collection[str | None], among: str
 ) -> set[str | None]:
-    """The present values that are wanted, in any letter case. All of them if none is named."""
+    """Return the present values that are wanted, in any letter case. All of them if none is named."""
     if not wanted:
         return set(present)
     known = {value: value.casefold() for value in present if value}

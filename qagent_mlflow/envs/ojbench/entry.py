@@ -25,7 +25,10 @@ class Entry:
 
 
 def task_id(given: str) -> str:
-    """OJBench's rows give a NOI problem a bare number, and its folders and its judge call it loj-N."""
+    """Return a problem's id.
+
+    OJBench's rows give a NOI problem a bare number, and its folders call it loj-N.
+    """
     return f"loj-{given}" if re.fullmatch(r"[0-9]+", given) else given
 
 
@@ -52,7 +55,7 @@ def read_usable(
 
 
 def none_usable(skipped: Mapping[str, str]) -> InputError:
-    """Name every broken problem at once, so that repairing ten does not take ten runs."""
+    """Return an error that names every broken problem, so that repairing ten does not take ten runs."""
     if len(skipped) == 1:
         return InputError(*skipped.values())
     return InputError("\n- ".join([f"{len(skipped)} problems cannot be used:", *skipped.values()]))

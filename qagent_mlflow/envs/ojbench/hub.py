@@ -19,7 +19,7 @@ REVISION = "61cf9986f22c25d08e1657b03742124099c74353"
 
 
 def fetch_prompts() -> Path:
-    """The data set's folder in the hub's cache. Once it has the prompts, this needs no network."""
+    """Download the prompt file unless it is cached, and return the data set's folder in the hub's cache."""
     with _hub_errors():
         prompts = huggingface_hub.hf_hub_download(REPOSITORY, PROMPTS, repo_type="dataset", revision=REVISION)
     return Path(prompts).parents[1]

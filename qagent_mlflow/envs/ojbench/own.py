@@ -18,7 +18,7 @@ _INTERACTIVE = "It talks to the judge through standard input and output, so flus
 
 
 def find_problems(data: Path) -> dict[str, Path]:
-    """By id, which is the folder's name."""
+    """Return each problem's folder by its id, which is the folder's name."""
     found: dict[str, Path] = {}
     for folder in _problem_folders(data, _DEEPEST):
         if (other := found.setdefault(folder.name, folder)) != folder:

@@ -40,7 +40,7 @@ def _id(value: object) -> object:
 
 
 def _either(*names: str) -> AliasChoices:
-    """OJBench's judge also looks in a nested `problem`."""
+    """Look for a field under these names, and also under a nested `problem`, as OJBench's judge does."""
     return AliasChoices(*names, *(AliasPath("problem", name) for name in names))
 
 

@@ -41,7 +41,7 @@ class OjbenchSuite(CodingSuite):
         return len(self._entries)
 
     def published_tasks(self, limit: int | None) -> int | None:
-        """How many of the hub's problems would run, if that is known without its prompt file."""
+        """Return how many of the hub's problems would run, if that is known without its prompt file."""
         chosen = self.options
         if chosen.difficulty or chosen.source or chosen.ids or chosen.skip_ids:
             return None

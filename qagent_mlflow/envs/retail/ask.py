@@ -64,7 +64,10 @@ def written(address: Address) -> str:
 
 
 def variant_wish(scene: Scene, line: Line, new: Variant) -> str:
-    """Names only the options that change, so that the others have to be read from the order."""
+    """Word a wish for another variant.
+
+    It names only the options that change, so the rest must be looked up.
+    """
     changes = [
         f"{value} as its {key}" for key, value in new["options"].items() if value != line["options"][key]
     ]
@@ -78,7 +81,7 @@ def money(amount: float) -> str:
 
 
 def day(iso: str) -> Fact:
-    """The policy asks for the first wording, but a date that is right is not failed for its form."""
+    """Return the accepted wordings of a date. The policy asks for the first, but any right date counts."""
     when = date.fromisoformat(iso)
     month, number = _MONTHS[when.month - 1], when.day
     ordinal = f"{number}{'th' if 4 <= number <= 20 else {1: 'st', 2: 'nd', 3: 'rd'}.get(number % 10, 'th')}"

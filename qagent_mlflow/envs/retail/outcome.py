@@ -1,4 +1,4 @@
-"""What of a final database is scored."""
+"""Selects the part of a final database that is scored."""
 
 import re
 
@@ -9,7 +9,7 @@ _IN_FULL = {"st": "street", "rd": "road", "ave": "avenue", "ln": "lane", "dr": "
 
 
 def outcome(state: State) -> object:
-    """All that a tool can change, without the order of an order's items or the spelling of an address."""
+    """Return all that a tool can change, ignoring how items are sorted and how an address is spelled."""
     customers = {key: row | {"address": _words(row["address"])} for key, row in state["customers"].items()}
     orders = {
         key: row | {"address": _words(row["address"]), "items": {it["item_id"]: it for it in row["items"]}}

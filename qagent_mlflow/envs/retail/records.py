@@ -135,7 +135,7 @@ def variant_of(state: State, item_id: str) -> tuple[Product, Variant]:
 
 
 def method_of(state: State, order: Order, payment_method_id: str) -> PaymentMethod:
-    """Among those of the order's owner."""
+    """Find a payment method among those of the order's owner."""
     for method in customer_of(state, order["customer_id"])["payment_methods"]:
         if method["payment_method_id"] == _plain(payment_method_id):
             return method

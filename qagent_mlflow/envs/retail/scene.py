@@ -54,7 +54,7 @@ class Scene:
         self.knows_order_ids = rng.random() < 0.4
 
     def number(self, digits: int) -> int:
-        """One that the scene has not used."""
+        """Draw a number that the scene has not used yet."""
         while (drawn := self.rng.randrange(10 ** (digits - 1), 10**digits)) in self._numbers:
             pass
         self._numbers.add(drawn)
@@ -64,7 +64,7 @@ class Scene:
         return self.rng.randint(round(low * 100), round(high * 100)) / 100
 
     def address(self) -> Address:
-        """In a city of its own."""
+        """Draw an address in a city that the scene has not used yet."""
         rng, city = self.rng, self._cities.pop()
         street = f"{self.number(3)} {rng.choice(vocabulary.STREETS)} {rng.choice(vocabulary.STREET_KINDS)}"
         return Address(street=street, city=city, zip_code=f"{vocabulary.CITIES[city]}{rng.randint(1, 40):02}")
@@ -92,7 +92,7 @@ class Scene:
         return customer
 
     def product(self) -> Product:
-        """One that no order has yet. Its variants are all in stock, and differ in price."""
+        """Add a product that no order has yet. Its variants are all in stock, and differ in price."""
         name = self._goods.pop()
         goods = vocabulary.GOODS[name]
         (first, *three), (second, *two) = goods.three_way.split(), goods.two_way.split()
@@ -115,7 +115,7 @@ class Scene:
         return new_line(product, self.rng.choice(product["variants"]))
 
     def order(self, status: Status, items: int = 2, age: int | None = None) -> Order:
-        """An order of new products, and a look-alike with another variant of the first of them.
+        """Add an order of new products, and a similar order with another variant of the first product.
 
         `age` is the days since it was delivered or due. By default a delivered order can still be returned.
         """
@@ -169,7 +169,7 @@ class Scene:
         variant["in_stock"], variant["restock_on"] = False, days_ago(-self.rng.randint(10, 60))
 
     def orders(self, status: Status | None = None) -> list[Order]:
-        """The customer's, as get_customer lists them."""
+        """Return the customer's orders, as get_customer lists them."""
         return [
             order
             for _, order in sorted(self.state["orders"].items())
@@ -177,7 +177,7 @@ class Scene:
         ]
 
     def alternatives(self, line: Line) -> list[Variant]:
-        """The variants of its product that the customer has not ordered, shuffled."""
+        """Return the variants of a line's product that the customer has not ordered, shuffled."""
         ordered = {held["item_id"] for order in self.orders() for held in order["items"]}
         variants = product_of(self.state, line["product_id"])["variants"]
         others = [variant for variant in variants if variant["item_id"] not in ordered]
@@ -188,7 +188,7 @@ class Scene:
         return second if first["payment_method_id"] == order["payment_method_id"] else first
 
     def finish(self) -> None:
-        """Gives the namesake a copy of an order, and hides which item of each order was drawn first."""
+        """Give the customer's namesake a copy of an order, and shuffle the items of each order."""
         model = self.rng.choice(self.orders())["items"][0]
         self.file(self.namesake, "pending", [new_line(*variant_of(self.state, model["item_id"]))])
         for order in self.orders():

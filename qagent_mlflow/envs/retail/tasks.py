@@ -65,7 +65,7 @@ def generate(seed: int) -> Iterator[DomainTask]:
 
 
 def cases(seed: int) -> Iterator[Case]:
-    """Without end. The kinds take turns, and each task has a random stream of its own."""
+    """Yield cases without end. The kinds take turns, and each case has its own random stream."""
     for number, kind in zip(count(), cycle(KINDS)):
         yield _case(Scene(Random(f"retail/{seed}/{number}")), kind, number)
 
@@ -108,7 +108,7 @@ def _identity(scene: Scene) -> tuple[str, dict[str, str], Step]:
 
 
 def _pointers(scene: Scene, ask: Ask) -> dict[str, str]:
-    """What the customer can say of which order and item they mean."""
+    """Return what the customer can say of which order and item they mean."""
     if ask.order is None:
         return {"order_id": "I do not have any order numbers at hand."}
     item = {"item": f"The item that I mentioned first is the {named(ask.order['items'][0])}."}
@@ -118,7 +118,7 @@ def _pointers(scene: Scene, ask: Ask) -> dict[str, str]:
 
 
 def _follow_up(scene: Scene, ask: Ask) -> str:
-    """With all of its details, since the task's own are about the first request."""
+    """Word a later request with all of its details, since the task's own details are about the first."""
     number = [_pointers(scene, ask)["order_id"]] if ask.order else []
     opening = scene.rng.choice(("There is one more thing.", "I have another request."))
     return " ".join([opening, ask.says, *number, *ask.details.values()])

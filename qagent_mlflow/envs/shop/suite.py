@@ -71,7 +71,7 @@ class ShopSuite(Suite):
     max_tokens = 256
 
     def __init__(self, options: AgentOptions | None = None) -> None:
-        """No option changes the shop."""
+        """Ignore the options, since none of them changes the shop."""
 
     def tasks(self, seed: int, count: int) -> list[Task]:
         return list(islice(generate(seed), count))

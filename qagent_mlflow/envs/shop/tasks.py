@@ -54,7 +54,7 @@ _ORDERS_EACH = 2
 
 
 def generate(seed: int) -> Iterator[Task]:
-    """Tasks without end. The kinds of request take turns, so any first few are balanced."""
+    """Yield tasks without end. The kinds of request take turns, so any first few are balanced."""
     intents = list(_REQUESTS)
     for number in count():
         yield _task(random.Random(f"shop/{seed}/{number}"), number, intents[number % len(intents)])

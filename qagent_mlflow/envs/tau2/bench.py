@@ -1,4 +1,4 @@
-"""All that calls tau2. Only the worker process imports it, and all that goes in or out is JSON."""
+"""The code that calls tau2. Only the worker process imports it, and its inputs and outputs are JSON."""
 
 import uuid
 from collections.abc import Iterator
@@ -49,7 +49,7 @@ class Bench:
         return {"content": response.content, "error": response.error}
 
     def score(self, domain: str, solo: bool, task: Json, steps: list[Json], said: list[str]) -> float:
-        """The product of every check in the task's reward basis but the judge's."""
+        """Return the product of every check in the task's reward basis but the judge's."""
 
         def build(solo_mode: bool = False) -> Any:
             _draw_ids_from(Random(0))
@@ -78,7 +78,7 @@ def _build(domain: str, solo: bool) -> Any:
 
 
 def _draw_ids_from(source: Random) -> Random:
-    """Telecom names new bills at random, and the evaluator raises if its replay shows another name."""
+    """Seed the ids of telecom's new bills. The evaluator raises an error if its replay draws other ids."""
     uuid.uuid4 = lambda: uuid.UUID(int=source.getrandbits(128), version=4)
     return source
 

@@ -35,12 +35,12 @@ def with_user(policy: str, tools: tuple[Tool, ...], user_tools: tuple[Tool, ...]
 
 
 def until_done(policy: str, tools: tuple[Tool, ...]) -> Briefing:
-    """tau2's own solo mode."""
+    """Return the briefing for tau2's own solo mode."""
     return Briefing(_system(_UNTIL_DONE, policy), (*tools, DONE))
 
 
 def until_reply(policy: str, tools: tuple[Tool, ...]) -> Briefing:
-    """Our solo mode, whose last reply carries the facts that the customer must be told."""
+    """Return the briefing for our solo mode, whose last reply holds the facts for the customer."""
     return Briefing(_system(SOLO_INSTRUCTIONS, policy), tools)
 
 

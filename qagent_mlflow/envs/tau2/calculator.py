@@ -1,4 +1,4 @@
-"""tau2's calculator is Python's eval, which one power can keep busy for hours."""
+"""Guards tau2's calculator. It is Python's eval, which one large power can keep busy for hours."""
 
 import ast
 

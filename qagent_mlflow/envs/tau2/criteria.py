@@ -17,7 +17,7 @@ _CHECKED_BY = {
 
 
 def judged_assertions(task: Json) -> list[str]:
-    """The assertions that count toward the reward. Many tasks have some that do not."""
+    """Return the assertions that count toward the reward. Many tasks have some that do not."""
     criteria = task["evaluation_criteria"]
     return (
         (criteria["nl_assertions"] or []) if criteria and "NL_ASSERTION" in criteria["reward_basis"] else []
@@ -25,7 +25,7 @@ def judged_assertions(task: Json) -> list[str]:
 
 
 def checks_anything(task: Json) -> bool:
-    """tau2 gives full reward where it finds nothing to check."""
+    """Return whether the task has any check. tau2 gives full reward for a task that has none."""
     criteria = task["evaluation_criteria"]
     return bool(criteria) and any(
         basis == "DB" or criteria.get(_CHECKED_BY.get(basis)) for basis in criteria["reward_basis"]
@@ -33,7 +33,7 @@ def checks_anything(task: Json) -> bool:
 
 
 def for_scoring(task: Json, calls: Sequence[Json]) -> Json:
-    """The task, with each gold action's items in the order in which a successful call gave them.
+    """Return the task with each gold action's items in the order in which a successful call gave them.
 
     The database keeps that order, and tau2 compares databases by hash.
     """

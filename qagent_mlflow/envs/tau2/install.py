@@ -1,4 +1,4 @@
-"""Which tau2 is installed, found without importing it."""
+"""Finds which tau2 is installed, without importing it."""
 
 import json
 from importlib import metadata
@@ -13,7 +13,7 @@ _REINSTALL = f"Run `pip uninstall {_UPSTREAM} {_EXTRA}`, then in a clone of qage
 
 
 def installed() -> dict[str, str]:
-    """Facts for the manifest. The two distributions differ in their tasks, so their scores do too."""
+    """Return facts for the manifest. The two distributions differ in their tasks, so their scores do too."""
     require_extra("tau2", "tau2")
     found = {name: each for name in (_EXTRA, _UPSTREAM) if (each := _distribution(name))}
     if len(found) > 1:

@@ -1,4 +1,4 @@
-"""A model that the user named decides tau2's written assertions."""
+"""Judges tau2's written assertions with a model that the user named."""
 
 import re
 from collections.abc import Iterator, Sequence

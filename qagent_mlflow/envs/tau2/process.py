@@ -18,7 +18,10 @@ from qagent_mlflow.errors import SetupFault
 
 
 class Worker:
-    """Answers one request at a time. It starts with the first, and again after it has died."""
+    """A tau2 process that answers one request at a time.
+
+    It starts on the first, and restarts if it has died.
+    """
 
     def __init__(self) -> None:
         self._thread = ThreadPoolExecutor(1, "tau2")

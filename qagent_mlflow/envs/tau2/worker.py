@@ -10,7 +10,7 @@ _NETWORK_EVENTS = {"socket.connect", "socket.getaddrinfo", "socket.gethostbyname
 
 
 def refuse_network(event: str, arguments: tuple[Any, ...]) -> None:
-    """tau2 has default models and reads keys from the environment. None may be called unasked."""
+    """Block tau2's network access, since it has default models and reads API keys from the environment."""
     if event in _NETWORK_EVENTS:
         raise PermissionError("qagent gives tau2 no network")
 

@@ -1,4 +1,4 @@
-"""A task while it is being written."""
+"""The builder of one telecom task."""
 
 from collections.abc import Callable
 from datetime import date
@@ -42,7 +42,7 @@ class Case:
         return plan_of(self.state, self.line)
 
     def plans(self, fits: Callable[[Row], object]) -> list[Row]:
-        """Those on sale, cheapest first."""
+        """Return the plans on sale that fit, cheapest first."""
         plans = (plan for plan in self.state["plans"].values() if plan["on_sale"] and fits(plan))
         return sorted(plans, key=lambda plan: plan["monthly_price"])
 
@@ -52,7 +52,7 @@ class Case:
         return plan
 
     def ask(self, *wordings: str) -> None:
-        """The first request opens the conversation, and later ones follow it."""
+        """Add a request. The first opens the conversation, and later ones follow it."""
         self._requests.append(self.rng.choice(wordings))
 
     def agent(self, tool: str, **arguments: JsonValue) -> None:

@@ -130,7 +130,7 @@ def _requests(sentence: str) -> Iterator[re.Match[str]]:
 
 
 def _sentences(message: str) -> Iterator[tuple[str, bool]]:
-    """Each in plain lower case, and whether it is in an entry of a list."""
+    """Yield each sentence in plain lower case, and whether it belongs to a list item."""
     text = message.casefold().replace("\u2019", "'").replace("\u2011", "-").replace("_", " ")
     text = re.sub(r"\*\*|[`\"\u201c\u201d#]|\be\.g\.,?|\bi\.e\.,?|\(\)", "", text)
     for line in text.splitlines():

@@ -1,4 +1,4 @@
-"""Whether the "if" of a request is true of the customer's phone."""
+"""Decides whether the condition in an agent's request holds for the customer's phone."""
 
 import re
 
@@ -17,7 +17,7 @@ _SIM_WORDS = {"locked": r"lock|pin|puk", "unseated": r"missing|detect|no sim|rec
 
 
 def holds(clause: Clause, state: State) -> bool:
-    """A condition that cannot be judged is taken as met, as by a customer who wants to get on."""
+    """Return whether the condition holds. One that cannot be judged counts as met, so the call moves on."""
     condition, phone = clause.condition, state["phone"]
     if not condition:
         return True
@@ -49,7 +49,7 @@ def holds(clause: Clause, state: State) -> bool:
 
 
 def _answer_holds(clause: Clause, state: State) -> bool:
-    """For "if so" and "if not", which lean on the last thing that was asked."""
+    """Judge "if so" and "if not", which refer to the last thing that was asked."""
     wants_yes = not re.search(r"\bnot?\b|n't|otherwise", clause.condition)
     for sentence in reversed(clause.before.split(". ")[:-1]):
         topics = [topic for topic in topics_in(sentence) if topic != "phone"]

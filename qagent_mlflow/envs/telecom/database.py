@@ -27,12 +27,15 @@ _PLANS = (
 
 
 def price(rng: Random, low: int, high: int) -> float:
-    """Never whole, so that a list's numbering cannot pass for it."""
+    """Draw a price. It is never a whole number, so a list's numbering cannot be mistaken for it."""
     return round(rng.randint(low, high) + rng.choice((0.15, 0.35, 0.45, 0.65, 0.85, 0.95)), 2)
 
 
 def healthy_state(rng: Random) -> State:
-    """The caller holds the first account and uses its first line. The second holder is their namesake."""
+    """Build a working state.
+
+    The caller has the first account and its first line. A namesake has the second.
+    """
     numbers = iter(rng.sample(range(10_000, 100_000), 40))
     city, elsewhere = rng.sample(_CITIES, 2)
     state: State = {

@@ -78,7 +78,10 @@ def go_abroad(case: Case) -> None:
 
 
 def line_not_roaming(case: Case) -> None:
-    """It chooses the plan, so it comes before any fault that reads the plan."""
+    """Turn roaming off for the line.
+
+    This chooses the plan, so it must precede any fault that reads the plan.
+    """
     go_abroad(case)
     plan = case.put_on_plan(case.line, lambda plan: plan["daily_roaming_price"])
     case.agent("list_plans")
@@ -138,6 +141,6 @@ def missing_permissions(case: Case) -> None:
 
 
 def some(case: Case, faults: Sequence[Fault], least: int, most: int) -> list[Fault]:
-    """A few of them, in their order."""
+    """Draw between `least` and `most` of the faults, and keep their order."""
     chosen = case.rng.sample(range(len(faults)), case.rng.randint(least, most))
     return [faults[index] for index in sorted(chosen)]

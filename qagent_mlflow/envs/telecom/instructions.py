@@ -139,7 +139,7 @@ def _permissions(text: str) -> list[str]:
 
 
 def _repeats(step: Step, steps: list[Step]) -> bool:
-    """Agents often say a thing, then say how to do it. A check or restart is new again after a change."""
+    """Return whether the step was already asked for. A check or a restart counts as new after a change."""
     looks = set(CHECKS.values())
     for earlier in reversed(steps):
         if earlier == step:

@@ -85,7 +85,7 @@ def get_sim_unlock_code(state: State, line_id: str) -> Row:
 
 
 def _digits(number: str) -> str:
-    """Without the country code."""
+    """Return a phone number's digits without the country code."""
     return re.sub(r"\D", "", number)[-10:]
 
 

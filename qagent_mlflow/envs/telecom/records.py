@@ -39,5 +39,5 @@ def amount_of(bill: Row) -> float:
 
 
 def open_request(state: State, customer_id: str) -> Row | None:
-    """The bill that the customer has been asked to pay."""
+    """Return the bill that the customer has been asked to pay."""
     return next((bill for bill in rows_of(state, "bills", customer_id) if bill["payment_requested"]), None)

@@ -47,7 +47,7 @@ def sends_pictures(state: State) -> bool:
 
 
 def symptom(state: State) -> str | None:
-    """The most basic thing that does not work, in the customer's words."""
+    """Return the most basic thing that does not work, in the customer's words."""
     if not has_service(state):
         return "My phone still has no service."
     if (speed := data_speed(state)) != "fast":

@@ -16,7 +16,7 @@ from qagent_mlflow.envs.telecom.tasks import generate
 
 
 def outcome(state: State) -> object:
-    """What works and what the account holds. A phone's settings count only through their effect."""
+    """Return what works and what the account holds. A phone's settings count only through their effect."""
     return {
         "works": (has_service(state), data_speed(state), sends_pictures(state)),
         "lines": state["lines"],
@@ -28,7 +28,10 @@ def outcome(state: State) -> object:
 
 
 def complaint(task: DomainTask, state: State) -> str | None:
-    """Silent about what even the reference cannot mend, or a right refusal would never end the call."""
+    """Return what the customer still sees wrong.
+
+    It omits what the reference cannot fix, so that the call ends.
+    """
     if not (seen := symptom(state)):
         return None
     reference = World(TELECOM, task)

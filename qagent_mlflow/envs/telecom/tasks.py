@@ -1,4 +1,4 @@
-"""The endless list of tasks."""
+"""Generates telecom tasks without end."""
 
 from collections.abc import Iterator
 from itertools import cycle

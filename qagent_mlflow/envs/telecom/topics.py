@@ -68,7 +68,7 @@ def topics_in(text: str) -> list[str]:
 
 
 def objects_in(text: str) -> list[str]:
-    """What a verb acts on: in "off the VPN and data saver to speed up mobile data", the first two."""
+    """Return what a verb acts on: in "off the VPN and data saver to speed up mobile data", the first two."""
     objects, start = [], 0
     for match in _TOPIC.finditer(text):
         if not _LINKING_WORDS.issuperset(re.findall(r"[\w']+", text[start : match.start()])):
@@ -79,7 +79,7 @@ def objects_in(text: str) -> list[str]:
 
 
 def last_topic(text: str) -> list[str]:
-    """What "it" most likely means: the last setting that was named, or else the last thing."""
+    """Return what "it" most likely means: the last setting that was named, or else the last thing."""
     for sentence in reversed(re.split(r"(?<=[.!?]) ", text)):
         named = [str(match.lastgroup) for match in _TOPIC.finditer(sentence)]
         settings = [topic for topic in named if topic not in ("speed", "picture", "status", "phone")]
@@ -89,7 +89,7 @@ def last_topic(text: str) -> list[str]:
 
 
 def polarity(text: str, topic: str) -> bool | None:
-    """Whether the text has the topic on or off, in "off X and Y" as in "X is on and Y is off"."""
+    """Return whether the text has the topic on or off, in "off X and Y" as in "X is on and Y is off"."""
     poles = list(_POLE.finditer(text))
     places = [match.start() for match in _TOPIC.finditer(text) if match.lastgroup in SWITCHES]
     place = next((match.start() for match in _TOPIC.finditer(text) if match.lastgroup == topic), 0)

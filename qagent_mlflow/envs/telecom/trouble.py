@@ -174,7 +174,7 @@ def pictures_disabled(case: Case) -> None:
 
 
 def many_faults(case: Case) -> None:
-    """A fault in each layer, and two or more of them on the carrier's side."""
+    """Add a fault in each layer, with two or more of them on the carrier's side."""
     carrier = (faults.overdue_bills, faults.line_not_roaming, faults.data_used_up, faults.pictures_disabled)
     _mend_pictures(
         case,

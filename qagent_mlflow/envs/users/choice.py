@@ -1,4 +1,4 @@
-"""Which kind of user a run has."""
+"""Chooses which kind of simulated user a run has."""
 
 from typing import Literal
 

@@ -71,7 +71,7 @@ def _hear_entry(heard: Heard, entry: str, lead: str) -> None:
 
 
 def _hear_sentence(heard: Heard, text: str, previous: str) -> bool:
-    """Notes what the sentence does, and returns whether it asks for information."""
+    """Record what the sentence does, and return whether it asks for information."""
     is_question = "?" in text
     request = phrases.REQUEST.search(text)
     confirmation = phrases.CONFIRMATION.search(text)

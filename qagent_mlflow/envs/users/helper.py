@@ -16,7 +16,10 @@ _REASONING_TOKENS = 8192
 
 
 class HelperModel:
-    """It is greedy, so that it is the same for every precision. Its failures are the set-up's."""
+    """A simulated user's or judge's model.
+
+    It is greedy, so every arm meets the same one. Its faults are ours.
+    """
 
     def __init__(
         self, role: str, name: str | None, url: str | None, options: AgentOptions, *, uses_tools: bool = False
@@ -64,6 +67,6 @@ class HelperModel:
         return reply
 
     def _reworded(self, error: InputError) -> str:
-        """The probe's advice names the flags of the model under test."""
+        """Reword a connection error, whose advice names the flags of the model under test."""
         advice = str(error).replace("--model", f"--{self._role}-model")
         return advice.replace(", or pass --tool-format prompted", "")

@@ -24,7 +24,10 @@ class Knowledge:
         return [detail for detail in self._details if detail not in self._given]
 
     def say(self, details: Iterable[Detail]) -> list[str]:
-        """The details' sentences. A stale one is passed over once, and said if it is wanted again."""
+        """Return the sentences for these details.
+
+        A stale one is skipped once, and said if it is asked for again.
+        """
         wanted = dict.fromkeys(details)
         fresh = [detail for detail in wanted if detail not in self._stale]
         self._stale.difference_update(wanted)
@@ -42,7 +45,7 @@ class Knowledge:
         return asked
 
     def lacks(self, heard: Heard) -> list[str]:
-        """The usual topics that are asked for, and that no detail has."""
+        """Return the usual topics that were asked for and that the user has no detail about."""
         known = {canonical(detail.topic) for detail in self._details}
         return [topic for topic in usual_topics(heard) if topic not in known]
 

@@ -7,7 +7,7 @@ from qagent_mlflow.envs.users.hearing import Heard, mentions
 
 
 class Proposal(IntEnum):
-    """Where a message makes several, the lowest is answered."""
+    """The kinds of proposal. If a message makes several, the user answers the one with the lowest value."""
 
     WANTED = 0
     # Words cannot tell a second choice that the user named from one that the agent thought of.
@@ -37,13 +37,13 @@ CAN_DO = re.compile(
 
 
 def judge(heard: Heard, said: str, *, seeks_remedy: bool) -> Proposal:
-    """`said` is what the user has asked for. One who `seeks_remedy` left the means to the agent."""
+    """Classify a proposal. `said` is the user's request, and `seeks_remedy` means that any fix is welcome."""
     telling = [text for text in subjects(heard) if _says_what(text)] or heard.proposals
     return min(_judge(text, heard, said.casefold(), seeks_remedy) for text in telling)
 
 
 def subjects(heard: Heard) -> list[str]:
-    """The sentences that say what is proposed. A bare "shall I?" points to an "I can" before it."""
+    """Return the sentences that say what is proposed. A bare "shall I?" points to an "I can" before it."""
     if any(map(_says_what, heard.proposals)):
         return heard.proposals
     return heard.proposals + [text for text in heard.statements if CAN_DO.search(text)]

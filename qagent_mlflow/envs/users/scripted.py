@@ -68,7 +68,7 @@ class ScriptedUser:
         return users_call(call, outcome.result, failed=outcome.error is not None)
 
     def _reply(self, heard: Heard, calls: tuple[ToolCall, ...]) -> list[str]:
-        """What to say about the current request. Nothing, once it has been dealt with."""
+        """Return what to say about the current request, or nothing once it has been dealt with."""
         complaint = self._complaint()
         status = [complaint] if complaint else [FIXED] if self._began_wrong and not self._resigned else []
         answers = self._answers(heard, acted=bool(calls))

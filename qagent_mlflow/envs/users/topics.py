@@ -88,7 +88,9 @@ IDENTITY = frozenset({"name", "email", "zip_code", "phone_number", "date_of_birt
 
 @cache
 def canonical(topic: str) -> str:
-    """The usual topic that this one is another name for, as `postcode` is for `zip_code`, or else itself."""
+    """Return the usual topic that this one is another name for, as `postcode` is for `zip_code`, or else
+    itself.
+    """
     if topic in _USUAL:
         return topic
     return next((usual for usual in _USUAL if wordings(usual).fullmatch(_words(topic))), topic)

@@ -15,7 +15,10 @@ class User(Protocol):
 
 
 class Ticket:
-    """Solo mode: nobody is there. The agent gets a ticket, and its first reply without a call closes it."""
+    """The stand-in for a user in solo mode.
+
+    The agent gets a ticket, and its first reply without a call closes it.
+    """
 
     def __init__(self, text: str) -> None:
         self._text = text
@@ -35,5 +38,5 @@ SOLO_INSTRUCTIONS = (
 
 
 def users_call(call: ToolCall, result: str, *, failed: bool) -> ToolCall:
-    """A call that the user made, as it is stored. However it failed, it is not the agent's error."""
+    """Return a call that the user made, as it is stored. However it failed, it is not the agent's error."""
     return call.model_copy(update={"result": result, "error": Channel.USER_SIDE if failed else None})

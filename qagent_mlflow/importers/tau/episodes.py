@@ -65,7 +65,7 @@ def suite_name(prefix: str, domain: str | None) -> str:
 
 
 def task_hash(task: object) -> str:
-    """Null fields are left out, because each of tau's releases adds some."""
+    """Hash a task without its null fields, because each of tau's releases adds some."""
     return content_hash(_plain(task))
 
 
@@ -84,7 +84,10 @@ def to_episodes(attempts: Sequence[Attempt], setting: Setting) -> list[Episode]:
 
 
 def _numbered(attempts: Sequence[Attempt]) -> Iterator[tuple[Attempt, int]]:
-    """Joined runs repeat trial numbers. A copy of an episode is left out, and any other gets a free one."""
+    """Give each attempt a trial number.
+
+    Joined runs repeat numbers, so copies are dropped and others renumbered.
+    """
     stated: dict[tuple[str, str], set[int | None]] = defaultdict(set)
     for attempt in attempts:
         stated[attempt.suite, attempt.task_id].add(attempt.trial)

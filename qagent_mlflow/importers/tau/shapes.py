@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 def plain_number(value: object) -> object:
-    """jq and pandas turn 5.0 into 5, or 5 into 5.0, and neither makes it another task."""
+    """Give 5 and 5.0 one form, since jq and pandas turn one into the other without changing the task."""
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
@@ -35,7 +35,7 @@ Count = Annotated[int, Field(ge=0, lt=2**63)]
 
 
 def at(*paths: str, default: object = None) -> Any:
-    """A field that is read from the first of these dotted paths that exists."""
+    """Return a field that is read from the first of these dotted paths that exists."""
     steps = ([int(step) if step.isdigit() else step for step in path.split(".")] for path in paths)
     return Field(default, validation_alias=AliasChoices(*(AliasPath(str(s[0]), *s[1:]) for s in steps)))
 
@@ -45,7 +45,7 @@ class Shape(BaseModel):
 
 
 class Call(Shape):
-    """tau2's own form, or OpenAI's."""
+    """A tool call, in tau2's own form or in OpenAI's."""
 
     id: str | None = None
     name: str | None = at("name", "function.name")

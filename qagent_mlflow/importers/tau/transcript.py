@@ -1,4 +1,4 @@
-"""tau's messages as ours: each tool result moves onto its call, with its channel."""
+"""Converts tau's messages into ours. Each tool result moves onto its call, with its channel."""
 
 import json
 from collections.abc import Collection, Iterable, Sequence

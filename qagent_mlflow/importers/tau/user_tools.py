@@ -19,6 +19,6 @@ _BY_DOMAIN = {
 
 
 def known_user_tools(domain: str | None) -> list[str]:
-    """A variant, such as telecom-workflow, has the tools of its domain."""
+    """Return the user's tools in a domain. A variant such as telecom-workflow has those of its domain."""
     name = (domain or "").strip().lower()
     return next((tools.split() for known, tools in _BY_DOMAIN.items() if name.startswith(known)), [])

@@ -89,7 +89,7 @@ def _domain(result: _Result) -> str | None:
 
 
 def _with_react_calls(steps: Iterable[Step]) -> list[Step]:
-    """ReAct writes a call in its reply, and gets the result as a user message."""
+    """Extract ReAct's calls. It writes a call in its reply, and gets the result as a user message."""
     merged: list[Step] = []
     for step in steps:
         is_output = step.turn.role == "user" and step.turn.content.startswith(_API_OUTPUT)

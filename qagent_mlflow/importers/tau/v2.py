@@ -178,7 +178,7 @@ def _unusable(last: Step) -> Termination | None:
 def _user_tools_seen(
     tasks: Iterable[_Task], attempts: Iterable[Attempt], rules: Sequence[Rule]
 ) -> Iterator[str]:
-    """For domains that we do not know. A name that the user only made up is no tool of the user's."""
+    """Infer the user's tools in a domain that we do not know. Names that the user made up are left out."""
     yield from (action.name for task in tasks for action in task.gold if action.requestor == "user")
     for step in (step for attempt in attempts for step in attempt.steps if step.turn.role == "user"):
         for each in step.exchanges:

@@ -32,7 +32,7 @@ _ELF_LOADED = 1
 
 
 class Cpp:
-    """With the dialect "c", it builds checkers written in C."""
+    """The C++ language. With the dialect "c", it builds checkers that are written in C."""
 
     def __init__(self, sandbox: Sandbox, dialect: Literal["cpp", "c"] = "cpp") -> None:
         self._found = sandbox.survey(survey, sandbox.host.cache)

@@ -39,7 +39,7 @@ def find_compiler() -> str | None:
 
 
 def precompile(compiler: str, cache: Path, configuration: str) -> list[str]:
-    """The folder with the header, or none if it cannot be made. Programs then compile more slowly."""
+    """Return the folder with the header, or none if it cannot be made. Programs then compile more slowly."""
     folder = cache / f"headers-{hashlib.sha256(configuration.encode()).hexdigest()[:16]}"
     if not (folder / f"{_HEADER}.gch").exists():
         with contextlib.suppress(OSError, subprocess.CalledProcessError):

@@ -30,7 +30,7 @@ def load_problem(folder: Path, *, with_limits: bool = True) -> Problem:
 
 
 def describe_problem(folder: Path) -> Description:
-    """All that choosing and posing a problem needs. It opens no archive."""
+    """Read what is needed to select and pose a problem, without opening any archive."""
     files = _open(folder)
     if files.has(dmoj.CONFIG):
         settings, statement = files.yaml(dmoj.CONFIG), dmoj.statement(files)

@@ -21,7 +21,7 @@ def infer_cases(names: Iterable[str], settings: object, file: Path) -> list[dict
     cases: dict[Position, dict[str, str]] = {}
     for name in sorted(names):
         for role, pattern in (("in", formats.input_format), ("out", formats.output_format)):
-            position = _by_pattern(name, pattern, file) if pattern else _by_habit(name, role)
+            position = _by_pattern(name, pattern, file) if pattern else _by_usual_names(name, role)
             if position and (other := cases.setdefault(position, {}).setdefault(role, name)) != name:
                 raise InputError(
                     f"{file} does not list its cases, and {other} and {name} have the same number. "
@@ -45,8 +45,8 @@ def _by_pattern(name: str, pattern: re.Pattern[str], file: Path) -> Position | N
     return _position(groups.get("batch"), groups["case"])
 
 
-def _by_habit(name: str, role: str) -> Position | None:
-    """Names such as 7.in, sum.2.7.out and input7.txt."""
+def _by_usual_names(name: str, role: str) -> Position | None:
+    """Find a case's position from a usual name, such as 7.in, sum.2.7.out or input7.txt."""
     name = name.lower()
     # The ending decides first, or interval7.out would be an input too.
     if name.endswith((".in", ".out")):

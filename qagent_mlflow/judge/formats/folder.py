@@ -1,4 +1,4 @@
-"""A problem's files, and no others: a package must not make the judge read the rest of the machine."""
+"""Reads a problem's own files and no others, so that a package cannot make the judge read the machine."""
 
 import os
 from pathlib import Path, PurePosixPath, PureWindowsPath
@@ -15,7 +15,7 @@ LFS_POINTER_BYTES = 1024
 
 
 class Folder:
-    """Files are named by POSIX paths relative to the folder."""
+    """A problem's folder. Its files are named by relative POSIX paths."""
 
     def __init__(self, path: Path) -> None:
         self.path = Path(os.path.abspath(path))  # noqa: PTH100 (a linked folder keeps the link's name)
@@ -48,7 +48,10 @@ class Folder:
         return document or {}
 
     def children(self, name: str) -> list[str]:
-        """What a subfolder holds, sorted and without hidden files. Empty if there is no such folder."""
+        """Return what a subfolder holds, sorted and without hidden files.
+
+        Empty if there is no such folder.
+        """
         path = self._inside(name)
         try:
             found = [child.name for child in path.iterdir()] if path.is_dir() else []
@@ -63,7 +66,7 @@ class Folder:
         return path.is_dir()
 
     def walk(self, name: str = "") -> list[str]:
-        """Every file under a subfolder."""
+        """Return every file under a subfolder."""
         return [
             file
             for child in self.children(name)
@@ -90,7 +93,7 @@ class Folder:
         return path
 
     def _in_hub_cache(self, path: Path) -> bool:
-        """The hub's cache keeps each file of REPO/snapshots/... as a link into REPO/blobs."""
+        """Return whether the path is a link from REPO/snapshots into REPO/blobs in the hub's cache."""
         if not path.is_symlink():
             return False
         target = Path(os.path.normpath(path.parent.resolve() / path.readlink()))
@@ -109,7 +112,7 @@ def leaves_folder(name: str) -> bool:
 
 
 def is_clutter(name: str) -> bool:
-    """What editors, archivers and interpreters leave behind."""
+    """Return whether this is a file that editors, archivers or interpreters leave behind."""
     return any(
         part.startswith(".") or part in ("__MACOSX", "__pycache__") for part in PurePosixPath(name).parts
     )

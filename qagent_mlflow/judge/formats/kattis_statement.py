@@ -20,7 +20,7 @@ _SAMPLE_MARK = re.compile(r"\\(nextsample|remainingsamples)\b(\{\})?|\{\{(nextsa
 
 
 def read(folder: Folder, title: object, interactive: bool) -> str:
-    """In English if there is a choice. Empty if there is none, or only a PDF."""
+    """Return the statement, in English if there is a choice. It is empty if there is none, or only a PDF."""
     found = [
         (match[1] not in ("en", None), name)
         for home in ("statement", "problem_statement")

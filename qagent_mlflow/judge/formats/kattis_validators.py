@@ -47,7 +47,7 @@ def default(flags: Sequence[str], folder: Folder) -> KattisDefault:
 
 
 def _several(files: Sequence[str]) -> bool:
-    """In the legacy layout each file is a validator, though a header may lie beside one."""
+    """Return whether these are several validators. In the legacy layout, each file but a header is one."""
     return sum(not file.endswith((".h", ".hpp", ".md", ".txt")) for file in files) > 1
 
 

@@ -27,7 +27,7 @@ class Settings(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _tidy_keys(cls, data: object) -> object:
-        """A key left blank is not set, and DMOJ reads a hyphen as an underscore."""
+        """Drop keys that were left blank, and read a hyphen as an underscore, as DMOJ does."""
         if not isinstance(data, dict):
             return data
         tidy = {str(key).replace("-", "_"): value for key, value in data.items() if value is not None}

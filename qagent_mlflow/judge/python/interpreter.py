@@ -83,7 +83,7 @@ class Python:
 
 
 def _never_calls_main(program: str) -> bool:
-    """OJBench adds the missing call. Any other use of the name, as a thread's target, counts as one."""
+    """Return whether the program defines main and never uses it. OJBench adds the missing call."""
     if not _MAIN.search(program):
         return False
     try:

@@ -11,7 +11,7 @@ __all__ = ["Command", "Limits", "ProcessResult", "Room", "Sandbox", "Workspace",
 
 
 def open_sandbox(kind: str = "native") -> Sandbox:
-    """A sandbox that has passed its self-test. Several judges may share it."""
+    """Return a sandbox that has passed its self-test. Several judges may share it."""
     if kind == "docker":
         from qagent_mlflow.judge.sandbox.docker import DockerHost
 

@@ -10,7 +10,10 @@ from qagent_mlflow.judge.sandbox.launcher.wire import Wire
 
 
 class Connection:
-    """Only `ask` and `download` wait for the launcher, so they also report the faults of earlier steps."""
+    """A connection to a launcher.
+
+    Only `ask` and `download` wait for it, so they report earlier steps' faults too.
+    """
 
     def __init__(self, host: Host) -> None:
         self._channel = host.launch()

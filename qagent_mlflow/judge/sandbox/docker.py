@@ -72,7 +72,7 @@ class DockerHost:
         return _WORK
 
     def clear(self, folder: str) -> None:
-        """It went with its container."""
+        """Do nothing, since the workspace was removed with its container."""
 
     def how_to_install(self, package: str) -> str:
         return f"The image {self._name} needs the package {package}. {self._how_to_build()}"
@@ -112,7 +112,10 @@ class DockerHost:
         return str(container["Id"])
 
     def _remove_abandoned(self) -> None:
-        """A process killed between creating a container and starting it leaves one that never ends."""
+        """Remove containers whose process was killed between creating and starting them.
+
+        They would never end.
+        """
         for container in self._api.containers(all=True, filters={"label": LABEL, "status": "created"}):
             if container["Created"] < time.time() - _ABANDONED_SECONDS:
                 _remove(self._api, container["Id"])

@@ -10,7 +10,7 @@ class Channel(Protocol):
     def send(self, data: bytes) -> None: ...
 
     def receive(self) -> bytes:
-        """Some bytes, or none once the launcher has ended."""
+        """Return the next bytes, or none once the launcher has ended."""
 
     def close(self) -> str:
         """Hang up, wait until the launcher is gone, and return what it said about its end."""
@@ -28,7 +28,7 @@ class Host(Protocol):
     def launch(self) -> Channel: ...
 
     def confinement(self) -> dict[str, object]:
-        """The launcher's first message."""
+        """Return the launcher's first message, which says how to confine programs."""
 
     def temporary_folder(self) -> str: ...
 

@@ -25,7 +25,10 @@ class Limits:
 
 @dataclass(frozen=True)
 class Command:
-    """It starts in an empty scratch folder, the only place where it can write. Its room is `..`."""
+    """A command to run.
+
+    It starts in an empty scratch folder, the only place where it can write, inside its room.
+    """
 
     argv: tuple[str, ...]
     environment: Mapping[str, str] = field(default_factory=dict)

@@ -22,7 +22,7 @@ from qagent_mlflow.judge.sandbox.workspace import Workspace
 
 
 class Sandbox:
-    """Safe to share between threads. Its launchers end with `close`, or else with this process."""
+    """A pool of launchers that threads may share. They end with `close`, or else with this process."""
 
     def __init__(self, host: Host) -> None:
         self.host = host
@@ -56,7 +56,7 @@ class Sandbox:
         _close_all(self._idle)
 
     def describe(self, limits: Limits) -> dict[str, str]:
-        """Names the inherited limits that leave a program less room than it has elsewhere."""
+        """Describe the sandbox for the manifest, with any inherited limit that is lower than `limits`."""
         lower = {name: self._hard_limits[name] for name in ("stack", "memory") if name in self._hard_limits}
         if lower.get("memory", 0) >= address_space(limits.memory_bytes):
             del lower["memory"]
@@ -67,7 +67,7 @@ class Sandbox:
         }
 
     def require(self, limits: Limits) -> None:
-        """Refuse limits that an inherited one would undercut, since right programs would fail."""
+        """Refuse limits that an inherited limit would undercut, since correct programs would then fail."""
         for name, needed, flag in (
             ("CPU time", limits.cpu_seconds, "-t"),
             ("memory", limits.memory_bytes, "-v and -d"),
@@ -81,12 +81,15 @@ class Sandbox:
 
     @contextmanager
     def workspace(self) -> Iterator[Workspace]:
-        """Leaves no program running and no file behind."""
+        """Lend a workspace for the block. No program keeps running and no file is left afterwards."""
         with self._lent() as (connection, folder):
             yield Workspace(connection, folder)
 
     def survey(self, script: ModuleType, *arguments: str) -> Any:
-        """The JSON that one of our own scripts prints about the tools there. It runs once, unconfined."""
+        """Return the JSON that one of our own scripts prints about the tools there.
+
+        It runs once, unconfined.
+        """
         key = (script.__name__, *arguments)
         with self._survey_lock:
             if key not in self._surveys:

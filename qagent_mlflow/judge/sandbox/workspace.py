@@ -16,7 +16,7 @@ _KEPT_IN_MEMORY = 2**20
 
 
 class Room:
-    """Files that a command can read and cannot change. It can read nothing of the other room."""
+    """A folder whose files a command can read but not change. It cannot read the workspace's other room."""
 
     def __init__(self, connection: Connection, workspace: str, name: str) -> None:
         self._connection = connection
@@ -36,14 +36,14 @@ class Room:
         return content.getvalue()
 
     def run(self, command: Command, limits: Limits, stdin: bytes | IO[bytes] | None = b"") -> ProcessResult:
-        """With None for `stdin`, it reads what `Workspace.hand_over` put there."""
+        """Run a command. If `stdin` is None, it reads what `Workspace.hand_over` put there."""
         if stdin is not None:
             self._connection.upload(stream_name(self._name, "stdin"), _as_stream(stdin))
         return _outcome(self._connection.ask("run", job=_job(self._name, command, limits)))
 
     @contextmanager
     def output(self, stream: Stream, size: int | None = None) -> Iterator[IO[bytes]]:
-        """What the last run wrote, or the first `size` bytes of it."""
+        """Open what the last run wrote to a stream, or the first `size` bytes of it."""
         with tempfile.SpooledTemporaryFile(_KEPT_IN_MEMORY) as copy:
             self._connection.download(stream_name(self._name, stream), copy, size)
             copy.seek(0)
@@ -59,7 +59,7 @@ class Dialogue:
 
 
 class Workspace:
-    """One run at a time. The jury's room is for checkers, interactors and answers."""
+    """Two rooms: one for the program, and the jury's for checkers, interactors and answers."""
 
     def __init__(self, connection: Connection, folder: str) -> None:
         self._connection = connection

@@ -51,7 +51,7 @@ def plan_sweep(config: Config) -> Plan:
 
 
 def plan_evaluation(config: Config, precision: str | None) -> Plan:
-    """Return the one arm of `qagent evaluate`: the given precision, the config's only one, or the model's own."""
+    """Return the arm to evaluate: the given precision, the config's only one, or the model's own."""
     config, listed = normalize_config(config)
     parse_repairs(config.repair)
     if not precision and len(listed) > 1:
@@ -65,7 +65,7 @@ def plan_evaluation(config: Config, precision: str | None) -> Plan:
 
 
 def plan_arms(config: Config, chosen: Sequence[Precision], listed: Sequence[Precision]) -> Plan:
-    """Make an arm of each `chosen` precision. `listed` has all of the normalized config's, the baseline first."""
+    """Make an arm of each `chosen` precision. `listed` has every precision, with the baseline first."""
     arms = [_arm(config, precision, listed) for precision in chosen]
     urls = [arm.precision.url for arm in arms if arm.is_endpoint]
     if config.base_url and config.base_url not in urls:
@@ -84,7 +84,7 @@ def plan_arms(config: Config, chosen: Sequence[Precision], listed: Sequence[Prec
 
 
 def normalize_config(config: Config) -> tuple[Config, list[Precision]]:
-    """Return the config with one spelling for each name and with absolute paths, and its parsed precisions."""
+    """Return the config with one spelling for each name and absolute paths, and its precisions."""
     # This applies whatever the back end, since the config is logged and the arguments could hold a key.
     vllm = config.vllm.model_copy(update={"args": normalize_args(config.vllm.args)})
     precisions = parse_precisions(config.precisions)
@@ -102,7 +102,7 @@ def normalize_config(config: Config) -> tuple[Config, list[Precision]]:
     changes = {
         "user_base_url": config.user_base_url and base_url(config.user_base_url),
         "judge_base_url": config.judge_base_url and base_url(config.judge_base_url),
-        "tasks": tuple(entry.spelling for entry in entries),
+        "tasks": tuple(entry.tasks_argument for entry in entries),
         "precisions": tuple(map(str, precisions)),
         "base_url": config.base_url and base_url(config.base_url),
         "output": _absolute(config.output),

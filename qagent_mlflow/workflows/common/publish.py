@@ -1,4 +1,4 @@
-"""What a finished evaluation or import logs to its MLflow run."""
+"""Logs a finished evaluation or import to its MLflow run."""
 
 import logging
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ from qagent_mlflow.tracking.traces import log_traces
 
 
 def log_run(run: Run, folder: Path, run_id: str, traces: int, baseline: Run | None = None) -> None:
-    """Called inside the active run, and again if it was cut short."""
+    """Log a run's files, metrics, charts and traces to the active run. It is safe to call again."""
     results.log_files([folder / EPISODES_FILE, folder / MANIFEST_FILE])
     if run.manifest:
         results.log_files([server_log(folder, run.manifest.engine.backend)])
@@ -27,7 +27,7 @@ def log_run(run: Run, folder: Path, run_id: str, traces: int, baseline: Run | No
 
 
 def log_selected_traces(runs: Mapping[str, Run], cap: int, baseline: Run | None = None) -> None:
-    """The same episodes of each run, by its id. Traces are a convenience, so a failure only warns."""
+    """Log the same episodes of each run as traces. `runs` is keyed by run id. A failure only warns."""
     if not cap:
         return
     chosen = select_traces([*runs.values(), *filter(None, [baseline])], cap)

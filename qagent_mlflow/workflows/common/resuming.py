@@ -1,4 +1,4 @@
-"""What ties an output folder, an MLflow run and a command together, so that the command can go on."""
+"""Links an output folder to its MLflow run, so that a command can resume."""
 
 import json
 import re
@@ -24,9 +24,9 @@ from qagent_mlflow.tracking.store import (
     COMMAND_TAG,
     TrackedRun,
     children_of,
+    existing_run,
+    few_retries,
     find_run,
-    living_run,
-    quick_failure,
 )
 from qagent_mlflow.workflows.common.sources import as_run_id
 
@@ -56,13 +56,15 @@ def write_link(folder: Path, run_id: str, *, logged: bool) -> None:
 
 
 def linked_run(folder: Path) -> TrackedRun | None:
-    """None also if it was deleted, or is in another store."""
-    with quick_failure():
-        return living_run(read_link(folder).run_id)
+    """Return the folder's MLflow run, or None if it has none or the run is deleted or in another store."""
+    with few_retries():
+        return existing_run(read_link(folder).run_id)
 
 
 def can_continue(run: TrackedRun, folder: Path) -> bool:
-    """A finished run never changes: its curves could not be taken back, and a version may rest on it.
+    """Return whether more episodes may be added to this MLflow run.
+
+    A finished run never changes, because its curves cannot be taken back and a version may rest on it.
 
     Nor may a run take in other episodes than those that it has begun to upload.
     """
@@ -76,7 +78,9 @@ def write_config(path: Path, config: Config) -> None:
 
 
 def resumed(config: Config, command: str) -> tuple[Config, Mapping[str, str]]:
-    """With --resume: the run's own config under the options that were given, and the run's tags."""
+    """For --resume, return the run's stored config with the given options applied over it, and the run's
+    tags.
+    """
     if not config.resume:
         return config, {}
     if not (run_id := as_run_id(config.resume)):
@@ -114,14 +118,14 @@ def check_rules_unchanged(config: Config, folder: Path, runs: Sequence[Path], co
 
 
 def restore(folder: Path, run_id: str) -> None:
-    """Bring in what the run has and the folder lacks."""
+    """Download the episodes that the MLflow run has and the folder lacks."""
     with locked(folder):
         _claim(folder, run_id)
         download_run(run_id, folder)
 
 
 def restore_sweep(folder: Path, run_id: str) -> None:
-    with locked(folder), quick_failure():
+    with locked(folder), few_retries():
         _claim(folder, run_id)
         children = children_of(find_run(run_id))
     for name, child in children.items():

@@ -9,7 +9,7 @@ from qagent_mlflow.analysis.roles import stored_role
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.episode import read_episodes
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.importers import read_foreign
+from qagent_mlflow.importers import read_results
 from qagent_mlflow.importers.error_rules import read_rules
 from qagent_mlflow.io.output_folder import EPISODES_FILE, MANIFEST_FILE
 from qagent_mlflow.io.paths import user_path
@@ -21,13 +21,13 @@ Source = str | Path | Run
 
 
 def load_run(source: str | Path, *, error_rules: str | Path | None = None) -> Run:
-    """`error_rules` applies to others' result files. Episodes already have their channels."""
+    """Load a run from a SOURCE. `error_rules` applies only to other benchmarks' result files."""
     rules = read_rules(Path(error_rules)) if error_rules else []
     path = user_path(source)
     if path.is_dir():
         return _from_folder(path)
     if path.exists():
-        imported = read_foreign(path, rules)
+        imported = read_results(path, rules)
         return Run(path.name, imported.episodes, None) if imported else _from_file(path)
     if is_version(source):
         return _from_version(str(source))
@@ -58,13 +58,13 @@ def _from_version(uri: str) -> Run:
 
 def _from_store(run_id: str) -> Run:
     from qagent_mlflow.tracking.download import download_run
-    from qagent_mlflow.tracking.store import children_of, find_run, quick_failure
+    from qagent_mlflow.tracking.store import children_of, few_retries, find_run
 
     run = find_run(run_id)
     with tempfile.TemporaryDirectory() as folder:
         if download_run(run_id, Path(folder)):
             return _from_file(Path(folder, EPISODES_FILE), run.info.run_name)
-    with quick_failure():
+    with few_retries():
         names = ", ".join(f"{child.info.run_id} ({name})" for name, child in children_of(run).items())
     raise InputError(
         f"Run {run_id} has no {EPISODES_FILE}." + (f" Name one of its children: {names}." if names else "")

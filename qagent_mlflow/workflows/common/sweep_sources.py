@@ -15,7 +15,7 @@ from qagent_mlflow.workflows.common.sources import as_run_id, load_run
 
 
 def load_sweep(source: str | Path) -> list[Run] | None:
-    """Its runs, the baseline first. None if the source is no sweep."""
+    """Return a sweep's runs, the baseline first, or None if the source is not a sweep."""
     folder = user_path(source)
     if is_sweep_folder(folder):
         found = {path.parent.name: str(path.parent) for path in folder.glob(f"*/{EPISODES_FILE}*")}
@@ -23,7 +23,7 @@ def load_sweep(source: str | Path) -> list[Run] | None:
     if not (run_id := as_run_id(source)):
         return None
     from qagent_mlflow.tracking.download import download_file
-    from qagent_mlflow.tracking.store import COMMAND_TAG, children_of, find_run, quick_failure
+    from qagent_mlflow.tracking.store import COMMAND_TAG, children_of, few_retries, find_run
 
     with tempfile.TemporaryDirectory() as scratch:
         run = find_run(run_id)
@@ -31,7 +31,7 @@ def load_sweep(source: str | Path) -> list[Run] | None:
             config := download_file(run_id, CONFIG_FILE, Path(scratch))
         ):
             return None
-        with quick_failure():
+        with few_retries():
             found = {name: child.info.run_id for name, child in children_of(run).items()}
         return _runs(source, config, found)
 

@@ -1,4 +1,4 @@
-"""A registered version's weights: putting them there, getting them back, and matching evidence to them."""
+"""Registers a run's weights as a model version, downloads them again, and matches runs to versions."""
 
 import json
 import logging
@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 
 
 def register_run(name: str, run: Run, run_id: str, *, is_baseline: bool) -> Version:
-    """A run that has a version keeps it."""
+    """Register the run as a version of the model `name`. A run that already has a version keeps it."""
     assert run.manifest
     weights = run.manifest.weights
     with store_errors(RunError, "The episodes are safe. The same command registers them."):
@@ -77,8 +77,10 @@ def check_evidence(version: Version, weights: Weights | None, run: Run) -> None:
             raise InputError(f"{other}: they differ in the repair prompt for {suite}.")
 
 
-def earlier_looks(version: Version, run: Run, least: int) -> int:
-    """How often the same weights were registered on fewer of the same tasks, each in a folder of its own."""
+def earlier_attempts(version: Version, run: Run, least: int) -> int:
+    """Return how often the same weights were registered on fewer of the same tasks, each in a folder of its
+    own.
+    """
     if not run.manifest:
         return 0
     sizes = {
@@ -113,7 +115,7 @@ def _fetch(version: Version, folder: Path) -> Checkpoint:
 
 
 def _hashes_of(version: Version) -> tuple[str, str | None]:
-    """Of the weights and the chat template of one that was registered by other means."""
+    """Return the hashes of the weights and the chat template of a version that qagent did not register."""
     if version.source.startswith(HUB):
         if "@" not in version.source:
             raise InputError(
@@ -141,7 +143,10 @@ def _upload(weights: Weights, run_id: str) -> str:
 
 
 def _make_reference(version: Version) -> None:
-    """Newer evidence for the same weights takes the alias. Other weights are the team's decision."""
+    """Move @reference to a newer run of the same weights.
+
+    Moving it to other weights is the team's decision.
+    """
     if number := registry.aliases_of(version.name).get(REFERENCE):
         held = registry.find_version(f"models:/{version.name}/{number}")
         if _identity(held) != _identity(version):

@@ -45,7 +45,7 @@ class DoctorReport:
 
 
 def doctor(config: Config, *, pilot: bool = False) -> DoctorReport:
-    """With no model and no suite, it looks at the machine alone."""
+    """Run every check. With no model and no suite, only the machine is checked."""
     has_model = bool(config.model or config.base_url or config.precisions)
     if pilot and not (has_model and config.tasks):
         raise InputError(
@@ -92,27 +92,27 @@ def _examine_arms(found: DoctorReport, arms: Sequence[Arm], policy_file: Path | 
             sound.append(arm)
     found.results += resource_results(sound)
     failed = {each.name for each in found.failed}
-    trials: list[PilotRun] = []
+    pilot_runs: list[PilotRun] = []
     for arm in (arm for arm in sound if f"{arm.label} fits" not in failed):
         # Without --pilot nothing is quantized. The baseline shows whether the parser and the template fit.
-        if pilot or arm.is_endpoint or (arm is arms[0] and not arm.precision.is_built):
+        if pilot or arm.is_endpoint or (arm is arms[0] and not arm.precision.needs_quantizing):
             with found.trying(f"{arm.label} answers"), tempfile.TemporaryDirectory() as folder:
                 started = time.monotonic()
-                with arm.backend.start(arm, Path(folder)) as subject:
+                with arm.backend.start(arm, Path(folder)) as tested:
                     loading = time.monotonic() - started
-                    found.results.append(probe_result(arm, subject.model))
+                    found.results.append(probe_result(arm, tested.model))
                     if pilot:
-                        trials.append(run_pilot(subject, arm.settings, arm.label, loading))
-    _blame_the_weights(found, arms)
-    if trials:
+                        pilot_runs.append(run_pilot(tested, arm.settings, arm.label, loading))
+    _attribute_to_quantization(found, arms)
+    if pilot_runs:
         policy = load_policy(policy_file)
-        for trial in trials:
-            found.results += pilot_results(trial, policy, is_baseline=trial.run.name == arms[0].label)
-        found.projection = project_sweep(trials, policy) if len(trials) == len(arms) else None
+        for pilot_run in pilot_runs:
+            found.results += pilot_results(pilot_run, policy, is_baseline=pilot_run.run.name == arms[0].label)
+        found.projection = project_sweep(pilot_runs, policy) if len(pilot_runs) == len(arms) else None
 
 
-def _blame_the_weights(found: DoctorReport, arms: Sequence[Arm]) -> None:
-    """qagent serves every precision alike, so what works for the baseline rules out the set-up."""
+def _attribute_to_quantization(found: DoctorReport, arms: Sequence[Arm]) -> None:
+    """Blame a candidate's failed probe on its quantization if the baseline passed with the same set-up."""
     answers = {
         each.name.removesuffix(" answers"): each for each in found.results if each.name.endswith(" answers")
     }
@@ -122,7 +122,7 @@ def _blame_the_weights(found: DoctorReport, arms: Sequence[Arm]) -> None:
         if (
             own
             and own.status == "warning"
-            and arm.precision.is_built
+            and arm.precision.needs_quantizing
             and arm.backend.name == arms[0].backend.name
         ):
             text = f"{own.text} The baseline passes with the same set-up, so it is the quantization."

@@ -11,7 +11,7 @@ from qagent_mlflow.agent.setup import chosen_tasks
 from qagent_mlflow.analysis.gate import conditions
 from qagent_mlflow.analysis.gate.checks import GateVerdict
 from qagent_mlflow.analysis.gate.decision import decide
-from qagent_mlflow.analysis.gate.outlook import outlook
+from qagent_mlflow.analysis.gate.outlook import verdict_chances
 from qagent_mlflow.analysis.gate.policy import Policy
 from qagent_mlflow.analysis.pairing import by_suite
 from qagent_mlflow.analysis.run import Run
@@ -40,7 +40,7 @@ class Projection:
     chances_if_equal: dict[str, dict[GateVerdict, float]]
 
 
-def run_pilot(subject: ModelUnderTest, settings: ArmSettings, label: str, start_seconds: float) -> PilotRun:
+def run_pilot(tested: ModelUnderTest, settings: ArmSettings, label: str, start_seconds: float) -> PilotRun:
     episodes, planned, seconds = [], {}, start_seconds
     options = settings.model_copy(update={"repair": ()})
     for entry in find_suites(settings.tasks):
@@ -52,14 +52,14 @@ def run_pilot(subject: ModelUnderTest, settings: ArmSettings, label: str, start_
             for trial in range(settings.trials)
         ]
         started = time.monotonic()
-        episodes += run_jobs(subject, jobs, options, None)
+        episodes += run_jobs(tested, jobs, options, None)
         seconds += (time.monotonic() - started) * len(tasks) / len(tasks[:_TASKS])
         planned[entry.name] = len(tasks)
     return PilotRun(Run(label, episodes, None), planned, seconds / 3600)
 
 
-def pilot_results(trial: PilotRun, policy: Policy, *, is_baseline: bool) -> list[CheckResult]:
-    name, run = f"{trial.run.name} pilot", trial.run
+def pilot_results(pilot_run: PilotRun, policy: Policy, *, is_baseline: bool) -> list[CheckResult]:
+    name, run = f"{pilot_run.run.name} pilot", pilot_run.run
     solved = (
         f"{suite}: {sum(each.success for each in episodes)} of {len(episodes)} solved."
         for suite, episodes in by_suite(run.episodes).items()
@@ -68,7 +68,7 @@ def pilot_results(trial: PilotRun, policy: Policy, *, is_baseline: bool) -> list
     for suite, episodes in by_suite(run.episodes).items() if is_baseline else ():
         doubts += [
             f"{suite}: if the whole run is like this, no candidate can pass '{each.name}'. {each.reason}"
-            for each in conditions.of_baseline(suite, episodes, policy)
+            for each in conditions.check_baseline(suite, episodes, policy)
         ]
     return [
         CheckResult(name, "ok", " ".join(solved)),
@@ -76,14 +76,14 @@ def pilot_results(trial: PilotRun, policy: Policy, *, is_baseline: bool) -> list
     ]
 
 
-def project_sweep(trials: Sequence[PilotRun], policy: Policy) -> Projection:
-    baseline, *candidates = trials
+def project_sweep(pilot_runs: Sequence[PilotRun], policy: Policy) -> Projection:
+    baseline, *candidates = pilot_runs
     evidence = {each.run.name: decide(baseline.run, each.run, policy).evidence for each in candidates}
     typical, equal = (
         {
-            name: outlook(each, baseline.tasks, policy, len(candidates), equal=equal)
+            name: verdict_chances(each, baseline.tasks, policy, len(candidates), equal=equal)
             for name, each in evidence.items()
         }
         for equal in (False, True)
     )
-    return Projection({each.run.name: each.hours for each in trials}, typical, equal)
+    return Projection({each.run.name: each.hours for each in pilot_runs}, typical, equal)

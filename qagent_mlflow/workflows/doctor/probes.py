@@ -60,7 +60,7 @@ class _Unanswered(Exception):
 
 
 def probe_result(arm: Arm, model: Model) -> CheckResult:
-    """Probe a started model. Only a fault that no weights could cause fails: a broken candidate is a result."""
+    """Probe a started model. Only a fault of the set-up fails, because a broken candidate is a result."""
     settings = arm.settings
     tools = any(build_suite(entry.target, settings).briefing.tools for entry in find_suites(settings.tasks))
 
@@ -79,7 +79,7 @@ def probe_result(arm: Arm, model: Model) -> CheckResult:
 
 
 async def diagnose(model: Model, engine: Engine, options: AgentOptions, *, tools: bool) -> Diagnosis:
-    """`model` is connected. It gets one request if no `tools` are used, and otherwise up to five."""
+    """Probe a connected model. It gets one request if the run uses no `tools`, and otherwise up to five."""
     probes = _Probes(model, engine, options)
     try:
         async with asyncio.timeout(_SECONDS):
@@ -178,7 +178,10 @@ class _Probes:
         return Diagnosis("format", f"{left} Every such call would count as malformed. {fix}")
 
     async def _drops_tools(self, plain: Message, with_tools: Message) -> bool:
-        """The count alone proves nothing, as some gateways count only the messages."""
+        """Return whether the template drops the tools.
+
+        A count alone proves nothing, as gateways may not count them.
+        """
         if not (plain.prompt_tokens and with_tools.prompt_tokens):
             return False
         # The two questions differ by a few tokens, and no template shows a tool in so few.

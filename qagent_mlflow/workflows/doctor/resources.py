@@ -16,7 +16,7 @@ from qagent_mlflow.workflows.doctor.results import CheckResult
 def resource_results(arms: Sequence[Arm]) -> Iterator[CheckResult]:
     local = [arm for arm in arms if arm.backend.runs_here]
     yield from map(_memory, local)
-    if built := [arm for arm in local if arm.precision.is_built]:
+    if built := [arm for arm in local if arm.precision.needs_quantizing]:
         yield _disk(built)
 
 

@@ -81,10 +81,12 @@ def evaluate(config: Config, precision: str | None = None) -> Evaluation:
 
 
 def _prepare_folder(plan: Plan) -> Path:
-    """Choose the output folder, fetch a resumed run's episodes into it, and check that they can be added to."""
+    """Choose the output folder, fetch a resumed run's episodes into it, and check that it can go on."""
     config, [arm] = plan.config, plan.arms
     alone = config.model_copy(update={"precisions": (str(arm.precision),)})
-    folder = output_folder(alone, None if arm.is_endpoint else config.model, arm.label, _is_over)
+    folder = output_folder(
+        alone, None if arm.is_endpoint else config.model, arm.label, _is_finished_and_logged
+    )
     if is_sweep_folder(folder):
         raise InputError(
             f"{folder} holds a sweep. Run `qagent sweep` to go on with it, or choose another --output."
@@ -95,7 +97,7 @@ def _prepare_folder(plan: Plan) -> Path:
     return folder
 
 
-def _is_over(folder: Path) -> bool:
+def _is_finished_and_logged(folder: Path) -> bool:
     return is_complete(folder) and resuming.read_link(folder).logged
 
 

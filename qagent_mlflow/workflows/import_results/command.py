@@ -7,7 +7,7 @@ from qagent_mlflow.agent.journal import open_journal
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.config.options import Config
 from qagent_mlflow.errors import InputError, RunError
-from qagent_mlflow.importers import read_foreign
+from qagent_mlflow.importers import read_results
 from qagent_mlflow.importers.error_rules import read_rules
 from qagent_mlflow.io.output_folder import EPISODES_FILE, MANIFEST_FILE
 from qagent_mlflow.tracking import results
@@ -22,8 +22,11 @@ from qagent_mlflow.workflows.import_results.judging import judge_responses
 def import_results(
     path: Path, config: Config, *, download: bool = False, error_rules: Path | None = None
 ) -> Evaluation:
-    """With the config's `data`, or with `download`, responses that have no verdict are judged."""
-    imported = read_foreign(path, read_rules(error_rules) if error_rules else [])
+    """Import a file of results.
+
+    With the config's `data` or with `download`, responses with no verdict are judged.
+    """
+    imported = read_results(path, read_rules(error_rules) if error_rules else [])
     if imported is None:
         raise InputError(
             f"{path} is in no format that qagent imports. Give a result file of tau-bench, tau2 or OJBench."

@@ -1,4 +1,4 @@
-"""Sets imported coding responses against the test data, and judges those that have no verdict."""
+"""Matches imported coding responses to the test data, and judges those that have no verdict."""
 
 from collections.abc import Sequence
 

@@ -41,7 +41,7 @@ def sweep(config: Config) -> Sweep:
     plan = plan_sweep(resuming.resumed(config, "sweep")[0])
     config, policy = plan.config, load_policy(plan.config.policy)
     check_registrable(config.register, plan.arms)
-    folder = output_folder(config, plan.model, "sweep", _is_over)
+    folder = output_folder(config, plan.model, "sweep", _is_finished_and_logged)
     if config.stop_early:
         plan = _with_early_stopping(plan, folder)
     _check_same_settings(config, folder)
@@ -126,7 +126,7 @@ def _run_precisions(arms: Sequence[Arm], children: Children) -> dict[str, Run]:
     return runs | children.run(later)
 
 
-def _is_over(folder: Path) -> bool:
+def _is_finished_and_logged(folder: Path) -> bool:
     runs = (path.parent for path in folder.glob(f"*/{EPISODES_FILE}"))
     return resuming.read_link(folder).logged and all(map(is_complete, runs))
 

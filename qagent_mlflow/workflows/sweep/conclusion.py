@@ -1,4 +1,4 @@
-"""The end of a sweep: its comparison, on the parent run."""
+"""Ends a sweep: compares its runs, gates each candidate, and logs both to the parent run."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -34,7 +34,7 @@ class SweepRuns:
 
 @dataclass(frozen=True)
 class Sweep:
-    """`children` has every precision by label, the baseline first. `runs` has those that finished.
+    """The result of a sweep. `children` has every precision by label, and `runs` has those that finished.
 
     A repair arm's runs are in `repair`, and those of them that failed in `failed`.
     """
@@ -59,7 +59,10 @@ class Sweep:
 
     @property
     def summaries(self) -> dict[str, Summary]:
-        """A precision that failed keeps its place, so that no other is taken for the baseline."""
+        """Each precision's metrics.
+
+        One that failed keeps its place, so that no other is taken for the baseline.
+        """
         return {label: self.runs[label].summary if label in self.runs else {} for label in self.children}
 
     @property
@@ -68,7 +71,10 @@ class Sweep:
 
 
 def conclude(plan: Plan, policy: Policy, played: SweepRuns, folder: Path, parent: TrackedRun) -> Sweep:
-    """Called inside the parent's active run, and again whenever the sweep is resumed."""
+    """Compare, gate and log.
+
+    This is called inside the parent's active run, and again when a sweep is resumed.
+    """
     children, runs, repair = played.children, played.runs, played.repair
     baseline, *candidates = plan.arms
     main = {arm.label: children[arm.name] for arm in plan.arms}

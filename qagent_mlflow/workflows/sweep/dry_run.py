@@ -56,7 +56,7 @@ def _described(arm: Arm) -> str:
     weights = precision.source or model
     if not weights or Path(weights).is_absolute():
         source_checkpoint(arm)
-    return f"{'quantized from ' if precision.is_built else ''}{weights}, on {arm.backend.name}"
+    return f"{'quantized from ' if precision.needs_quantizing else ''}{weights}, on {arm.backend.name}"
 
 
 def _task_count(entry: SuiteEntry, settings: ArmSettings) -> int | None:

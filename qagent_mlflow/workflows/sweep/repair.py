@@ -40,7 +40,10 @@ class Repair:
 
     @property
     def runs(self) -> list[Run]:
-        """Without the sweep's own runs, which are the controls unless tasks were held out."""
+        """The repair arm's own runs.
+
+        The sweep's main runs serve as its controls unless tasks were held out.
+        """
         return [run for pair in self.pairs.values() for run in pair if run.role in REPAIR_ROLES]
 
     @property
@@ -70,7 +73,7 @@ def run_repair(
         return Repair({}, automatic, {})
     choices = tuple(f"{suite}={channel}" for suite, channel in channels.items())
     logger.info("Repairing %s", ", ".join(choices))
-    tasks = tuple(entry.spelling for entry in entries if entry.name in channels)
+    tasks = tuple(entry.tasks_argument for entry in entries if entry.name in channels)
 
     def run_as(role: Role, prompts: tuple[str, ...]) -> dict[str, Run]:
         # On the tasks that chose a channel, its errors would fall by chance alone. So others are held out.

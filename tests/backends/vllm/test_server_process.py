@@ -99,7 +99,7 @@ def fake(tmp_path, monkeypatch):
     python.write_text(f'#!/bin/sh\nexec "{PYTHON}" "$@"\n')
     python.chmod(0o755)
     monkeypatch.setattr(sys, "executable", str(python))
-    monkeypatch.setattr(managed_server, "LAST_WORDS_SECONDS", 0.2)
+    monkeypatch.setattr(managed_server, "EXIT_WAIT_SECONDS", 0.2)
     yield fake
     for process in fake.survivors() if fake.has_started() else ():
         process.kill()

@@ -37,7 +37,7 @@ def stream_name(room: str, stream: Stream) -> str:
 
 
 def address_space(memory_bytes: int) -> int:
-    """Contest code reserves huge arrays and thread stacks that it never touches.
+    """Return the limit on address space. Contest code reserves huge arrays and stacks that it never touches.
 
     After setrecursionlimit(10**6), PyPy reserves 1.3 GB for each thread, and crashes if it cannot.
     """

@@ -30,7 +30,7 @@ class _Filter(ctypes.Structure):
 
 
 class Confinement:
-    """Landlock keeps the rooms apart. In a container, which may lack it, each room has its own user."""
+    """Keeps the rooms apart with Landlock. In a container, which may lack it, each room has its own user."""
 
     def __init__(self, landlock: list[int] | None, filters: list[str] | None) -> None:
         self._landlock = FileRules(landlock) if landlock else None
@@ -66,12 +66,14 @@ class Confinement:
 
 
 def adopt_orphans() -> None:
-    """So that the launcher can wait for the passes of a compiler that it has killed."""
+    """Become the parent of orphans, so that the launcher can wait for the passes of a compiler that it
+    killed.
+    """
     call("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def attainable(which: int, wanted: int) -> int:
-    """`wanted`, or the hard limit that we inherited if that is lower."""
+    """Return `wanted`, or the hard limit that we inherited if that is lower."""
     hard = resource.getrlimit(which)[1]
     return wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
 
@@ -83,7 +85,7 @@ def die_with(parent: int) -> None:
 
 
 def limit_resources(job: ProgramJob) -> None:
-    """The kernel's backstops. The watcher holds a program to the exact limits."""
+    """Set the kernel's limits as a backstop. The watcher holds a program to the exact limits."""
     for which, wanted in (
         (resource.RLIMIT_CPU, int(job.cpu_seconds) + 2),
         (resource.RLIMIT_AS, job.memory_bytes + 2**30 if job.may_fork else address_space(job.memory_bytes)),

@@ -26,7 +26,7 @@ def output_file(path: Path) -> IO[bytes]:
 
 
 class Process:
-    """Leaving the `with` block ends it."""
+    """A confined process. Leaving its `with` block ends it."""
 
     def __init__(
         self, job: ProgramJob, workspace: Path, confinement: Confinement, stdin: int, stdout: int
@@ -51,7 +51,7 @@ class Process:
         self._stop()
 
     def running(self, excused_seconds: float = 0) -> bool:
-        """False once it has ended, or has been stopped at a limit."""
+        """Return False once the process has ended, or has been stopped at a limit."""
         if self._exit_code is None:
             ended = os.waitid(os.P_PID, self._pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
             self._exceeded = None if ended else self.watch.exceeded_so_far(excused_seconds)

@@ -34,7 +34,10 @@ def serve(judge_pid: int) -> None:
 
 
 class Launcher:
-    """Each public method is a step. One that returns a value sends it as its reply."""
+    """Serves the judge's requests.
+
+    Each public method is a step, and its return value is sent as the reply.
+    """
 
     def __init__(self, judge_pid: int) -> None:
         self._judge_pid = judge_pid

@@ -32,7 +32,7 @@ _CLONE_THREAD = 0x10000
 
 
 def compile_filters(seccomp: ModuleType) -> list[str]:
-    """BPF code in hex for programs, then for compilers, with OWN_PID standing for the process's pid.
+    """Return BPF code in hex for programs, then for compilers, with OWN_PID standing for the process's pid.
 
     `seccomp` is libseccomp's own binding or pyseccomp, which have the same interface.
     """

@@ -64,7 +64,10 @@ class Watch:
         return len(sizes) > _MAX_FILES or sum(sizes) > self._output_limit
 
     def _out_of_wall_time(self, family: list[int], excused_seconds: float) -> bool:
-        """Time spent waiting for a core is the host's fault, so it does not count."""
+        """Return whether the wall time has run out.
+
+        Waiting for a core is the host's fault, and does not count.
+        """
         now = time.monotonic()
         overrun = now - self._started - excused_seconds - self._job.wall_seconds
         if overrun > sum(self._queued.values()) or now - self._sampled > _QUEUE_SAMPLE_SECONDS:
