@@ -13,6 +13,7 @@ from qagent_mlflow.cli.flags import config_from
 from qagent_mlflow.workflows.sweep.dry_run import dry_run
 from tests.support.commands import PROJECT, run
 
+PACKAGE = PROJECT / "qagent_mlflow"
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
 
 
@@ -85,3 +86,10 @@ def test_the_yaml_examples_load(page, read, tmp_path):
     [text] = blocks(PROJECT / f"docs/{page}.md", "yaml")
     (tmp_path / "example.yaml").write_text(text)
     assert read(tmp_path / "example.yaml")
+
+
+def test_the_files_that_the_architecture_names_exist():
+    text = (PROJECT / "docs/architecture.md").read_text()
+    named = set(re.findall(r"`((?:[a-z_]+/)+(?:\w+\.py)?)`", text))
+    assert len(named) > 30
+    assert not [each for each in named if not any((root / each).exists() for root in (PROJECT, PACKAGE))]
