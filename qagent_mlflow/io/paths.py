@@ -25,5 +25,5 @@ def cache_dir() -> Path:
 
 def project_dir() -> Path:
     """Return the folder with MLproject and tasks/: inside an installed wheel, or the top of a checkout."""
-    package = Path(__file__).resolve().parent
+    package = Path(__file__).resolve().parents[1]
     return package / "project" if (package / "project").is_dir() else package.parent
