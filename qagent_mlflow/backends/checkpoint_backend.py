@@ -1,4 +1,4 @@
-"""The base class of back ends that load a Hugging Face checkpoint. It finds, quantizes and hashes it."""
+"""The base class of back ends for Hugging Face checkpoints, which it downloads, quantizes and hashes."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -24,11 +24,14 @@ class CheckpointBackend(Backend):
 
     @abstractmethod
     def check_checkpoint(self, arm: Arm, checkpoint: Checkpoint) -> None:
-        """Raise InputError if this machine cannot run the arm. `checkpoint` is not quantized yet."""
+        """Raise InputError if the engine cannot run this checkpoint here, at the arm's precision.
+
+        `checkpoint` is not quantized yet.
+        """
 
     @abstractmethod
     def load(self, arm: Arm, checkpoint: Checkpoint, folder: Path) -> AbstractContextManager[Model]:
-        """Load the checkpoint on this machine, and free it when the block ends."""
+        """Load the checkpoint on this machine at the arm's precision, and free it when the block ends."""
 
     def takes_tools(self, arm: Arm, checkpoint: Checkpoint) -> bool:
         """Return whether the chat template can show tools to the model."""

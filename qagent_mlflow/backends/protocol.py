@@ -74,8 +74,8 @@ class Backend(Protocol):
     name: str
     # Whether the model runs on this machine, so that this machine's GPUs and libraries matter.
     runs_here: bool = True
-    # Whether a CPU is enough. On a Ray cluster without GPUs, each replica then takes a whole node.
-    runs_on_cpu: bool = False
+    # For --executor ray only: whether each replica takes a whole node of a cluster that has no GPUs.
+    takes_cpu_node: bool = False
     # Whether to test the tool parser and the chat template with a few requests once the model has started.
     probe_after_start: bool = False
 

@@ -39,9 +39,11 @@ def tasks_dir() -> Path:
 
 def catalog() -> dict[str, SuiteEntry]:
     # The base loader leaves lm-eval's !function tags as text.
-    files = (
+    files = [
         yaml.load(path.read_text("utf-8"), yaml.BaseLoader) for path in sorted(tasks_dir().glob("*.yaml"))
-    )
+    ]
+    if not files:
+        raise InputError(f"There are no task files in {tasks_dir()}. Install qagent again.")
     return {file["task"]: SuiteEntry(file["task"], file["summary"], file["suite"]) for file in files}
 
 

@@ -39,10 +39,13 @@ def method(comparison: Comparison) -> str:
     repairs = (
         f" The repair arm has its own family of {comparison.repair_family}." if comparison.repairs else ""
     )
+    tests = (
+        f" Sign-flip tests are adjusted by Holm over a family of {comparison.family}: every measure that "
+        "differs, in every suite and candidate."
+    )
     return (
         "Differences are candidate minus baseline, over paired tasks: in points for shares, and per episode "
-        "for counts. Intervals are 95% and not adjusted. Sign-flip tests are adjusted by Holm over a family "
-        f"of {comparison.family}: every measure that differs, in every suite and candidate.{repairs}"
+        f"for counts. Intervals are 95% and not adjusted.{tests if comparison.family else ''}{repairs}"
     )
 
 

@@ -17,7 +17,7 @@ from qagent_mlflow.precision.checkpoint import Checkpoint
 
 class HfBackend(CheckpointBackend):
     name = "hf"
-    runs_on_cpu = True
+    takes_cpu_node = True
 
     def check_checkpoint(self, arm: Arm, checkpoint: Checkpoint) -> None:
         settings = arm.settings

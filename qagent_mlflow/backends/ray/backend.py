@@ -20,7 +20,7 @@ class RayBackend(Backend):
     def __init__(self, inner: Backend) -> None:
         self._inner = inner
         self.name = inner.name
-        self.runs_on_cpu = inner.runs_on_cpu
+        self.takes_cpu_node = inner.takes_cpu_node
         self.probe_after_start = inner.probe_after_start
 
     def check(self, arm: Arm) -> None:

@@ -79,7 +79,7 @@ def replica_resources(arm: Arm) -> ReplicaResources:
     workers = [node for node in nodes if node.get("CPU")]
     if arm.is_endpoint:
         return ReplicaResources(0.01, 0, max(len(workers), 1))
-    if arm.backend.runs_on_cpu and not any(node.get("GPU") for node in nodes):
+    if arm.backend.takes_cpu_node and not any(node.get("GPU") for node in nodes):
         # PyTorch uses every core that it is given, so a replica takes a node.
         cpus = min((node["CPU"] for node in workers), default=1)
         return ReplicaResources(cpus, 0, sum(int(node["CPU"] // cpus) for node in workers))

@@ -49,7 +49,7 @@ _TEMPLATE_MARK = re.compile(
 
 @dataclass(frozen=True)
 class Diagnosis:
-    # setup: no weights could cause it. format: the model writes sound calls in a form that is not read.
+    # setup: no weights could cause it. format: the model writes valid calls in a form that is not read.
     # broken: the template or the weights. unclear: the probes show too little.
     cause: Literal["none", "setup", "format", "broken", "unclear"]
     text: str
@@ -139,7 +139,7 @@ class _Probes:
         said = first.calls[0].raw if first.calls else first.content
         return Diagnosis(
             "unclear",
-            f"It made no sound call when asked for one, and wrote {_quoted(said)}. "
+            f"It made no valid call when asked for one, and wrote {_quoted(said)}. "
             "A weak model does that. Otherwise check --tool-format and the chat template.",
         )
 

@@ -5,7 +5,7 @@ from mlflow.utils.environment import _PythonEnv
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from qagent_mlflow.backends.process.managed_server import CHECKED_RELEASE
+from qagent_mlflow.backends.vllm.program import CHECKED_RELEASE
 from qagent_mlflow.io.paths import project_dir
 
 CONDA = project_dir() / "conda.yaml"
