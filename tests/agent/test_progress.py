@@ -26,5 +26,5 @@ def test_a_sound_suite_does_not_hide_that_another_is_down():
     for sound, broken in zip(tools[1:], code[1:], strict=True):
         end(broken, reward=None, fault="no judge")
         end(sound)
-    with pytest.raises(RunError, match=r"16 episodes in a row .* no judge"):
+    with pytest.raises(RunError, match=r"16 episodes in a row .*\n16 unscored: no judge"):
         end(code[0], reward=None, fault="no judge")

@@ -7,8 +7,9 @@ from qagent_mlflow.analysis.compare.comparison import compare_groups
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.analysis.trace_selection import select_traces
 from qagent_mlflow.episode import Message
+from qagent_mlflow.manifest import Role, Weights
 from qagent_mlflow.report.data import document
-from tests.support.episodes import episode
+from tests.support.episodes import episode, manifest_of
 from tests.support.simulation import Agent, runs
 
 AMPLIFIED = Agent(factors={"unknown_tool": 2.5})
@@ -102,7 +103,10 @@ def test_unequal_task_sets_are_compared_on_what_they_share():
 
 
 def test_the_control_of_an_unfinished_repair_arm_is_no_candidate():
-    found = compare(of("a", episode()), of("b", episode()), of("a+control", episode("held out")))
+    held_out = [episode("held out")]
+    manifest = manifest_of(held_out, Weights(model="model", precision="a"))
+    control = Run("a+control", held_out, manifest, Role.REPAIR_CONTROL)
+    found = compare(of("a", episode()), of("b", episode()), control)
     assert [each.candidate for each in found.contrasts] == ["b"]
 
 

@@ -93,7 +93,6 @@ def test_the_manual_s_rules(rules):
         ("{contains: a, regex: a, channel: other}", "needs exactly one"),
         ("contains: #7\n  channel: other", "has no text"),
         ("{contains: [a, b], channel: other}", "holds a list"),
-        ("{contains: a, contains: b, channel: other}", "gives contains twice"),
         ("{text: a, channel: other}", "has the unknown key 'text'"),
         ("{contains: a, channel: other, any_result: maybe}", "has any_result: 'maybe'"),
         ("oops", "is not a mapping"),
@@ -115,3 +114,8 @@ def test_a_bad_rule_is_named_by_its_line(rules, rule, message):
 def test_a_bad_rules_file(rules, text, message):
     with pytest.raises(InputError, match=message):
         rules(text)
+
+
+def test_a_repeated_key_is_named_by_its_line(rules):
+    with pytest.raises(InputError, match=r"Line 1 of .*rules.yaml: contains is given twice"):
+        rules("- {contains: a, contains: b, channel: other}")

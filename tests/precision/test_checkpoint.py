@@ -105,10 +105,11 @@ def test_a_large_file_is_read_once_until_it_changes(tmp_path, monkeypatch):
 def test_planning_imports_neither_torch_nor_transformers(tmp_path):
     program = """
 import sys
-from qagent_mlflow.options import QuantizeOptions
-from qagent_mlflow.precision import device, load, plan, quantize, spec
+from qagent_mlflow.config.options import QuantizeOptions
+from qagent_mlflow.backends.hf import backend
+from qagent_mlflow.precision import checks, gpus, quantize, spec
 options = QuantizeOptions(calibration_tokens=2048)
-plan.check_precision(sys.argv[1], spec.parse_precision("gptq4"), options, gpu=device.gpu_count() > 0)
+checks.check_precision(sys.argv[1], spec.parse_precision("gptq4"), options, gpu=gpus.gpu_count() > 0)
 print(sorted({"torch", "transformers", "gptqmodel"} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", program, described(tmp_path)], text=True) == "[]\n"

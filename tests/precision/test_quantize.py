@@ -170,7 +170,7 @@ time.sleep(300)
 """
     program = """
 import signal, sys
-from qagent_mlflow.options import QuantizeOptions
+from qagent_mlflow.config.options import QuantizeOptions
 from qagent_mlflow.precision import quantize, spec
 signal.signal(signal.SIGINT, signal.default_int_handler)
 sys.path.insert(0, sys.argv[2])

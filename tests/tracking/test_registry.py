@@ -193,7 +193,9 @@ def test_a_hub_checkpoint_is_pointed_at_and_fp8_is_not_its_16_bit_source(team, t
         type(measured)(
             label,
             measured.episodes,
-            manifest_of(measured.episodes, weights.model_copy(update={"precision": label})),
+            manifest_of(
+                measured.episodes, weights.model_copy(update={"precision": label, "precision_spec": None})
+            ),
         )
         for label in ("bf16", "fp8")
     )

@@ -88,7 +88,7 @@ def test_import_judges_responses_and_they_pair_with_our_own_episodes(data, tmp_p
     file = write_rows(
         tmp_path / "model.jsonl", [sample.row("python") | {"content": text} for sample, text in answers]
     )
-    assert "import the file with --data" in load_run(file).caveats[0]
+    assert "import the file with --data" in " ".join(load_run(file).caveats)
 
     result = json.loads(run("qagent", "import", file, "--data", data, "--json", cwd=tmp_path).stdout)
     tracked = runs_by_name(tmp_path)["model"]

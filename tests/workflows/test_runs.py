@@ -81,6 +81,8 @@ def test_a_precision_that_fails_is_marked_and_the_same_command_finishes_it(serve
             TOOLS,
             "--limit",
             3,
+            # Otherwise a broken baseline would stop the sweep.
+            "--checks=off",
         )
         failed = run(*command, cwd=work, expect=4, QAGENT_API_KEY=KEY)
         statuses = {name: each.info.status for name, each in runs_by_name(work).items()}

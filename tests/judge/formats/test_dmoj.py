@@ -173,7 +173,7 @@ def link_member():
         ("archive: ../t.zip", {"../t.zip": zipped(TESTS)}, "'../t.zip' leaves the problem's folder"),
         ("test_cases: [{in: 1.in, out: /data/1.out}]", TESTS, "'/data/1.out' leaves"),
         ("test_cases: [{in: 1.in, output: 1.out}]", TESTS, "no answer for the case 1.in"),
-        ("points: 1\ntest_cases: [\n  {in: 1.in}}", {}, r"init\.yml is not valid YAML at line 3"),
+        ("points: 1\ntest_cases: [\n  {in: 1.in}}", {}, r"Line 3 of .*init\.yml is not valid YAML"),
         ("- 1.in", {}, "not a YAML mapping"),
         ("", TESTS, r"init\.yml is empty"),
         ("test_cases: []", TESTS, "no test cases"),

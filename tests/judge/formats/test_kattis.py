@@ -163,7 +163,7 @@ def test_what_cannot_be_judged_faithfully_is_refused_by_name(load, settings, fil
         ("validator_flags: float_tolerance nan", {}, "Follow it with a number"),
         ("validator_flag: float_tolerance 1", {}, "slip for 'validator_flags'"),
         ("limits: {memory: lots}", {}, r"problem\.yaml, at limits\.memory"),
-        ("name: a\n\tsource: b", {}, r"problem\.yaml is not valid YAML at line 2"),
+        ("name: a\n\tsource: b", {}, r"Line 2 of .*problem\.yaml is not valid YAML"),
         ("", {"data/secret/2.in": ""}, r"2\.ans is missing"),
         ("", {"data/secret/2.ans": ""}, r"2\.ans has no input"),
         ("", {"data/secret/1.in": LFS_POINTER}, r"1\.in is a Git LFS pointer"),
