@@ -33,7 +33,7 @@ def play(url: str, **options: object) -> None:
         run_suites(subject, load_config(**options), journal)
 
 
-def timed_command(*arguments: object, cwd: Path) -> tuple[float, float]:
+def timed_command(*arguments: object, cwd: Path, expect: int = 0) -> tuple[float, float]:
     """The seconds and the peak megabytes of a qagent command."""
     started = time.perf_counter()
     command = [Path(sys.executable).with_name("qagent"), *map(str, arguments)]
@@ -41,5 +41,5 @@ def timed_command(*arguments: object, cwd: Path) -> tuple[float, float]:
         process = subprocess.Popen(command, cwd=cwd, stdout=log, stderr=log)
         _, status, usage = os.wait4(process.pid, 0)
         log.seek(0)
-        assert status == 0, log.read()[-2000:]
+        assert os.waitstatus_to_exitcode(status) == expect, log.read()[-2000:]
     return time.perf_counter() - started, usage.ru_maxrss / 1000

@@ -1,19 +1,41 @@
 """Simulates the gate's own code on made-up agents, and prints the tables of docs/gates.md."""
 
 import argparse
+import sys
 from collections import Counter
 
 import numpy as np
 
+from benchmarks.common import Targets
 from qagent_mlflow.analysis.gate.checks import GateVerdict
-from tests.support.gating import DAMAGES, REFERENCE, early_stop, extended, gated
-from tests.support.simulation import Agent, rate
+from qagent_mlflow.analysis.gate.policy import DEFAULT_POLICY_FILE, Policy, load_policy
+from tests.support.gating import DAMAGES, HIDDEN_DAMAGES, POLICY, REFERENCE, early_stop, extended, gated
+from tests.support.simulation import Agent, at_most, rate
 
 
-def main() -> None:
+def check_schema_2(runs: int, targets: Targets) -> None:
+    def share(verdict: GateVerdict, *agents: Agent, policy: Policy = POLICY) -> float:
+        return 100 * rate(runs, lambda random: gated(random, 500, 1, *agents, policy=policy) is verdict)
+
+    for name, agents in HIDDEN_DAMAGES.items():
+        failed = share(GateVerdict.FAIL, *agents)
+        targets.check(f"{name}: FAIL in {failed:.1f}% at 500 x 1 (at least 95)", failed >= 95)
+    schema_1 = load_policy(DEFAULT_POLICY_FILE.with_name("default_policy_schema_1.yaml"))
+    for equal in (Agent(), Agent(wrong_writes=0.25)):
+        old, new = (share(GateVerdict.PASS, equal, equal, policy=each) for each in (schema_1, POLICY))
+        targets.check(
+            f"An equal model with wrong writes in {equal.wrong_writes:.0%}: PASS in {new:.1f}% at 500 x 1, "
+            f"against {old:.1f}% under schema 1 (at most 3 points less)",
+            old - new <= 3,
+        )
+
+
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=400, help="for each cell")
     runs = parser.parse_args().runs
+    targets, false_passes = Targets(), []
+    check_schema_2(runs, targets)
     sizes = (5, 30, 114, 232, 500, 1000)
     print(f"| False PASS % at the margin | {' | '.join(map(str, sizes))} |")
     for name, (baseline, candidate) in DAMAGES.items():
@@ -27,7 +49,13 @@ def main() -> None:
                 )
                 for n in sizes
             ]
+            false_passes += cells
             print(f"| {name}, {label} | {' | '.join(f'{100 * each:.1f}' for each in cells)} |", flush=True)
+    most = at_most(0.05, runs)
+    targets.check(
+        f"False PASS: at most {max(false_passes):.1%} ({most:.1%} allows for chance)",
+        max(false_passes) <= most,
+    )
     print("\n| Candidate | Design | PASS % | FAIL % |")
     for name, baseline, candidate, design, *_ in REFERENCE:
         random = np.random.default_rng(0)
@@ -41,7 +69,8 @@ def main() -> None:
             used = np.array([early_stop(random, *design, Agent(0.5 - points / 100)) for _ in range(runs)])
             stopped, saved = 100 * np.mean(used < 1), 100 * (1 - used.mean())
             print(f"| {points:g} | {design[0]} x {design[1]} | {stopped:.1f} | {saved:.0f} |", flush=True)
+    return targets.missed
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -7,7 +7,7 @@ bench: install .venv-inspect/.ready
 	$(RUN) python -m compileall -q qagent_mlflow
 	missed=0; \
 	$(BENCH) benchmarks.overhead --inspect .venv-inspect/bin/python || missed=1; \
-	for name in occupancy in_process scale comparison; do $(BENCH) benchmarks.$$name || missed=1; done; \
+	for name in occupancy in_process scale comparison large_runs; do $(BENCH) benchmarks.$$name || missed=1; done; \
 	exit $$missed
 
 bench-gate: install

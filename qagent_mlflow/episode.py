@@ -21,6 +21,10 @@ UNKNOWN_TASK_HASH = ""
 UNSCORABLE = "unscorable"
 # The label of an imported episode whose file names its user simulator. Other runs have a manifest for that.
 USER_SIMULATOR = "user_simulator"
+# The label of an imported episode whose file lists its tasks. Its value is their number.
+LISTED_TASKS = "listed_tasks"
+# The label that groups a suite's tasks by what they ask for.
+TASK_KIND = "kind"
 _OPENING = '{"schema"'
 
 
@@ -59,6 +63,14 @@ class Termination(StrEnum):
     # Only in imported runs: the benchmark ended the episode on a reply that broke its protocol.
     AGENT_ERROR = "agent_error"
     SETUP_FAULT = "setup_fault"
+
+
+class FailureCause(StrEnum):
+    """Why a tool episode failed, the most serious first."""
+
+    WRONG_WRITE = "wrong_write"
+    MISSING_WRITE = "missing_write"
+    NOT_TOLD = "not_told"
 
 
 SuiteKind = Literal["tools", "coding"]
@@ -113,6 +125,24 @@ class Message(Record):
         return text.strip()
 
 
+class StateDifference(Record):
+    """One place where the final state is not the goal. A value is None where the state has none."""
+
+    cause: FailureCause
+    # Such as orders/W318/status.
+    path: str
+    expected: JsonValue = None
+    actual: JsonValue = None
+
+
+class Failure(Record):
+    # None if the state and the facts were right, and the episode failed by how it ended.
+    cause: FailureCause | None = None
+    differences: tuple[StateDifference, ...] = ()
+    # The facts that the user had to be told, and was not.
+    untold: tuple[str, ...] = ()
+
+
 class Episode(Record):
     schema_version: Literal[1] = Field(1, alias="schema")
     suite: str
@@ -131,6 +161,8 @@ class Episode(Record):
     final_fault: bool = False
     # Whether the episode is unscored because the server silently cut its prompt.
     prompt_cut: bool = False
+    # Why a tool episode failed. None if it did not, or if its source cannot tell.
+    failure: Failure | None = None
     verdict: Verdict | None = None
     program: str | None = None
     # On the hidden tests, of the first program that the agent ran or submitted.

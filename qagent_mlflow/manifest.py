@@ -29,6 +29,8 @@ class Role(StrEnum):
 
     BASELINE = "baseline"
     CANDIDATE = "candidate"
+    # The baseline again with another sampling seed, which shows the noise of the set-up.
+    CONTROL = "control"
     # A precision with a repair prompt, and the same precision without it on the same held-out tasks.
     REPAIR = "repair"
     REPAIR_CONTROL = "repair_control"
@@ -164,6 +166,10 @@ class SuiteRun(Record):
     rules: dict[str, int] | None = None
     # The tasks that were left out because they cannot be scored, with the reason for each.
     skipped: dict[str, str] = Field(default_factory=dict)
+    # The hash or version of each module that a team's domain imports. None if the run did not record them.
+    modules: dict[str, str] | None = None
+    # How many tasks the suite has in all. None if it generates them, or if the run did not record it.
+    available_tasks: int | None = None
 
 
 class ServerChanges(Record):
@@ -238,10 +244,15 @@ class Manifest(Record):
     request_hash: str | None = None
     # None for a run that was not part of a sweep.
     role: Role | None = None
+    # How many candidates its sweep tried, and the policy by which the sweep judged them.
+    sweep_candidates: int | None = None
+    sweep_policy_hash: str | None = None
     weights: Weights
     engine: Engine
     sampling: Sampling
     seed: int
+    # Set in a sweep's control, whose tasks follow from `seed` and whose sampling follows from this.
+    sampling_seed: int | None = None
     trials: int
     suites: dict[str, SuiteRun]
 
@@ -258,13 +269,22 @@ class Manifest(Record):
         """Return what defines the run, by dotted name."""
         defining = {"weights", "engine", "sampling", "seed", "trials", "suites"}
         # Rules are compared in play_rules.py. The others follow from the tasks' hash and from the weights.
-        apart: dict[str, Any] = {"suites": {"__all__": {"rules", "skipped"}}, "weights": {"precision_spec"}}
+        apart: dict[str, Any] = {
+            "suites": {"__all__": {"rules", "skipped", "available_tasks"}},
+            "weights": {"precision_spec"},
+        }
         return dict(_flatten(self.model_dump(mode="json", include=defining, exclude=apart)))
 
     def differences(self, other: "Manifest") -> dict[str, tuple[JsonValue, JsonValue]]:
-        """Return the settings that differ, as (ours, theirs). A suite that only one run has is left out."""
+        """Return the settings that differ, as (ours, theirs). What only one run records is left out."""
         ours, theirs = self.settings(), other.settings()
         unshared = tuple(f"suites.{name}." for name in self.suites.keys() ^ other.suites.keys())
+        unshared += tuple(
+            f"suites.{name}.modules"
+            for manifest in (self, other)
+            for name, suite in manifest.suites.items()
+            if suite.modules is None
+        )
         return {
             key: (ours.get(key), theirs.get(key))
             for key in ours | theirs

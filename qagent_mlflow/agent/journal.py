@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from qagent_mlflow.analysis.play_rules import rule_differences
 from qagent_mlflow.episode import Episode, read_episodes
@@ -13,7 +14,7 @@ from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.output_folder import EPISODES_FILE, MANIFEST_FILE, locked, save_file, write_errors
 from qagent_mlflow.io.text import read_lines
 from qagent_mlflow.io.writing import write_atomically
-from qagent_mlflow.manifest import Manifest, Role, ServerChanges, Serving, read_manifest
+from qagent_mlflow.manifest import Manifest, ServerChanges, Serving, read_manifest
 
 # A run may grow in these.
 _MAY_CHANGE = ("trials", ".tasks", ".tasks_hash")
@@ -39,7 +40,8 @@ class Journal:
         self.on_begin: Callable[[], None] = lambda: None
         # Stored in the manifest at the end. See `holds_complete_run`.
         self.request_hash: str | None = None
-        self.role: Role | None = None
+        # The manifest's fields that say what the run is within its sweep.
+        self.sweep_fields: dict[str, Any] = {}
         self._episodes = folder / EPISODES_FILE
         self._manifest = folder / MANIFEST_FILE
         self._synced = 0.0
@@ -60,11 +62,10 @@ class Journal:
             self._check_planned(stored, planned)
             logger.info("Resuming from %d episodes in %s", len(stored), self.folder)
         self.stop_when = self.watcher and self.watcher(manifest)
-        self.write_manifest(
-            manifest.model_copy(
-                update={"watched": manifest.watched or bool(self.stop_when), "role": self.role}
-            )
-        )
+        # A sweep that drops a candidate has still tried it.
+        tried = max(manifest.sweep_candidates or 0, self.sweep_fields.get("sweep_candidates") or 0)
+        changes = {"watched": manifest.watched or bool(self.stop_when), "sweep_candidates": tried or None}
+        self.write_manifest(manifest.model_copy(update=self.sweep_fields | changes))
         if len(kept) < len(stored) or not self._can_be_appended_to():
             self.write(stored[index] for index in kept)
         self.on_begin()
@@ -153,7 +154,8 @@ class Journal:
         extensions = earlier.extensions + (manifest.planned > earlier.planned)
         resumed_at = (*earlier.resumed_at, manifest.created_at) if mixed else earlier.resumed_at
         history = {"created_at": earlier.created_at, "extensions": extensions, "resumed_at": resumed_at}
-        return manifest.model_copy(update=history | {"serving": earlier.serving, "watched": earlier.watched})
+        kept = {name: getattr(earlier, name) for name in ("serving", "watched", "sweep_candidates")}
+        return manifest.model_copy(update=history | kept)
 
     def _check_planned(self, stored: Sequence[Episode], planned: Mapping[tuple[str, str, int], str]) -> None:
         for episode in stored:

@@ -55,6 +55,7 @@ async def play(agent: Agent, job: EpisodeJob, run_seed: int) -> Episode:
         messages=tuple(messages),
         termination=termination,
         reward=score.reward if score else None,
+        failure=score.failure if score and score.reward < 1 else None,
         verdict=score.verdict if score else None,
         program=score.program if score else None,
         first_verdict=score.first_verdict if score else None,

@@ -7,7 +7,16 @@ from functools import cached_property
 from typing import Any, Literal, Protocol, runtime_checkable
 
 from qagent_mlflow.config.options import DEFAULT_CONCURRENCY, AgentOptions
-from qagent_mlflow.episode import Channel, Message, ProgramRun, SuiteKind, Termination, ToolCall, Verdict
+from qagent_mlflow.episode import (
+    Channel,
+    Failure,
+    Message,
+    ProgramRun,
+    SuiteKind,
+    Termination,
+    ToolCall,
+    Verdict,
+)
 from qagent_mlflow.io.hashing import content_hash
 from qagent_mlflow.manifest import Engine, Sampling, Weights
 
@@ -93,6 +102,8 @@ class Score:
     program: str | None = None
     first_verdict: Verdict | None = None
     asked_to_submit: bool | None = None
+    # For a tool suite: how the final state and the facts told differ from the goal. None if it cannot tell.
+    failure: Failure | None = None
 
 
 @dataclass(frozen=True)
@@ -162,6 +173,11 @@ class Suite(Protocol):
     @property
     def default_tasks(self) -> int: ...
 
+    @property
+    def available_tasks(self) -> int | None:
+        """How many tasks the suite has in all. None if it generates them without end."""
+        return None
+
     def connect(self) -> AbstractAsyncContextManager[None]:
         """Connect to a simulated user's or a judge's model for the whole run.
 
@@ -188,6 +204,14 @@ class SkipsTasks(Protocol):
 
     # The reason for each task that `tasks` has left out, by the task's id.
     skipped: dict[str, str]
+
+
+@runtime_checkable
+class ImportsModules(Protocol):
+    """A suite whose behaviour depends on a team's own code."""
+
+    # The hash or the version of each module that it imports, by name.
+    modules: dict[str, str]
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,8 @@ async def _run(
         limit = ConcurrencyLimit(options.concurrency or tested.concurrency)
         started = time.monotonic()
         try:
-            await _play_all(agents, options.seed, limit, progress)
+            seed = options.seed if options.sampling_seed is None else options.sampling_seed
+            await _play_all(agents, seed, limit, progress)
         finally:
             if journal and limit.replies:
                 # A disk that is full has already stopped the run, or will at the next write.

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from qagent_mlflow._version import __version__
 from qagent_mlflow.agent.loop import Agent
 from qagent_mlflow.agent.play import EpisodeJob
-from qagent_mlflow.agent.protocols import Model, SkipsTasks, Suite, Task
+from qagent_mlflow.agent.protocols import ImportsModules, Model, SkipsTasks, Suite, Task
 from qagent_mlflow.agent.repair import PROMPTS, repair_channel
 from qagent_mlflow.agent.sampling import sampling_of
 from qagent_mlflow.analysis.play_rules import current_rules
@@ -56,6 +56,8 @@ def set_up(
             repair_channel=channel,
             repair_prompt=PROMPTS[channel] if channel else None,
             environment=suite.describe(),
+            modules=suite.modules if isinstance(suite, ImportsModules) else {},
+            available_tasks=getattr(suite, "available_tasks", None),
             skipped=dict(suite.skipped) if isinstance(suite, SkipsTasks) else {},
         )
         suites[name] = described.model_copy(update={"rules": current_rules(described, engine)})
@@ -70,6 +72,7 @@ def set_up(
         engine=engine,
         sampling=sampling,
         seed=options.seed,
+        sampling_seed=options.sampling_seed,
         trials=options.trials,
         suites=suites,
     )

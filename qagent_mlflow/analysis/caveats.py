@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from qagent_mlflow.analysis.server_changes import server_changes
+from qagent_mlflow.analysis.facts import EpisodeFacts, listed_tasks
 from qagent_mlflow.analysis.summary import Summary
 from qagent_mlflow.analysis.unscored import MOST_CAUSES, unscored_causes
-from qagent_mlflow.episode import Channel, Episode
+from qagent_mlflow.episode import Channel
 from qagent_mlflow.manifest import Manifest
 
 _OFTEN = 0.1
@@ -14,7 +14,12 @@ _MANY_CALLS = 10
 _LIMITS = {"cut_off": "--max-tokens and --context-length", "context_overflow": "--context-length"}
 
 
-def run_caveats(episodes: Sequence[Episode], summary: Summary, manifest: Manifest | None) -> Iterator[str]:
+def run_caveats(
+    episodes: Sequence[EpisodeFacts],
+    summary: Summary,
+    manifest: Manifest | None,
+    server_changes: Sequence[str],
+) -> Iterator[str]:
     if manifest and manifest.stopped_early:
         yield (
             f"The run was stopped early, with {len(episodes)} of {manifest.planned} episodes, so its figures "
@@ -27,11 +32,13 @@ def run_caveats(episodes: Sequence[Episode], summary: Summary, manifest: Manifes
             f"The run began at {manifest.created_at} and was resumed at {manifest.resumed_at[-1]}. "
             "It is one model's only if the endpoint kept its weights."
         )
-    yield from server_changes(episodes, manifest)
+    yield from server_changes
     for name, planned in manifest.suites.items() if manifest else ():
         if planned.skipped:
             yield f"{name}: these problems cannot be judged and were skipped: {', '.join(planned.skipped)}."
     for name, suite in summary.items():
+        if suite.tasks < (listed := listed_tasks(each for each in episodes if each.suite == name)):
+            yield f"{name}: the run has only {suite.tasks} of the {listed} tasks that its file lists."
         if suite.unscored:
             causes = unscored_causes(
                 each.fault for each in episodes if each.suite == name and not each.scored

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from qagent_mlflow.analysis.play_rules import rule_differences
 from qagent_mlflow.analysis.run import Run
-from qagent_mlflow.episode import USER_SIMULATOR, Episode
+from qagent_mlflow.episode import USER_SIMULATOR
 from qagent_mlflow.manifest import Manifest
 
 
@@ -35,6 +35,7 @@ _PRECISION_ITSELF = ("weights.", "engine.served_model")
 # The first pattern that fits a manifest's key decides.
 _ASPECTS = {
     "suites.*.environment.*": Aspect.ENVIRONMENT,
+    "suites.*.modules.*": Aspect.ENVIRONMENT,
     "suites.*.budgets.*": Aspect.BUDGET,
     "suites.*.prompt_hash": Aspect.PROMPTS,
     "suites.*.repair_*": Aspect.PROMPTS,
@@ -48,6 +49,17 @@ _ASPECTS = {
     "engine.tool_*": Aspect.TEMPLATE,
     "engine.reasoning_parser": Aspect.TEMPLATE,
     "engine.settings.*template*": Aspect.TEMPLATE,
+}
+# An imported run has no manifest, so the settings that its file states are labels of its episodes.
+_STATED_SETTINGS = {
+    USER_SIMULATOR: (Aspect.SIMULATOR, "the user simulator"),
+    "user_implementation": (Aspect.SIMULATOR, "the user's implementation"),
+    "user_guidelines_hash": (Aspect.SIMULATOR, "the user's guidelines"),
+    "user_sampling": (Aspect.SIMULATOR, "the user's sampling"),
+    "agent_implementation": (Aspect.PROMPTS, "the agent implementation"),
+    "policy_hash": (Aspect.PROMPTS, "the domain's policy"),
+    "agent_sampling": (Aspect.SAMPLING, "the agent's sampling"),
+    "max_steps": (Aspect.BUDGET, "max_steps"),
 }
 
 
@@ -65,6 +77,10 @@ def _in_manifests(baseline: Manifest, candidate: Manifest) -> Iterator[Confound]
             None, f"{what} {candidate.weights.model}, and the baseline is {baseline.weights.model}."
         )
     yield from map(_other_rules, rule_differences(candidate, baseline))
+    for name in sorted(baseline.suites.keys() & candidate.suites.keys()):
+        modules = [each.suites[name].modules for each in (baseline, candidate)]
+        if None in modules and any(modules):
+            yield Confound(None, f"Only one run records the modules that the domain {name} imports.")
     for key, (theirs, ours) in baseline.differences(candidate).items():
         if key == "engine.template_date" and None in (theirs, ours):
             yield Confound(None, "Only one run records the date that its chat template printed.")
@@ -74,37 +90,35 @@ def _in_manifests(baseline: Manifest, candidate: Manifest) -> Iterator[Confound]
 
 
 def _in_episodes(baseline: Run, candidate: Run) -> Iterator[Confound]:
-    references = {
-        each.key: (each.max_errors, _system(each), each.labels.get(USER_SIMULATOR))
-        for each in baseline.episodes
-    }
-    found: dict[tuple[str, Aspect], str] = {}
-    for each in candidate.episodes:
-        budget, system, user = references.get(each.key, (each.max_errors, None, None))
-        if user and (own := each.labels.get(USER_SIMULATOR, user)) != user:
-            found[each.suite, Aspect.SIMULATOR] = f"the user simulator ({own!r} against {user!r})"
-        if budget != each.max_errors:
-            found[each.suite, Aspect.BUDGET] = f"max_errors ({each.max_errors} against {budget})"
-        if system is not None and system != _system(each):
-            found[each.suite, Aspect.PROMPTS] = "the system prompt"
-    yield from (_differs(aspect, f"in {suite}, {what}") for (suite, aspect), what in found.items())
-    ours, theirs = _may_ask_to_submit(baseline), _may_ask_to_submit(candidate)
-    for suite in sorted(ours.keys() & theirs.keys()):
-        if ours[suite] != theirs[suite]:
+    references = {each.key: each for each in baseline.facts}
+    found: dict[tuple[str, str], tuple[Aspect, str]] = {}
+    for each in candidate.facts:
+        if not (reference := references.get(each.key)):
+            continue
+        for label, (aspect, subject) in _STATED_SETTINGS.items():
+            ours, theirs = each.labels.get(label), reference.labels.get(label)
+            if ours and theirs and ours != theirs:
+                values = "" if label.endswith("_hash") else f" ({ours!r} against {theirs!r})"
+                found[each.suite, label] = aspect, subject + values
+        if reference.max_errors != each.max_errors:
+            what = f"max_errors ({each.max_errors} against {reference.max_errors})"
+            found[each.suite, "max_errors"] = Aspect.BUDGET, what
+        if reference.system_prompt_hash != each.system_prompt_hash:
+            found[each.suite, "system"] = Aspect.PROMPTS, "the system prompt"
+    yield from (_differs(aspect, f"in {suite}, {what}") for (suite, _), (aspect, what) in found.items())
+    asks = _may_ask_to_submit(baseline), _may_ask_to_submit(candidate)
+    for suite in sorted(asks[0].keys() & asks[1].keys()):
+        if asks[0][suite] != asks[1][suite]:
             yield _other_rules(f"in {suite}, only one asked an agent with no final program to submit one")
 
 
 def _may_ask_to_submit(run: Run) -> dict[str, bool]:
-    coding = (each for each in run.episodes if each.kind == "coding" and each.scored)
-    return {each.suite: each.asked_to_submit is not None for each in coding}
+    coding = (each for each in run.facts if each.kind == "coding" and each.scored)
+    return {each.suite: "submission/asked" in each.columns for each in coding}
 
 
 def _other_rules(what: str) -> Confound:
     return Confound(None, f"It was played by other rules than the baseline: {what}.", other_rules=True)
-
-
-def _system(episode: Episode) -> int:
-    return hash(next((each.content for each in episode.messages if each.role == "system"), ""))
 
 
 def _differs(aspect: Aspect | None, what: str) -> Confound:

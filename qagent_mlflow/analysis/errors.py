@@ -3,7 +3,6 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pydantic import JsonValue
@@ -35,10 +34,6 @@ def signatures_of(episode: Episode) -> list[SignatureKey]:
 def ranked(counts: Counter[SignatureKey]) -> list[Signature]:
     """Return the signatures, the most common first."""
     return [Signature(*key, counts[key]) for key in sorted(counts, key=lambda key: (-counts[key], str(key)))]
-
-
-def signatures(episodes: Iterable[Episode]) -> list[Signature]:
-    return ranked(Counter(key for episode in episodes for key in signatures_of(episode)))
 
 
 def repeated_failures(episode: Episode) -> int:

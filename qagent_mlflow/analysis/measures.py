@@ -2,11 +2,20 @@
 
 from qagent_mlflow.analysis.coding import coding_measures
 from qagent_mlflow.analysis.errors import repeated_failures
-from qagent_mlflow.episode import Channel, Episode, Termination
+from qagent_mlflow.episode import Channel, Episode, FailureCause, Termination
 
 # The measures under these count something in each episode. The others are shares.
-COUNTS = ("errors/", "executor/", "repeated_failures")
+COUNTS = ("errors/", "executor/", "repeated_failures", "turns", "output_tokens")
+# These are also given for each kind of task, as kind/KIND/MEASURE, for up to this many kinds.
+KIND_MEASURES = ("success", "errors/all", *(f"failure/{cause}" for cause in FailureCause), "turns")
+MOST_KINDS = 100
+POOLED_ERRORS = ("errors/all", "errors/tool_name")
 AGENT_CHANNELS = tuple(channel for channel in Channel if channel is not Channel.USER_SIDE)
+
+
+def is_share(measure: str) -> bool:
+    """Return whether a measure is a share of episodes, and not a count in each episode."""
+    return not measure.split("/", 2 * measure.startswith("kind/"))[-1].startswith(COUNTS)
 
 
 def pooled_errors(episode: Episode) -> dict[str, float]:
@@ -31,6 +40,16 @@ def measures(episode: Episode) -> dict[str, float]:
         **{f"incidence/{channel}": errors[channel] > 0 for channel in Channel},
         **{f"termination/{reason}": episode.termination is reason for reason in endings},
         "repeated_failures": repeated_failures(episode),
-        **(coding_measures(episode) if episode.kind == "coding" else {}),
+        "turns": sum(message.role == "assistant" for message in episode.messages),
+        "output_tokens": episode.completion_tokens,
+        **(coding_measures(episode) if episode.kind == "coding" else _failure_measures(episode)),
     }
     return {name: float(value) for name, value in values.items()}
+
+
+def _failure_measures(episode: Episode) -> dict[str, bool]:
+    """An old or imported episode may not say why it failed. It then lacks these measures."""
+    if not episode.success and not episode.failure:
+        return {}
+    found = episode.failure.cause if episode.failure and not episode.success else None
+    return {f"failure/{cause}": found is cause for cause in FailureCause}

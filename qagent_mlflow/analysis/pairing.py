@@ -4,20 +4,25 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from qagent_mlflow.episode import UNKNOWN_TASK_HASH, Episode
+from qagent_mlflow.analysis.facts import EpisodeFacts
+from qagent_mlflow.episode import UNKNOWN_TASK_HASH
 
 
 @dataclass(frozen=True)
 class Pairing:
     # By task id, in order of id: each run's episodes by trial, the unscored included.
-    shared: dict[str, tuple[list[Episode], list[Episode]]]
+    shared: dict[str, tuple[list[EpisodeFacts], list[EpisodeFacts]]]
     only_baseline: list[str]
     only_candidate: list[str]
     # In both runs, with different content.
     changed: list[str]
 
+    def task_kind(self, task: str) -> str | None:
+        """Return a shared task's kind. An older run may lack the label that the other has."""
+        return next(filter(None, (episodes[0].task_kind for episodes in self.shared[task])), None)
 
-def pair_tasks(baseline: Iterable[Episode], candidate: Iterable[Episode]) -> Pairing:
+
+def pair_tasks(baseline: Iterable[EpisodeFacts], candidate: Iterable[EpisodeFacts]) -> Pairing:
     """Pair two runs' episodes of one suite by their tasks."""
     ours, theirs = by_task(baseline), by_task(candidate)
     both = {task: (ours[task], theirs[task]) for task in sorted(ours.keys() & theirs.keys())}
@@ -34,16 +39,18 @@ def pair_tasks(baseline: Iterable[Episode], candidate: Iterable[Episode]) -> Pai
     )
 
 
-def by_suite(episodes: Iterable[Episode]) -> dict[str, list[Episode]]:
-    return _grouped(episodes, lambda episode: episode.suite)
+def by_suite(episodes: Iterable[EpisodeFacts]) -> dict[str, list[EpisodeFacts]]:
+    return grouped(episodes, lambda episode: episode.suite)
 
 
-def by_task(episodes: Iterable[Episode]) -> dict[str, list[Episode]]:
-    return _grouped(sorted(episodes, key=lambda episode: episode.trial), lambda episode: episode.task_id)
+def by_task(episodes: Iterable[EpisodeFacts]) -> dict[str, list[EpisodeFacts]]:
+    return grouped(sorted(episodes, key=lambda episode: episode.trial), lambda episode: episode.task_id)
 
 
-def _grouped(episodes: Iterable[Episode], key: Callable[[Episode], str]) -> dict[str, list[Episode]]:
-    groups: dict[str, list[Episode]] = defaultdict(list)
+def grouped(
+    episodes: Iterable[EpisodeFacts], key: Callable[[EpisodeFacts], str]
+) -> dict[str, list[EpisodeFacts]]:
+    groups: dict[str, list[EpisodeFacts]] = defaultdict(list)
     for episode in episodes:
         groups[key(episode)].append(episode)
     return dict(groups)

@@ -2,6 +2,7 @@
 
 from qagent_mlflow.manifest import Manifest, Role
 
+CONTROL_LABEL = "rerun"
 _SUFFIXES = {Role.REPAIR_CONTROL: "+control", Role.REPAIR: "+repair"}
 REPAIR_ROLES = tuple(_SUFFIXES)
 

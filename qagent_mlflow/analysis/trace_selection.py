@@ -15,9 +15,9 @@ def select_traces(runs: Sequence[Run], count: int) -> set[Key]:
     """
     seen: dict[Key, list[tuple[bool, int]]] = defaultdict(list)
     for run in runs:
-        for episode in run.episodes:
+        for episode in run.facts:
             if episode.scored:
-                seen[episode.key].append((episode.success, episode.errors.total()))
+                seen[episode.key].append((episode.success, len(episode.signatures)))
     ranks: dict[Key, tuple[int, int, int]] = {}
     turns = Counter[tuple[object, ...]]()
     for key in sorted(seen):

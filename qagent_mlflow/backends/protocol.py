@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from qagent_mlflow.agent.protocols import ModelUnderTest
-from qagent_mlflow.analysis.roles import run_name
+from qagent_mlflow.analysis.roles import CONTROL_LABEL, run_name
 from qagent_mlflow.config.options import ArmSettings
 from qagent_mlflow.manifest import Engine, Role
 from qagent_mlflow.precision.spec import Precision
@@ -41,7 +41,7 @@ class Arm:
 
     @property
     def label(self) -> str:
-        return self.precision.label
+        return CONTROL_LABEL if self.role is Role.CONTROL else self.precision.label
 
     @property
     def name(self) -> str:

@@ -60,7 +60,7 @@ def sweep(dry_run: bool, as_json: bool, **flags: str | None) -> None:
 
 @qagent.command()
 @_precision
-@config_flags(without={"precisions", "repair_precisions", "register"})
+@config_flags(without={"precisions", "repair_precisions", "register", "control"})
 @as_json
 def evaluate(precision: str | None, as_json: bool, **flags: str | None) -> None:
     """Evaluate one precision. Running the same command again resumes it."""

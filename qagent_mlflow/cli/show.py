@@ -63,6 +63,7 @@ def sweep(result: "Sweep", as_json: bool) -> None:
             label: gate.document(each)
             for label, each in (result.choice.decisions if result.choice else {}).items()
         },
+        "control": gate.document(control) if (control := result.choice and result.choice.control) else None,
         "smallest_passing": result.choice and result.choice.smallest,
         "run_id": result.run_id,
         "output": result.output,

@@ -96,6 +96,10 @@ class AgentOptions(Options):
     seed: Annotated[int, Identity.FIXED] = Field(
         DEFAULT_SEED, ge=0, lt=2**32, description="Fixes the tasks and each trial's sampling."
     )
+    # It follows from `seed` and the run's role, so it adds nothing to the identity.
+    sampling_seed: Annotated[int | None, Identity.NONE, NoFlag] = Field(
+        None, ge=0, description="Replaces --seed for sampling, in a sweep's control."
+    )
     max_errors: Annotated[int, Identity.FIXED] = Field(
         DEFAULT_MAX_ERRORS, gt=0, description="Failed tool calls that end an episode."
     )
@@ -229,6 +233,9 @@ class Config(ArmSettings):
     stop_early: Annotated[Switch, Identity.BY_VALUE] = Field(
         False, description="End a candidate's run once it is sure to FAIL the gate."
     )
+    control: Annotated[Switch, Identity.NONE] = Field(
+        False, description="Run the baseline again with another sampling seed, to show the noise."
+    )
     baseline: Annotated[str | None, Identity.BY_CONTENT] = Field(
         None, description="The SOURCE that --stop-early and --traces compare with."
     )
@@ -240,6 +247,9 @@ class Config(ArmSettings):
     )
     role: Annotated[Role | None, Identity.NONE, NoFlag] = Field(
         None, description="The run's role in its sweep."
+    )
+    sweep_policy_hash: Annotated[str | None, Identity.NONE, NoFlag] = Field(
+        None, description="The hash of the policy by which the run's sweep judges it."
     )
 
     def arm_settings(self) -> ArmSettings:

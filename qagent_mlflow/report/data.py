@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
@@ -9,15 +10,16 @@ from qagent_mlflow.analysis.compare.comparison import Comparison
 from qagent_mlflow.analysis.compare.contrast import Contrast
 from qagent_mlflow.analysis.compare.differences import Difference
 from qagent_mlflow.analysis.compare.findings import Finding
+from qagent_mlflow.analysis.compare.kinds import interval_by_kind
 from qagent_mlflow.report.text import cell_text
 
 
 def document(comparison: Comparison) -> dict[str, Any]:
     return {
-        "comparisons": [
-            _row(contrast, each)
-            for contrast in comparison.contrasts
-            for each in contrast.differences.values()
+        "comparisons": [row for contrast in comparison.contrasts for row in _rows(contrast)],
+        "noise": [
+            _names(noise.contrast) | {"greedy": noise.is_greedy, "differences": _changes(noise.contrast)}
+            for noise in comparison.noise.values()
         ],
         "findings": [_finding(finding) for finding in comparison.findings],
         "repairs": [
@@ -54,7 +56,19 @@ def _names(contrast: Contrast) -> dict[str, Any]:
     return {"suite": contrast.suite, "baseline": contrast.baseline, "candidate": contrast.candidate}
 
 
+def _changes(contrast: Contrast) -> dict[str, float]:
+    return {name: each.difference for name, each in contrast.differences.items()}
+
+
+def _rows(contrast: Contrast) -> Iterator[dict[str, Any]]:
+    yield from (_row(contrast, each) for each in contrast.differences.values())
+    for kind in contrast.kinds:
+        yield from (_row(contrast, each) | {"tasks": kind.tasks} for each in kind.differences.values())
+
+
 def _row(contrast: Contrast, found: Difference) -> dict[str, Any]:
+    is_whole_suite = contrast.differences.get(found.measure) is found
+    low_by_kind, high_by_kind = (is_whole_suite and interval_by_kind(contrast.paired, found)) or (None, None)
     return _names(contrast) | {
         "measure": found.measure,
         "tasks": len(contrast.paired.tasks),
@@ -70,6 +84,8 @@ def _row(contrast: Contrast, found: Difference) -> dict[str, Any]:
         "ratio": found.ratio and found.ratio.value,
         "ratio_low": found.ratio and found.ratio.low,
         "ratio_high": found.ratio and found.ratio.high,
+        "low_by_kind": low_by_kind,
+        "high_by_kind": high_by_kind,
     }
 
 
@@ -82,6 +98,7 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "tasks_needed": finding.tasks_needed,
         "equivalence": asdict(contrast.equivalence) | {"holds": contrast.equivalence.holds},
         "flips": asdict(contrast.flips),
+        "errors_by_turn": [asdict(each) for each in contrast.errors_by_turn],
         "path_moves": contrast.path_moves,
         "failure_profile": [
             {

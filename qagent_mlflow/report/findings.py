@@ -7,6 +7,8 @@ from qagent_mlflow.analysis.compare.comparison import Comparison
 from qagent_mlflow.analysis.compare.contrast import Contrast
 from qagent_mlflow.analysis.compare.differences import Difference
 from qagent_mlflow.analysis.compare.findings import Statement
+from qagent_mlflow.analysis.compare.kinds import interval_by_kind
+from qagent_mlflow.analysis.compare.noise import Noise
 from qagent_mlflow.analysis.compare.wording import change, level, p_value, span
 from qagent_mlflow.report.grid import Grid, Row, markdown_grid, print_grid, say
 from qagent_mlflow.report.table import SHOWN_BUDGETS
@@ -39,13 +41,19 @@ def method(comparison: Comparison) -> str:
     repairs = (
         f" The repair arm has its own family of {comparison.repair_family}." if comparison.repairs else ""
     )
+    by_kind = (
+        " The interval by kind also allows for the suite's choice of kinds."
+        if any(len(contrast.kinds) > 1 for contrast in comparison.contrasts)
+        else ""
+    )
     tests = (
         f" Sign-flip tests are adjusted by Holm over a family of {comparison.family}: every measure that "
         "differs, in every suite and candidate."
     )
     return (
         "Differences are candidate minus baseline, over paired tasks: in points for shares, and per episode "
-        f"for counts. Intervals are 95% and not adjusted.{tests if comparison.family else ''}{repairs}"
+        f"for counts. Intervals are 95% and not adjusted.{by_kind}"
+        f"{tests if comparison.family else ''}{repairs}"
     )
 
 
@@ -62,22 +70,66 @@ def shown_differences(contrast: Contrast) -> Iterator[Difference]:
             yield each
 
 
-def difference_grid(contrast: Contrast) -> Grid:
+def difference_grid(contrast: Contrast, noise: Noise | None = None) -> Grid:
+    """Return every difference, with any interval by kind and any change in the control."""
+    headings = [contrast.suite, contrast.baseline, contrast.candidate, "difference", "95% interval"]
+    headings += ["by kind"] if interval_by_kind(contrast.paired, contrast.differences["success"]) else []
+    headings += [f"noise ({noise.contrast.candidate})"] if noise else []
+    rows = []
+    for each in shown_differences(contrast):
+        cells = [each.measure, *_figures(each)]
+        if by_kind := interval_by_kind(contrast.paired, each):
+            cells.append(" to ".join(change(end, is_share=each.is_share) for end in by_kind))
+        if noise:
+            again = noise.contrast.differences.get(each.measure)
+            cells.append(change(again.difference, is_share=again.is_share) if again else _ABSENT)
+        rows.append(Row([*cells, p_value(each.p_adjusted)], each.significant))
+    return Grid([*headings, "adjusted p"], rows)
+
+
+def kind_grid(contrast: Contrast) -> Grid:
+    """Return success on each kind of task, and each other measure of a kind that changed significantly."""
+    rows = [
+        Row([each.measure, str(kind.tasks), *_figures(each), p_value(each.p_adjusted)], each.significant)
+        for kind in contrast.kinds
+        for name, each in kind.differences.items()
+        if name == "success" or each.significant
+    ]
+    names = contrast.baseline, contrast.candidate
+    return Grid(["By kind of task", "tasks", *names, "difference", "95% interval", "adjusted p"], rows)
+
+
+def turn_grid(contrast: Contrast) -> Grid:
+    """Return the failed calls per reply in each group of turns. It has no rows if neither run has any."""
+    found = contrast.errors_by_turn
     rows = [
         Row(
-            (
-                each.measure,
-                *(level(value, is_share=each.is_share) for value in (each.baseline, each.candidate)),
-                change(each.difference, is_share=each.is_share),
-                span(each),
-                p_value(each.p_adjusted),
-            ),
-            each.significant,
+            [
+                each.turns,
+                _per_reply(each.baseline_errors, each.baseline_replies),
+                _per_reply(each.candidate_errors, each.candidate_replies),
+            ]
         )
-        for each in shown_differences(contrast)
+        for each in found
     ]
-    names = contrast.suite, contrast.baseline, contrast.candidate
-    return Grid((*names, "difference", "95% interval", "adjusted p"), rows)
+    has_errors = any(each.baseline_errors or each.candidate_errors for each in found)
+    return Grid(
+        ["Errors a reply, by turn", contrast.baseline, contrast.candidate], rows if has_errors else []
+    )
+
+
+def contrast_grids(comparison: Comparison, contrast: Contrast) -> list[Grid]:
+    found = difference_grid(contrast, comparison.noise_of(contrast)), kind_grid(contrast), turn_grid(contrast)
+    return [grid for grid in found if grid.rows]
+
+
+def _figures(found: Difference) -> list[str]:
+    levels = [level(value, is_share=found.is_share) for value in (found.baseline, found.candidate)]
+    return [*levels, change(found.difference, is_share=found.is_share), span(found)]
+
+
+def _per_reply(errors: int, replies: int) -> str:
+    return f"{errors / replies:.2f} ({errors:,} in {replies:,})" if replies else _ABSENT
 
 
 def signature_summary(contrast: Contrast) -> str | None:
@@ -114,7 +166,8 @@ def cost_grid(comparison: Comparison) -> Grid:
 
 def print_differences(comparison: Comparison) -> None:
     for contrast in comparison.contrasts:
-        print_grid(difference_grid(contrast))
+        for grid in contrast_grids(comparison, contrast):
+            print_grid(grid)
         if summary := signature_summary(contrast):
             say(summary)
     for note in comparison.notes:
@@ -150,7 +203,7 @@ def markdown(comparison: Comparison) -> str:
     if (costs := cost_grid(comparison)).rows:
         lines += markdown_grid(costs)
     for contrast in comparison.contrasts:
-        lines += markdown_grid(difference_grid(contrast))
+        lines += [line for grid in contrast_grids(comparison, contrast) for line in markdown_grid(grid)]
         if summary := signature_summary(contrast):
             lines += ["", markdown_text(summary)]
     return "\n".join([*lines, "", markdown_text(method(comparison)), ""])

@@ -9,11 +9,14 @@ from qagent_mlflow.analysis.compare.wording import change, level
 from qagent_mlflow.analysis.gate.checks import Check, GateVerdict
 from qagent_mlflow.analysis.gate.choice import Choice
 from qagent_mlflow.analysis.gate.decision import Decision
-from qagent_mlflow.analysis.gate.rules import is_share
+from qagent_mlflow.analysis.gate.next_step import next_commands
+from qagent_mlflow.analysis.gate.rules import KIND_SUCCESS
+from qagent_mlflow.analysis.measures import is_share
 from qagent_mlflow.report.grid import Grid, Row, markdown_grid, print_grid, say
 from qagent_mlflow.report.text import markdown_text, printable
 
 _MOST_NAMED = 3
+_MOST_KINDS = 40
 _LEGEND = (
     "Estimate, bound and margin are candidate minus baseline, in points for shares; a floor's are the "
     "candidate's own. The bound is the worst that the evidence leaves possible, and for a FAIL or a tripwire "
@@ -34,6 +37,7 @@ def reasons(decision: Decision) -> Iterator[str]:
     for each in decision.checks:
         if each in decision.open_checks or (each.reason and each.blocking):
             yield ": ".join(filter(None, [each.suite, each.name, _explained(each)]))
+    yield from coverage(decision)
     for suite, tasks in decision.tasks_needed.items():
         yield (
             f"{suite}: about {tasks:,} tasks with a new --seed would decide it, if those so far are typical."
@@ -45,6 +49,25 @@ def reasons(decision: Decision) -> Iterator[str]:
         causes = [f"the runs were extended {looks.extensions} time(s)"] * bool(looks.extensions)
         causes += [f"{looks.candidates} candidates were tried"] * (looks.candidates > 1)
         yield f"A PASS is held to an alpha of {decision.alpha:.2g}, because {' and '.join(causes)}."
+    yield from (f"To decide it, run: {command}" for command in next_commands(decision))
+
+
+def coverage(decision: Decision) -> Iterator[str]:
+    """Say what the verdict does not cover."""
+    for evidence in decision.evidence if decision.verdict is GateVerdict.PASS else ():
+        kinds = len(set(evidence.task_kinds) - {""})
+        count = f"{kinds} " if kinds > 1 else ""
+        yield f"{evidence.suite}: the PASS covers the suite's own {count}kinds of task, and no others."
+    for check in decision.checks:
+        if small := check.kinds_too_small:
+            more = f", and {len(small) - _MOST_KINDS} more" if len(small) > _MOST_KINDS else ""
+            yield (
+                f"{check.suite}: these kinds have too few solved tasks to judge on their own: "
+                f"{', '.join(small[:_MOST_KINDS])}{more}."
+            )
+    for suite, rules in decision.skipped.items():
+        names = ", ".join(dict.fromkeys(rule.measure for rule in rules))
+        yield f"{suite}: skipped the checks of {names}, because the runs do not both record what they need."
 
 
 def print_decision(decision: Decision) -> None:
@@ -69,26 +92,58 @@ def markdown(decision: Decision) -> str:
 
 def choice_lines(choice: Choice) -> list[str]:
     """Return each candidate's verdict. The last line names the precision to ship."""
-    lines = []
+    decisions = [*choice.decisions.values(), *filter(None, [choice.control])]
+    outdated = decisions[0].policy.outdated_note
+    lines = [outdated] if outdated else []
     for label, decision in choice.decisions.items():
-        names = [": ".join(filter(None, [each.suite, each.name])) for each in decision.open_checks]
-        more = f", and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-        lines.append(
-            f"{label}: {decision.verdict}" + (f" ({'; '.join(names[:_MOST_NAMED])}{more})" if names else "")
-        )
+        lines.append(f"{label}: {_verdict_with_causes(decision)}")
         lines += [
             f"{label}: about {n:,} tasks of {suite} would decide"
             for suite, n in decision.tasks_needed.items()
             if n
         ]
-        lines += [f"{label}: {each}" for each in decision.warnings if decision.verdict is GateVerdict.PASS]
-    tried = next(iter(choice.decisions.values())).looks.candidates
+        if decision.verdict is GateVerdict.PASS:
+            lines += [
+                f"{label}: {each}" for each in (*coverage(decision), *decision.warnings) if each != outdated
+            ]
+    for label, decision in choice.decisions.items():
+        lines += [f"To decide {label}, run: {command}" for command in next_commands(decision)]
+    if choice.control:
+        lines.append(_control_line(choice.control))
+    tried = max(each.looks.candidates for each in decisions)
     corrected = f", corrected for {tried} candidates" if tried > 1 else ""
     if not choice.smallest:
         return [*lines, f"No candidate passes the gate{corrected}."]
     if not choice.by_size:
         lines.append("Not every size is known, so the last that was listed is taken for the smallest.")
     return [*lines, f"The smallest precision that passes the gate{corrected}: {choice.smallest}"]
+
+
+def _verdict_with_causes(decision: Decision) -> str:
+    causes = [
+        ": ".join(
+            filter(
+                None, [each.suite, each.name, each.reason.rstrip(".") if each.measure == KIND_SUCCESS else ""]
+            )
+        )
+        for each in decision.open_checks
+    ]
+    more = f", and {len(causes) - _MOST_NAMED} more" if len(causes) > _MOST_NAMED else ""
+    lead = "failed" if decision.verdict is GateVerdict.FAIL else "not shown"
+    return decision.verdict + (f" ({lead}: {'; '.join(causes[:_MOST_NAMED])}{more})" if causes else "")
+
+
+def _control_line(control: Decision) -> str:
+    meaning = {
+        GateVerdict.PASS: "The baseline passes against itself, so the set-up is steady enough.",
+        GateVerdict.FAIL: "The baseline fails against itself, so the set-up is too noisy for the policy. "
+        "A candidate's FAIL may be noise too.",
+        GateVerdict.INCONCLUSIVE: "Even the baseline cannot pass against itself, so the set-up is too "
+        "noisy for the policy, or has too few tasks.",
+    }
+    return (
+        f"The control, {control.candidate.name}: {_verdict_with_causes(control)}. {meaning[control.verdict]}"
+    )
 
 
 def choice_markdown(choice: Choice) -> str:
@@ -132,7 +187,9 @@ def document(decision: Decision) -> dict[str, Any]:
         "checks": [asdict(each) for each in decision.checks],
         "reasons": list(reasons(decision)),
         "warnings": decision.warnings,
+        "skipped": {suite: list(map(str, rules)) for suite, rules in decision.skipped.items()},
         "tasks_needed": decision.tasks_needed,
+        "next_commands": next_commands(decision),
         "alpha": decision.alpha,
         "policy_hash": decision.policy.hash,
     }
@@ -160,4 +217,6 @@ def _figures(check: Check) -> list[str]:
 
 
 def _explained(check: Check) -> str:
+    if not check.measure:
+        return check.reason
     return check.reason or "{} to {}; estimate {}, bound {}, margin {}.".format(*_figures(check))

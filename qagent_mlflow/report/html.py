@@ -24,7 +24,8 @@ def html_report(comparison: Comparison) -> str:
     topics += [
         (contrast, each.measure)
         for contrast in comparison.contrasts
-        for each in findings.shown_differences(contrast)
+        for each in (*findings.shown_differences(contrast), *contrast.kind_differences)
+        if each.significant or not each.measure.startswith("kind/") or each.measure.endswith("/success")
     ]
     numbers = {topic: number for number, topic in enumerate(dict.fromkeys(topics))}
     evidence = pack(list(numbers))

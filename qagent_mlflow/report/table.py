@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from qagent_mlflow.analysis.measures import COUNTS
+from qagent_mlflow.analysis.measures import COUNTS, is_share
 from qagent_mlflow.analysis.summary import SuiteSummary, Summary
 from qagent_mlflow.report import grid
 from qagent_mlflow.report.grid import Grid, markdown_grid, print_grid, say
@@ -51,7 +51,7 @@ def _suite_rows(suite: str, arms: Sequence[SuiteSummary | None]) -> Iterator[Mea
         return MeasureRow(suite, name, tuple(read(arm) if arm else None for arm in arms), is_share)
 
     def measure(name: str) -> MeasureRow:
-        return row(name, lambda arm: arm.measures.get(name), is_share=not name.startswith(COUNTS))
+        return row(name, lambda arm: arm.measures.get(name), is_share=is_share(name))
 
     names = list(dict.fromkeys(name for arm in arms if arm for name in arm.measures))
     yield row("episodes", lambda arm: arm.episodes, is_share=False)
@@ -65,6 +65,8 @@ def _suite_rows(suite: str, arms: Sequence[SuiteSummary | None]) -> Iterator[Mea
         yield row(f"pass@{k}", lambda arm: arm.pass_at_k.get(k), is_share=True)
         yield row(f"pass^{k}", lambda arm: arm.pass_hat_k.get(k), is_share=True)
     yield from (measure(name) for budget in SHOWN_BUDGETS if (name := f"budget/{budget}") in names)
+    yield from (measure(name) for name in names if name.startswith("failure/") and any(measure(name).values))
+    yield measure("turns")
     yield row("tool calls", lambda arm: arm.tool_calls, is_share=False)
     yield row("failed calls", lambda arm: sum(arm.errors.values()), is_share=False)
     if any(arm.recovery for arm in arms if arm):

@@ -19,7 +19,7 @@ LIMIT = 7 * 2**20
 _LONGEST_TEXT = 20_000
 _MOST_EXAMPLES = 200
 
-# A contrast, and a measure or `failure/KIND`.
+# A contrast, and a measure or `failed_by/KIND`.
 Topic = tuple[Contrast, str]
 
 
@@ -68,9 +68,9 @@ def _in_turn(examples: Sequence[Sequence[Example]]) -> Iterator[tuple[int, Examp
 
 def _examples(contrast: Contrast, measure: str) -> list[Example]:
     paired = contrast.paired
-    if not measure.startswith("failure/"):
+    if not measure.startswith("failed_by/"):
         return paired.examples(measure)
-    kind, found = measure.removeprefix("failure/"), []
+    kind, found = measure.removeprefix("failed_by/"), []
     for task, arms in enumerate(zip(paired.baseline.tasks, paired.candidate.tasks, strict=True)):
         pairs = enumerate(zip(*arms, strict=False))
         if trials := [trial for trial, (a, b) in pairs if failure_kind(b) == kind != failure_kind(a)]:
@@ -91,6 +91,9 @@ def _episode(episode: Episode, systems: dict[str, int]) -> dict[str, Any]:
     errors = episode.errors.total()
     facts = [f"trial {episode.trial}", episode.verdict, f"ended in {episode.termination}"]
     facts.append(f"{errors} failed call{'s' * (errors != 1)}")
+    if failure := episode.failure:
+        places = [each.path for each in failure.differences if each.cause is failure.cause] or failure.untold
+        facts.append(failure.cause and f"{failure.cause} {_cut('; '.join(places[:3]))}".strip())
     turns = [_turn(message, systems) for message in episode.messages]
     return {"outcome": outcome, "facts": ", ".join(filter(None, facts)), "turns": turns}
 

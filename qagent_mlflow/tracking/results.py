@@ -17,7 +17,7 @@ from qagent_mlflow.io.environment import environment_variables
 from qagent_mlflow.io.redact import redact
 from qagent_mlflow.manifest import Manifest
 
-_HEADLINES = ("success", "budget/2", "errors/all", "path/one_shot")
+_HEADLINES = ("success", "budget/2", "errors/all", "failure/wrong_write", "path/one_shot")
 
 
 def log_params(params: Mapping[str, object]) -> None:

@@ -101,6 +101,10 @@ def has_parent(run: Run) -> bool:
     return MLFLOW_PARENT_RUN_ID in run.data.tags
 
 
+def parent_of(run: Run) -> Run | None:
+    return existing_run(run.data.tags.get(MLFLOW_PARENT_RUN_ID))
+
+
 def find_run(run_id: str) -> Run:
     require_store(f"run {run_id}")
     with few_retries():

@@ -9,6 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from qagent_mlflow.analysis.compare.comparison import DEFAULT_MARGIN, Comparison, compare_groups
+from qagent_mlflow.analysis.gate.decision import decide
+from qagent_mlflow.analysis.gate.policy import default_policy_with
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.errors import InputError, RunError
 from qagent_mlflow.io.paths import user_path
@@ -31,9 +33,14 @@ def compare(
         raise InputError(f"The margin cannot be {margin:g}. Give a fraction between 0 and 1, such as 0.05.")
     if not sources:
         raise InputError("No run was named. Give a baseline and its candidates, or a sweep.")
+    policy = default_policy_with(margin)
+
+    def tasks_needed(baseline: Run, candidate: Run) -> dict[str, int | None]:
+        return decide(baseline, candidate, policy).tasks_needed
+
     first, *others = sources
     if isinstance(first, Run) or not (sweep := load_sweep(first)):
-        return compare_groups([load_runs(sources, error_rules)], margin=margin)
+        return compare_groups([load_runs(sources, error_rules)], margin=margin, tasks_needed=tasks_needed)
     sweeps = [sweep]
     for source in others:
         if isinstance(source, Run) or not (sweep := load_sweep(source)):
@@ -41,7 +48,9 @@ def compare(
                 f"{first} is a whole sweep, and the others are not. Name sweeps only, or runs only."
             )
         sweeps.append(sweep)
-    return compare_groups(_with_models(sweeps) if others else sweeps, margin=margin)
+    return compare_groups(
+        _with_models(sweeps) if others else sweeps, margin=margin, tasks_needed=tasks_needed
+    )
 
 
 def load_runs(sources: Sequence[Source], error_rules: str | Path | None) -> list[Run]:

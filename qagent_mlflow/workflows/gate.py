@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING
 
 from qagent_mlflow._version import __version__
 from qagent_mlflow.analysis.gate.checks import Check, GateVerdict
+from qagent_mlflow.analysis.gate.conditions import NOT_THE_BASELINE
 from qagent_mlflow.analysis.gate.decision import Decision, decide
 from qagent_mlflow.analysis.gate.policy import load_policy
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.errors import InputError, RunError
 from qagent_mlflow.io.writing import write_output
-from qagent_mlflow.manifest import Weights
+from qagent_mlflow.manifest import Role, Weights
 from qagent_mlflow.report import gate as report
 from qagent_mlflow.workflows.common.sources import Source, as_run_id, is_version
 from qagent_mlflow.workflows.compare import REPORT_FILE, load_runs, log_comparison, save
@@ -78,15 +79,23 @@ def gate(
     if found and not version:
         candidate = (checkpoint and found.run_id) or found.uri
     ours, theirs = load_runs([reference.uri if reference else baseline, candidate], error_rules)
+    if found and theirs.role is Role.CONTROL:
+        raise InputError(
+            f"{theirs.name} is a sweep's control, which is no evidence for a version. Name a candidate."
+        )
     if found and (version or checkpoint):
         _check_declared(found, theirs, checkpoint)
-    if found and not itself and ours.episodes == theirs.episodes:
+    if found and not itself and ours.facts == theirs.facts and ours.episodes == theirs.episodes:
         raise InputError(
             f"The baseline holds the episodes of {found.uri} itself. Give the full-precision reference."
         )
     decision = decide(
         ours, theirs, rules, extensions=_earlier_attempts(found, theirs, rules.settings.min_tasks)
     )
+    if itself:
+        decision = replace(
+            decision, checks=[each for each in decision.checks if each.name != NOT_THE_BASELINE]
+        )
     if not decision.evidence:
         raise InputError(
             f"{ours.name} and {theirs.name} share no task. Tasks pair by suite, id and content, "

@@ -10,7 +10,7 @@ from qagent_mlflow.analysis.stats.gaffke import gaffke_bounds, lower_bound
 from qagent_mlflow.analysis.stats.holm import holm
 from qagent_mlflow.analysis.stats.profile import profile_shift
 from qagent_mlflow.analysis.stats.signflip import max_t, sign_flip
-from qagent_mlflow.analysis.stats.size import tasks_for_difference, tasks_for_equivalence
+from qagent_mlflow.analysis.stats.size import tasks_for_bound
 from tests.support.simulation import Agent, at_most, draw, rate
 
 AMPLIFIED = Agent(factors={"unknown_tool": 2.5})
@@ -154,8 +154,5 @@ def test_more_failures_of_the_same_kinds_are_no_shift_and_other_kinds_are():
 
 def test_the_number_of_tasks_that_is_asked_for_does_settle_the_question():
     sample = np.array([0.0] * 28 + [1.0, -1.0] * 6)
-    needed = tasks_for_equivalence(sample, 0.075, 0.05)
-    assert 0.7 < rate(200, lambda r: max(map(abs, interval(r.choice(sample, needed), 0.1))) < 0.075) < 0.97
-    sample[:4] = -1
-    needed = tasks_for_difference(sample, 0.05)
-    assert 0.7 < rate(200, lambda r: sign_flip(r.choice(sample, needed)) <= 0.05) < 0.97
+    needed = tasks_for_bound(sample + 0.075, -0.925, 0.05)
+    assert 0.7 < rate(200, lambda r: interval(r.choice(sample, needed), 0.1)[0] > -0.075) < 0.97

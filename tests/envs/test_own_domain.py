@@ -90,3 +90,26 @@ def test_generated_tasks_are_checked_like_written_ones(tmp_path):
     generator = 'lambda seed: [__import__("qagent_mlflow").DomainTask(id="idle", request="Hello.")]'
     with pytest.raises(InputError, match="idle of library: doing nothing would solve it"):
         tasks(write(tmp_path, 'Path(__file__).with_name("library.yaml")', generator))
+
+
+def test_a_change_in_an_imported_module_is_a_difference_in_set_up(tmp_path, server):
+    path = write(
+        tmp_path, '    """Renew a loan until 30 June."""\n', '    """Renew."""\n    from desk import rules\n'
+    )
+    (tmp_path / "desk").mkdir()
+    (tmp_path / "desk/rules.py").write_text("import yaml\nfrom .limits import DAYS\n")
+    (tmp_path / "desk/limits.py").write_text("DAYS = 28\n")
+    server.script = librarian
+    evaluate = ("qagent", "evaluate", "--base-url", server.url, "--tasks", path, "--traces", 0, "--output")
+    run(*evaluate, "a", cwd=tmp_path)
+    assert list(load_run(tmp_path / "a").manifest.suites["library"].modules) == [
+        "desk.limits",
+        "desk.rules",
+        "yaml",
+    ]
+
+    (tmp_path / "desk/limits.py").write_text("DAYS = 7\n")
+    assert "modules.desk.limits was" in run(*evaluate, "a", cwd=tmp_path, expect=2).stderr
+    run(*evaluate, "b", cwd=tmp_path)
+    gated = run("qagent", "gate", "a", "b", cwd=tmp_path, expect=3).stdout
+    assert re.search(r"same environment: .*modules\.desk\.limits", gated)

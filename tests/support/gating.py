@@ -6,7 +6,7 @@ from qagent_mlflow.analysis.gate.checks import GateVerdict, Looks, run_checks, v
 from qagent_mlflow.analysis.gate.early_stop import SequentialTest
 from qagent_mlflow.analysis.gate.evidence import Evidence
 from qagent_mlflow.analysis.gate.policy import load_policy
-from tests.support.simulation import Agent, draw
+from tests.support.simulation import Agent, draw, task_kinds
 
 POLICY = load_policy()
 # Each loses exactly the default margin, 7.5 points.
@@ -38,27 +38,37 @@ REFERENCE = [
         1,
     ),
 ]
+# Each keeps the baseline's score, and must fail in at least 95% of runs of 500 tasks.
+HIDDEN_DAMAGES = {
+    "Wrong writes rise from 2% to 10% of episodes": (Agent(), Agent(wrong_writes=0.1)),
+    "One of 20 kinds falls from 80% to 0": (Agent(0.8), Agent(0.8 * 20 / 19, loses_a_kind=True)),
+    "Twice the tokens": (Agent(), Agent(tokens=600)),
+}
 
 
 class _SuccessAlone:
     """The hardest case for the level: no other check stands in the way of a PASS."""
 
     settings = POLICY.settings
+    may_skip = POLICY.may_skip
 
     def rules(self, suite, kind):
         return POLICY.rules(suite, kind)[:1]
 
 
-def _verdict(tables, tasks, alone, looks):
+def _verdict(tables, tasks, alone, looks, policy=POLICY):
     kind = "coding" if "path/one_shot" in tables[0] else "tools"
     evidence = Evidence(
-        "suite", kind, *({name: rows[:tasks] for name, rows in each.items()} for each in tables)
+        "suite",
+        kind,
+        *({name: rows[:tasks] for name, rows in each.items()} for each in tables),
+        task_kinds(tasks),
     )
-    return verdict_of(run_checks([evidence], _SuccessAlone() if alone else POLICY, looks))
+    return verdict_of(run_checks([evidence], _SuccessAlone() if alone else policy, looks))
 
 
-def gated(random, tasks, trials, baseline, candidate, *, alone=False):
-    return _verdict(draw(random, tasks, trials, baseline, candidate), tasks, alone, Looks())
+def gated(random, tasks, trials, baseline, candidate, *, alone=False, policy=POLICY):
+    return _verdict(draw(random, tasks, trials, baseline, candidate), tasks, alone, Looks(), policy)
 
 
 def extended(random, tasks, trials, baseline, candidate, *, alone=False):

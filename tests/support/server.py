@@ -46,7 +46,7 @@ def in_turn(*replies):
     return lambda body: replies[min(turn_of(body), len(replies) - 1)]
 
 
-def shop_clerk(seed=1234, mistakes=0):
+def shop_clerk(seed=1234, mistakes=0, last_words="Done."):
     """A script that solves the starter tool tasks, after calling a tool that does not exist."""
     from qagent_mlflow.envs.shop.suite import ShopSuite
 
@@ -54,7 +54,7 @@ def shop_clerk(seed=1234, mistakes=0):
 
     def script(body):
         steps = [("lookup", {})] * mistakes + reference_calls(tasks[body["messages"][1]["content"]])
-        return in_turn(*(says(None, step) for step in steps), says("Done."))(body)
+        return in_turn(*(says(None, step) for step in steps), says(last_words))(body)
 
     return script
 

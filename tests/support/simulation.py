@@ -1,7 +1,8 @@
 """Made-up agents whose true rates are known, for the level and the power of tests. No model is behind them.
 
 A task's logit of success is N(mean, 2^2), with N(0, 0.5^2) more for each arm. Errors are Poisson in five
-channels, times a Gamma(2, 0.5) factor that the task has in both arms.
+channels, times a Gamma(2, 0.5) factor that the task has in both arms. Tasks take turns among 20 kinds. Tokens
+are log-normal, with a sigma of 0.7 for the task and 0.5 more for the episode.
 """
 
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from qagent_mlflow.analysis.measures import AGENT_CHANNELS
 from qagent_mlflow.analysis.run import Run
 from tests.support.episodes import episode
 
+KINDS = 20
 RATES = {
     "unknown_tool": 0.35,
     "entity_not_found": 0.2,
@@ -33,6 +35,11 @@ class Agent:
     # The share of tasks that it never solves, on top of its other failures.
     broken: float = 0
     interaction: float = 0.5
+    # The share of its episodes that fail by a wrong write.
+    wrong_writes: float = 0.02
+    # Whether it never solves a task of the first kind.
+    loses_a_kind: bool = False
+    tokens: float = 300
 
 
 @cache
@@ -45,7 +52,20 @@ def logit_mean(success, interaction):
 def draw(random, tasks, trials, *agents):
     """For each agent, its measures by name, as arrays of tasks by trials."""
     ease, care = random.normal(0, 2, (tasks, 1)), random.gamma(2, 0.5, (tasks, 1))
-    return [_measures(random, agent, ease, care, (tasks, trials)) for agent in agents]
+    found = [_measures(random, agent, ease, care, (tasks, trials)) for agent in agents]
+    # A generator of their own leaves the draws above the same under either schema's policy.
+    [own] = random.spawn(1)
+    length = own.normal(0, 0.7, (tasks, 1))
+    for agent, measures in zip(agents, found, strict=True):
+        wrong = own.random((tasks, trials)) * (1 - agent.success) < agent.wrong_writes
+        measures["failure/wrong_write"] = wrong * (1 - measures["success"])
+        measures["output_tokens"] = agent.tokens * own.lognormal(length, 0.5, (tasks, trials))
+        measures["turns"] = 2 + own.poisson(4 * care, (tasks, trials)) + measures["errors/all"]
+    return found
+
+
+def task_kinds(tasks):
+    return [f"kind{task % KINDS}" for task in range(tasks)]
 
 
 def _measures(random, agent, ease, care, shape):
@@ -53,6 +73,7 @@ def _measures(random, agent, ease, care, shape):
         logit_mean(agent.success, agent.interaction) + ease + random.normal(0, agent.interaction, ease.shape)
     )
     solved = (random.random(shape) < expit(logits)) & (random.random(ease.shape) >= agent.broken)
+    solved[::KINDS] &= not agent.loses_a_kind
     found = {"success": solved, "termination/cut_off": np.zeros(shape)}
     for channel in AGENT_CHANNELS:
         rate = 0 if agent.one_shot is not None else RATES.get(channel, 0) * agent.factors.get(channel, 1)

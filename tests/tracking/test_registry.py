@@ -38,7 +38,11 @@ def team(request, tmp_path_factory):
         login = {"MLFLOW_TRACKING_URI": f"sqlite:///{folder}/mlflow.db"}
         if request.param != "sqlite":
             login = stack.enter_context(MlflowServer(folder / "server", login=True)).variables
-        scripts = {"bf16": shop_clerk(), "gptq8": shop_clerk(), "gptq4": shop_clerk(mistakes=1)}
+        scripts = {
+            "bf16": shop_clerk(),
+            "gptq8": shop_clerk(last_words="All done."),
+            "gptq4": shop_clerk(mistakes=1),
+        }
         urls = {label: stack.enter_context(ScriptedServer(script)).url for label, script in scripts.items()}
         flags = ["--precisions", ",".join(f"{label}={url}" for label, url in urls.items()), "--tasks", TOOLS]
         flags += ["--checkpoint", ",".join(f"{label}={checkpoint(folder / label)}" for label in urls)]

@@ -1,7 +1,7 @@
 """Compares every candidate with its baseline, and corrects for multiple testing across all of them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -9,25 +9,31 @@ from qagent_mlflow.analysis.compare.contrast import Contrast, contrasts
 from qagent_mlflow.analysis.compare.cost import Cost, cost
 from qagent_mlflow.analysis.compare.differences import adjust_p_values
 from qagent_mlflow.analysis.compare.findings import Finding, FindingKind, summarize_contrast
+from qagent_mlflow.analysis.compare.noise import Noise
 from qagent_mlflow.analysis.compare.repair import RepairEffect, repair_effects
 from qagent_mlflow.analysis.confounds import confounds
 from qagent_mlflow.analysis.roles import REPAIR_ROLES
 from qagent_mlflow.analysis.run import Run
-from qagent_mlflow.analysis.summary import SuiteSummary, summarize_episodes
+from qagent_mlflow.analysis.summary import SuiteSummary, summarize_facts
 from qagent_mlflow.episode import Channel
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.manifest import Role
 
 DEFAULT_MARGIN = 0.075
+# Given a baseline and a candidate, returns the gate's estimate of the tasks needed in each undecided suite.
+TasksNeeded = Callable[[Run, Run], Mapping[str, int | None]]
 
 
 @dataclass
 class Comparison:
     margin: float
+    tasks_needed: TasksNeeded | None = None
     # By name, which is unique. The runs of a repair arm are among them.
     runs: dict[str, Run] = field(default_factory=dict)
     contrasts: list[Contrast] = field(default_factory=list)
     repairs: list[RepairEffect] = field(default_factory=list)
+    # By the baseline's name and the suite, for a sweep with a control.
+    noise: dict[tuple[str, str], Noise] = field(default_factory=dict)
     # By candidate: how it differs from its baseline besides its precision.
     confounds: dict[str, list[str]] = field(default_factory=dict)
     caveats: list[str] = field(default_factory=list)
@@ -38,8 +44,15 @@ class Comparison:
     @cached_property
     def findings(self) -> list[Finding]:
         """The finding of each contrast, the most serious first."""
-        found = (summarize_contrast(contrast, self.family) for contrast in self.contrasts)
+        found = (summarize_contrast(each, self._tasks_needed, self.noise_of(each)) for each in self.contrasts)
         return sorted(found, key=lambda finding: list(FindingKind).index(finding.kind))
+
+    def noise_of(self, contrast: Contrast) -> Noise | None:
+        return self.noise.get((contrast.baseline, contrast.suite))
+
+    def _tasks_needed(self, contrast: Contrast) -> int | None:
+        runs = self.runs[contrast.baseline], self.runs[contrast.candidate]
+        return self.tasks_needed(*runs).get(contrast.suite) if self.tasks_needed else None
 
     @cached_property
     def costs(self) -> dict[str, Cost]:
@@ -58,8 +71,8 @@ class Comparison:
             run = self.runs[name]
             summary = run.summary
             if len(compared) < summary[suite].tasks:
-                summary = summarize_episodes(
-                    each for each in run.episodes if each.suite == suite and each.task_id in compared
+                summary = summarize_facts(
+                    each for each in run.facts if each.suite == suite and each.task_id in compared
                 )
             found[suite][name] = summary[suite]
         return dict(found)
@@ -71,20 +84,28 @@ class Comparison:
 
 
 def compare_runs(
-    runs: Sequence[Run], *, margin: float = DEFAULT_MARGIN, repair_arm: bool = True
+    runs: Sequence[Run],
+    *,
+    margin: float = DEFAULT_MARGIN,
+    repair_arm: bool = True,
+    tasks_needed: TasksNeeded | None = None,
 ) -> Comparison:
     """Compare the first run, which is the baseline, with each of the others."""
-    return compare_groups([runs], margin=margin, repair_arm=repair_arm)
+    return compare_groups([runs], margin=margin, repair_arm=repair_arm, tasks_needed=tasks_needed)
 
 
 def compare_groups(
-    groups: Sequence[Sequence[Run]], *, margin: float = DEFAULT_MARGIN, repair_arm: bool = True
+    groups: Sequence[Sequence[Run]],
+    *,
+    margin: float = DEFAULT_MARGIN,
+    repair_arm: bool = True,
+    tasks_needed: TasksNeeded | None = None,
 ) -> Comparison:
     """Compare the runs within each group. A group is one model's runs, with the baseline first.
 
     With `repair_arm`, a repair run is compared with its control, or else with its precision's main run.
     """
-    result = Comparison(margin)
+    result = Comparison(margin, tasks_needed)
     for group in groups:
         runs = [_add(result, run) for run in group]
         pairs = list(_repair_pairs(runs)) if repair_arm else []
@@ -98,7 +119,13 @@ def compare_groups(
         baseline, *candidates = [runs[0], *(run for run in runs[1:] if run.name not in in_repair_arm)]
         if not candidates and not pairs:
             raise InputError(f"There is nothing to compare {baseline.name} with. Name a candidate after it.")
-        for candidate in candidates:
+        # A control is shown beside the candidates. Without any, it is itself compared with the baseline.
+        controls = [run for run in candidates if run.role is Role.CONTROL]
+        for control in controls:
+            is_greedy = bool(control.manifest and not control.manifest.sampling.temperature)
+            for contrast in contrasts(baseline, control, margin)[0]:
+                result.noise[baseline.name, contrast.suite] = Noise(contrast, is_greedy)
+        for candidate in [run for run in candidates if run.role is not Role.CONTROL] or controls:
             result.contrasts += _contrast(result, baseline, candidate)
             if found := [each.text for each in confounds(baseline, candidate)]:
                 result.confounds[candidate.name] = found
@@ -118,8 +145,10 @@ def _add(result: Comparison, run: Run) -> Run:
     return result.runs[name]
 
 
-def _contrast(result: Comparison, baseline: Run, candidate: Run) -> list[Contrast]:
-    found, notes = contrasts(baseline, candidate, result.margin)
+def _contrast(
+    result: Comparison, baseline: Run, candidate: Run, suites: Collection[str] | None = None
+) -> list[Contrast]:
+    found, notes = contrasts(baseline, candidate, result.margin, suites)
     result.caveats += [f"{candidate.name}: {note}" for note in notes]
     return found
 
@@ -142,10 +171,7 @@ def _repairs(result: Comparison, baseline: Run, pairs: Sequence[tuple[Run, Run]]
     arms, own = [], []
     for control, repaired in pairs:
         channels = _channels(repaired)
-        repaired_suites = replace(
-            control, episodes=[each for each in control.episodes if each.suite in channels]
-        )
-        found = [each for each in _contrast(result, repaired_suites, repaired) if each.suite in channels]
+        found = _contrast(result, control, repaired, channels)
         arms += [(contrast, channels[contrast.suite]) for contrast in found]
         if control.label == baseline.label:
             own = found

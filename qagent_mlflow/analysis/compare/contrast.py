@@ -1,6 +1,6 @@
 """One candidate against its baseline, on one suite."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,7 +13,9 @@ from qagent_mlflow.analysis.compare.differences import (
     interval,
     paired_differences,
 )
+from qagent_mlflow.analysis.compare.kinds import KindResult, results_by_kind
 from qagent_mlflow.analysis.compare.paired import Paired, scored_in_both
+from qagent_mlflow.analysis.compare.turns import TurnErrors, errors_by_turn
 from qagent_mlflow.analysis.pairing import Pairing, by_suite, pair_tasks
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.errors import InputError
@@ -64,20 +66,36 @@ class Contrast:
     def signatures(self) -> shifts.Signatures:
         return shifts.compare_signatures(self.paired)
 
+    @cached_property
+    def kinds(self) -> list[KindResult]:
+        return results_by_kind(self.paired)
+
+    @cached_property
+    def errors_by_turn(self) -> list[TurnErrors]:
+        return errors_by_turn(self.paired)
+
+    @property
+    def kind_differences(self) -> list[Difference]:
+        return [each for kind in self.kinds for each in kind.differences.values()]
+
     @property
     def tests(self) -> list[HypothesisTest]:
-        return [*self.differences.values(), *self.failure_profile]
+        return [*self.differences.values(), *self.failure_profile, *self.kind_differences]
 
 
-def contrasts(baseline: Run, candidate: Run, margin: float) -> tuple[list[Contrast], list[str]]:
+def contrasts(
+    baseline: Run, candidate: Run, margin: float, suites: Collection[str] | None = None
+) -> tuple[list[Contrast], list[str]]:
     """Return a contrast for each suite with a scored task in both runs, and notes on what was left out."""
-    ours, theirs = by_suite(baseline.episodes), by_suite(candidate.episodes)
+    ours, theirs = by_suite(baseline.facts), by_suite(candidate.facts)
     found, notes = [], []
-    for suite in dict.fromkeys([*ours, *theirs]):
+    for suite in suites or dict.fromkeys([*ours, *theirs]):
         pairing = pair_tasks(ours.get(suite, ()), theirs.get(suite, ()))
         shared = len(scored_in_both(pairing))
         if shared:
-            found.append(Contrast(suite, baseline.name, candidate.name, Paired(pairing), margin))
+            found.append(
+                Contrast(suite, baseline.name, candidate.name, Paired(pairing, baseline, candidate), margin)
+            )
         if left_out := ", ".join(_left_out(pairing, baseline.name, candidate.name)):
             notes.append(f"{suite}: {shared} tasks are compared. Left out: {left_out}.")
     if not found:

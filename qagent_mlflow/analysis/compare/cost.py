@@ -20,15 +20,10 @@ class Cost:
 
 
 def cost(run: Run) -> Cost:
-    scored = [episode for episode in run.episodes if episode.scored]
+    scored = [episode for episode in run.facts if episode.scored]
     tokens = sum(episode.completion_tokens for episode in scored)
     solved = sum(episode.success for episode in scored)
-    replies = [
-        message.seconds
-        for episode in scored
-        for message in episode.messages
-        if message.role == "assistant" and message.seconds is not None
-    ]
+    replies = [seconds for episode in scored for seconds in episode.reply_seconds]
     busy = _busy_seconds(run)
     return Cost(
         run.manifest.weights.checkpoint_bytes if run.manifest else None,
@@ -43,7 +38,7 @@ def _busy_seconds(run: Run) -> float:
     """Return the time in which any episode was under way, so that a pause before a resume does not count."""
     spans = sorted(
         (episode.started_at, episode.started_at + episode.seconds)
-        for episode in run.episodes
+        for episode in run.facts
         if episode.started_at is not None and episode.seconds
     )
     total, reached = 0.0, -np.inf

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from qagent_mlflow.analysis.compare.paired import Paired
-from qagent_mlflow.analysis.measures import COUNTS
+from qagent_mlflow.analysis.measures import is_share
 from qagent_mlflow.analysis.stats.fieller import Ratio, fieller
 from qagent_mlflow.analysis.stats.gaffke import gaffke_bounds
 from qagent_mlflow.analysis.stats.holm import holm
@@ -15,6 +15,7 @@ from qagent_mlflow.analysis.stats.signflip import Floats, max_t, sign_flip
 ALPHA = 0.05
 _TESTED = (
     "success",
+    "failure/",
     "errors/",
     "incidence/",
     "path/",
@@ -22,6 +23,8 @@ _TESTED = (
     "executor/",
     "submission/",
     "termination/",
+    "turns",
+    "output_tokens",
 )
 # Who ends a conversation that went well says nothing about damage.
 _UNTESTED = ("termination/agent_stop", "termination/user_stop")
@@ -57,7 +60,7 @@ class Difference(HypothesisTest):
 
     @property
     def is_share(self) -> bool:
-        return not self.measure.startswith(COUNTS)
+        return is_share(self.measure)
 
 
 def paired_differences(paired: Paired) -> Iterator[Difference]:

@@ -1,23 +1,30 @@
 """Summarizes a contrast in sentences that follow from its numbers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
 from qagent_mlflow.analysis.compare.contrast import Contrast
 from qagent_mlflow.analysis.compare.differences import ALPHA, Difference
-from qagent_mlflow.analysis.compare.wording import describe, p_value
-from qagent_mlflow.analysis.stats.size import tasks_for_difference, tasks_for_equivalence
+from qagent_mlflow.analysis.compare.kinds import interval_by_kind
+from qagent_mlflow.analysis.compare.noise import Noise
+from qagent_mlflow.analysis.compare.wording import change, describe, p_value
 
 _MOST_CHANGES = 6
 _MOST_LEADS = 2
-_ORDER = ("errors", "path", "budget", "executor", "submission", "verdict", "termination", "incidence")
+_MOST_KINDS = 3
+_ORDER = (
+    "errors failure path budget executor submission verdict termination incidence turns output_tokens".split()
+)
+# Two models never write quite as much as each other. A smaller change than this part is not a finding.
+_LENGTHS, _LEAST_CHANGE_OF_LENGTH = ("turns", "output_tokens"), 0.1
 
 
 class FindingKind(StrEnum):
     """The kinds of finding, the most serious first."""
 
     SCORE_DROPPED = "score_dropped"
+    KIND_DROPPED = "kind_dropped"
     ERRORS_AMPLIFIED = "errors_amplified"
     PROCESS_CHANGED = "process_changed"
     TOO_FEW_TASKS = "too_few_tasks"
@@ -29,7 +36,7 @@ class FindingKind(StrEnum):
 @dataclass(frozen=True)
 class Statement:
     text: str
-    # The measure whose tasks are the evidence, or `failure/KIND`.
+    # The measure whose tasks are the evidence, or `failed_by/KIND` for a kind of failure.
     measure: str | None = None
 
 
@@ -39,20 +46,26 @@ class Finding:
     kind: FindingKind
     headline: str
     statements: list[Statement]
-    # About how many tasks in all would settle what is open.
+    # About how many tasks the gate would need in all, if it cannot decide.
     tasks_needed: int | None
 
 
-def summarize_contrast(contrast: Contrast, family: int) -> Finding:
-    """Summarize a contrast whose p-values were already corrected for a family of `family` tests."""
-    alpha = ALPHA / max(family, 1)
+def summarize_contrast(
+    contrast: Contrast, tasks_needed: Callable[[Contrast], int | None], noise: Noise | None
+) -> Finding:
+    """Summarize a contrast whose p-values were already corrected for their family."""
     kind = _kind(contrast)
-    needed = _tasks_needed(contrast, alpha) if kind is FindingKind.TOO_FEW_TASKS else None
+    needed = tasks_needed(contrast) if kind is FindingKind.TOO_FEW_TASKS else None
     statements = [
-        _score(contrast, alpha),
-        *_process(contrast, alpha),
+        _score(contrast),
+        *([Statement(noise.describe())] if noise else []),
+        *(
+            Statement(f"{describe(each, contrast)}. Adjusted p {p_value(each.p_adjusted)}.", each.measure)
+            for each in _dropped_kinds(contrast)[:_MOST_KINDS]
+        ),
+        *_process(contrast),
         *_failures(contrast),
-        *_flips(contrast),
+        *_flips(contrast, has_control=bool(noise)),
     ]
     return Finding(contrast, kind, _headline(kind, contrast, needed), statements, needed)
 
@@ -62,7 +75,12 @@ def _kind(contrast: Contrast) -> FindingKind:
     changes = [each for each in _process_measures(contrast) if each.significant]
     if score.significant and score.difference < 0:
         return FindingKind.SCORE_DROPPED
-    if any(each.measure.startswith(("errors/", "incidence/")) and each.difference > 0 for each in changes):
+    if _dropped_kinds(contrast):
+        return FindingKind.KIND_DROPPED
+    if any(
+        each.measure.startswith(("errors/", "incidence/", "failure/wrong_write")) and each.difference > 0
+        for each in changes
+    ):
         return FindingKind.ERRORS_AMPLIFIED
     if score.significant:
         return FindingKind.SCORE_ROSE
@@ -81,35 +99,40 @@ def _headline(kind: FindingKind, contrast: Contrast, needed: int | None) -> str:
         lead = f"Score {'rose' if score.difference > 0 else 'dropped'} by {points}"
     else:
         lead = "Score flat" if abs(score.difference) < contrast.margin else "Score unclear"
-    enough = f"about {needed:,} would" if needed else "the change in score lies too near the margin"
+    enough = f"; run about {needed:,}" if needed else ""
     return {
+        FindingKind.KIND_DROPPED: f"{lead}, but success fell on one kind of task",
         FindingKind.ERRORS_AMPLIFIED: f"{lead}, but errors amplified",
         FindingKind.PROCESS_CHANGED: f"{lead}, but the process changed",
-        FindingKind.TOO_FEW_TASKS: f"Too few tasks to tell; {enough}",
+        FindingKind.TOO_FEW_TASKS: f"Too few tasks to tell{enough}",
         FindingKind.TOO_FEW_SOLVED: "The baseline solves too few tasks to tell",
         FindingKind.EQUIVALENT: f"Equivalent within {contrast.margin * 100:g} points; no other change found",
     }.get(kind, lead)
 
 
-def _tasks_needed(contrast: Contrast, alpha: float) -> int | None:
-    changes = contrast.paired.differences("success")
-    ways = (tasks_for_equivalence(changes, contrast.margin, ALPHA), tasks_for_difference(changes, alpha))
-    return min(filter(None, ways), default=None)
-
-
-def _score(contrast: Contrast, alpha: float) -> Statement:
+def _score(contrast: Contrast) -> Statement:
     score, tasks = contrast.differences["success"], len(contrast.paired.tasks)
     text = f"{describe(score, contrast)}, on {tasks:,} task{'s' * (tasks != 1)}."
     if score.significant:
         text += f" Adjusted p {p_value(score.p_adjusted)}."
     elif score.p <= ALPHA:
         # Its interval leaves out zero, so a bare "not significant" would read as a contradiction.
-        text += _doubt(score, contrast, alpha)
+        text += _doubt(score)
     elif score.difference:
         text += " The change is not significant."
     if contrast.equivalence.holds and score.baseline > contrast.margin:
         text += f" It is equivalent within {contrast.margin * 100:g} points."
+    if by_kind := interval_by_kind(contrast.paired, score):
+        low, high = (change(each, is_share=True) for each in by_kind)
+        text += (
+            f" By kind of task, of which there are {len(contrast.kinds)}, the interval is {low} to {high}."
+        )
     return Statement(text, "success")
+
+
+def _dropped_kinds(contrast: Contrast) -> list[Difference]:
+    scores = [each.differences["success"] for each in contrast.kinds]
+    return [each for each in scores if each.significant and each.difference < 0] if len(scores) > 1 else []
 
 
 def _process_measures(contrast: Contrast) -> list[Difference]:
@@ -122,7 +145,12 @@ def _process_measures(contrast: Contrast) -> list[Difference]:
     ]
     if score.significant:
         budgets = [each for each in budgets if abs(each.difference - score.difference) >= contrast.margin]
-    kept = [each for each in others if not each.measure.startswith("budget/")]
+    kept = [
+        each
+        for each in others
+        if not each.measure.startswith("budget/")
+        and (each.measure not in _LENGTHS or abs(each.difference) >= _LEAST_CHANGE_OF_LENGTH * each.baseline)
+    ]
     kept += sorted(budgets, key=lambda each: (each.p, -abs(each.difference)))[:1]
     distinct: dict[object, Difference] = {}
     for each in sorted(kept, key=lambda each: _ORDER.index(each.measure.partition("/")[0])):
@@ -131,7 +159,7 @@ def _process_measures(contrast: Contrast) -> list[Difference]:
     return list(distinct.values())
 
 
-def _process(contrast: Contrast, alpha: float) -> Iterator[Statement]:
+def _process(contrast: Contrast) -> Iterator[Statement]:
     measures = _process_measures(contrast)
     changes = [each for each in measures if each.significant]
     named = {each.measure for each in changes}
@@ -155,16 +183,13 @@ def _process(contrast: Contrast, alpha: float) -> Iterator[Statement]:
         and not each.measure.startswith("incidence/")
     ]
     for each in open_questions + sorted(leads, key=lambda each: each.p)[:_MOST_LEADS]:
-        yield Statement(f"{describe(each, contrast)}.{_doubt(each, contrast, alpha)}", each.measure)
+        yield Statement(f"{describe(each, contrast)}.{_doubt(each)}", each.measure)
 
 
-def _doubt(found: Difference, contrast: Contrast, alpha: float) -> str:
+def _doubt(found: Difference) -> str:
     if not found.difference:
         return ""
-    text = f" Not established: p {p_value(found.p)} alone, {p_value(found.p_adjusted)} adjusted."
-    needed = tasks_for_difference(contrast.paired.differences(found.measure), alpha)
-    # Far from significance, the observed change is mostly noise, and so would this figure be.
-    return text + (f" About {needed:,} tasks would confirm it." if needed and found.p <= 4 * ALPHA else "")
+    return f" Not established: p {p_value(found.p)} alone, {p_value(found.p_adjusted)} adjusted."
 
 
 def _failures(contrast: Contrast) -> Iterator[Statement]:
@@ -176,17 +201,19 @@ def _failures(contrast: Contrast) -> Iterator[Statement]:
     )
     p = p_value(min(each.p_adjusted for each in shifted))
     yield Statement(
-        f"Failures changed kind: {rose} of them, {fell}. Adjusted p {p}.", f"failure/{moves[-1].kind}"
+        f"Failures changed kind: {rose} of them, {fell}. Adjusted p {p}.", f"failed_by/{moves[-1].kind}"
     )
 
 
-def _flips(contrast: Contrast) -> Iterator[Statement]:
+def _flips(contrast: Contrast, *, has_control: bool) -> Iterator[Statement]:
     flips = contrast.flips
     if not (flips.lost or flips.gained):
         return
     text = f"Tasks that flipped: {round(flips.lost, 1):g} lost and {round(flips.gained, 1):g} gained"
     if flips.noise is None:
-        text += ". With one trial, the baseline's own flips are unknown."
+        text += (
+            "." if has_control else ". With one trial and no --control, the baseline's own flips are unknown."
+        )
     else:
         text += f" in a trial. Between the baseline's own trials, {round(flips.noise, 1):g} flip each way."
     yield Statement(text, "success")

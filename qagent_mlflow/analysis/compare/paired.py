@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
-from qagent_mlflow.analysis.measures import measures, pooled_errors
+from qagent_mlflow.analysis.facts import EpisodeFacts, shared_measures
 from qagent_mlflow.analysis.pairing import Pairing
+from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.analysis.stats.signflip import Floats
 from qagent_mlflow.episode import Episode
 
@@ -22,7 +24,10 @@ class Example:
 
 
 class RunValues:
-    def __init__(self, tasks: Sequence[Sequence[Episode]], names: Sequence[str], trials: int) -> None:
+    def __init__(
+        self, run: Run, tasks: Sequence[Sequence[EpisodeFacts]], names: Sequence[str], trials: int
+    ) -> None:
+        self._run = run
         # By task and then by trial, the unscored included.
         self.tasks = tasks
         self._columns = {name: column for column, name in enumerate(names)}
@@ -30,12 +35,15 @@ class RunValues:
         for row, episodes in enumerate(tasks):
             for trial, episode in enumerate(episodes):
                 if episode.scored:
-                    values = _values(episode)
-                    self._values[row, trial] = [values[name] for name in names]
+                    self._values[row, trial] = [episode[name] for name in names]
 
     @cached_property
-    def scored(self) -> list[Episode]:
+    def scored(self) -> list[EpisodeFacts]:
         return [episode for episodes in self.tasks for episode in episodes if episode.scored]
+
+    def episode(self, task: int, trial: int) -> Episode:
+        """Read a whole episode. A task with fewer trials gives its last trial."""
+        return self._run.episodes[self.tasks[task][min(trial, len(self.tasks[task]) - 1)].index]
 
     def by_trial(self, measure: str) -> Floats:
         """Return a tasks-by-trials array, with NaN for an episode that is missing or unscored."""
@@ -51,19 +59,16 @@ class RunValues:
 class Paired:
     """Two runs' values on the tasks that both have scored. There must be at least one such task."""
 
-    def __init__(self, pairing: Pairing) -> None:
+    def __init__(self, pairing: Pairing, baseline: Run, candidate: Run) -> None:
         self.tasks = scored_in_both(pairing)
+        self.task_kinds = [pairing.task_kind(task) for task in self.tasks]
         ours, theirs = zip(*(pairing.shared[task] for task in self.tasks), strict=True)
-        scored = [episode for episodes in ours + theirs for episode in episodes if episode.scored]
-        # The budgets go up to the smallest `max_errors`, and coding measures need coding episodes.
-        narrowest = min(scored, key=lambda episode: episode.max_errors)
-        self.kind = "coding" if all(episode.kind == "coding" for episode in scored) else "tools"
-        asked = None if any(episode.asked_to_submit is None for episode in scored) else False
-        common = narrowest.model_copy(update={"kind": self.kind, "asked_to_submit": asked})
-        self.measures = list(_values(common))
+        first, second = (shared_measures(chain.from_iterable(each)) for each in (ours, theirs))
+        self.measures = [name for name in first if name in second]
+        self.kind = "coding" if "path/one_shot" in self.measures else "tools"
         trials = max(map(len, ours + theirs))
-        self.baseline = RunValues(ours, self.measures, trials)
-        self.candidate = RunValues(theirs, self.measures, trials)
+        self.baseline = RunValues(baseline, ours, self.measures, trials)
+        self.candidate = RunValues(candidate, theirs, self.measures, trials)
 
     def differences(self, measure: str) -> Floats:
         """Return the candidate's value minus the baseline's, for each task."""
@@ -74,8 +79,9 @@ class Paired:
 
         Those that moved in the mean's direction come first, the largest first.
         """
-        changes = self.differences(measure)
-        by_trial = self.candidate.by_trial(measure) - self.baseline.by_trial(measure)
+        kind, name = measure.split("/", 2)[1:] if measure.startswith("kind/") else (None, measure)
+        changes = self.differences(name) * [kind in (None, each) for each in self.task_kinds]
+        by_trial = self.candidate.by_trial(name) - self.baseline.by_trial(name)
         best = np.nan_to_num(by_trial * np.sign(changes)[:, None], nan=-np.inf).argmax(axis=1)
         # With no net change, losses come first.
         direction = 1 if changes.sum() > 1e-9 else -1
@@ -83,11 +89,11 @@ class Paired:
         return [Example(int(row), int(best[row]), float(changes[row])) for row in order if changes[row]]
 
     def episodes(self, example: Example) -> tuple[Episode, Episode]:
-        """Return the example's episode in each run. A run with fewer trials gives its last trial."""
-        ours, theirs = self.baseline.tasks[example.task], self.candidate.tasks[example.task]
-        return ours[min(example.trial, len(ours) - 1)], theirs[min(example.trial, len(theirs) - 1)]
+        """Read the example's episode from each run."""
+        place = example.task, example.trial
+        return self.baseline.episode(*place), self.candidate.episode(*place)
 
-    def episode_pairs(self) -> Iterator[tuple[Episode, Episode]]:
+    def episode_pairs(self) -> Iterator[tuple[EpisodeFacts, EpisodeFacts]]:
         """Yield the scored episodes that have the same task and the same place among its trials."""
         for ours, theirs in zip(self.baseline.tasks, self.candidate.tasks, strict=True):
             yield from ((a, b) for a, b in zip(ours, theirs, strict=False) if a.scored and b.scored)
@@ -99,7 +105,3 @@ def scored_in_both(pairing: Pairing) -> list[str]:
         for task, arms in pairing.shared.items()
         if all(any(episode.scored for episode in episodes) for episodes in arms)
     ]
-
-
-def _values(episode: Episode) -> dict[str, float]:
-    return measures(episode) | pooled_errors(episode)

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qagent_mlflow.analysis.coding import SolvePath, solve_path
+from qagent_mlflow.analysis.coding import SolvePath
 from qagent_mlflow.analysis.compare.differences import ALPHA, HypothesisTest
 from qagent_mlflow.analysis.compare.paired import Paired, RunValues
-from qagent_mlflow.analysis.errors import signatures
+from qagent_mlflow.analysis.facts import EpisodeFacts
 from qagent_mlflow.analysis.stats.profile import profile_shift
 from qagent_mlflow.analysis.stats.signflip import Floats
-from qagent_mlflow.episode import Channel, Episode, Termination
+from qagent_mlflow.episode import Channel, Termination
 
 WRONG_OUTCOME = "wrong_outcome"
 
@@ -67,11 +67,15 @@ def path_moves(paired: Paired) -> dict[SolvePath, dict[SolvePath, int]]:
     """Count episodes by the baseline's solve path, and then by the candidate's on the same task and trial."""
     if paired.kind != "coding":
         return {}
-    moves = Counter((solve_path(ours), solve_path(theirs)) for ours, theirs in paired.episode_pairs())
+    moves = Counter((_path(ours), _path(theirs)) for ours, theirs in paired.episode_pairs())
     return {old: {new: moves[old, new] for new in SolvePath} for old in SolvePath}
 
 
-def failure_kind(episode: Episode) -> str | None:
+def _path(episode: EpisodeFacts) -> SolvePath:
+    return next(path for path in SolvePath if episode[f"path/{path}"])
+
+
+def failure_kind(episode: EpisodeFacts) -> str | None:
     """Return a program's verdict, or else why the episode ended. None for one that did not fail."""
     if episode.success or not episode.scored:
         return None
@@ -109,16 +113,11 @@ def compare_signatures(paired: Paired) -> Signatures:
     from scipy.stats import spearmanr
 
     ours, theirs = (
-        Counter(
-            {
-                (each.channel, each.tool, each.message): each.count
-                for each in signatures(arm.scored)
-                if each.channel is not Channel.USER_SIDE
-            }
-        )
+        Counter(key for each in arm.scored for key in each.signatures if key[0] is not Channel.USER_SIDE)
         for arm in (paired.baseline, paired.candidate)
     )
-    counts = [SignatureCounts(*key, ours[key], theirs[key]) for key, _ in (ours + theirs).most_common()]
+    keys = sorted(ours | theirs, key=lambda key: (-ours[key] - theirs[key], str(key)))
+    counts = [SignatureCounts(*key, ours[key], theirs[key]) for key in keys]
     before, after = [each.baseline for each in counts], [each.candidate for each in counts]
     ranked = len(counts) > 2 and len(set(before)) > 1 and len(set(after)) > 1
     novel = sum(each.candidate for each in counts if not each.baseline)

@@ -6,6 +6,11 @@ from qagent_mlflow.analysis.stats.fieller import Ratio
 
 _NAMES = {
     "success": "Success",
+    "failure/wrong_write": "Episodes with a wrong write",
+    "failure/missing_write": "Episodes that only missed a write",
+    "failure/not_told": "Episodes that only left a fact untold",
+    "turns": "Replies",
+    "output_tokens": "Output tokens",
     "errors/all": "Tool errors",
     "errors/tool_name": "Wrong tool names",
     "path/one_shot": "One-shot solves",
@@ -29,6 +34,9 @@ _PATTERNS = {
 
 def measure_name(measure: str) -> str:
     group, _, name = measure.partition("/")
+    if group == "kind":
+        kind, _, inner = name.partition("/")
+        return f"{measure_name(inner)} on tasks of the kind {kind}"
     return _NAMES.get(measure) or _PATTERNS[group].format(name)
 
 

@@ -1,21 +1,25 @@
 """Tests each of the policy's rules on the evidence, and combines the results into a verdict."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
 
 from qagent_mlflow.analysis.gate.evidence import Evidence
+from qagent_mlflow.analysis.gate.kind_collapse import split_by_kind, success_rates, success_rule
 from qagent_mlflow.analysis.gate.policy import Policy
-from qagent_mlflow.analysis.gate.rules import Rule, RuleKind, more_is_better
+from qagent_mlflow.analysis.gate.rules import KIND_SUCCESS, Rule, RuleKind, more_is_better
 from qagent_mlflow.analysis.stats.gaffke import lower_bound, upper_bound
 from qagent_mlflow.analysis.stats.signflip import Floats
 from qagent_mlflow.analysis.stats.size import tasks_for_bound
+from qagent_mlflow.analysis.stats.t_test import p_below_zero, t_upper_bound
 
 # The part of alpha that --stop-early spends. The final FAIL has the rest.
 EARLY_SHARE = 0.8
+_LENGTHS = ("output_tokens", "turns")
+# The slack of these rules is simply how much better the candidate is.
+_SUCCESS, _ALL_ERRORS = Rule(RuleKind.MARGIN, "success", 0), Rule(RuleKind.MARGIN, "errors/all", 0)
 
 
 class GateVerdict(StrEnum):
@@ -51,6 +55,10 @@ class Check:
     # The worst that the policy allows.
     margin: float | None = None
     tasks_needed: int | None = None
+    # For the check of kinds: those with too few solved tasks to judge, the largest loss first.
+    kinds_too_small: tuple[str, ...] = ()
+    # For a condition: whether a larger run would meet it.
+    needs_more_tasks: bool = False
 
     @property
     def beyond_margin(self) -> bool:
@@ -80,18 +88,30 @@ class Looks:
 
 
 def run_checks(suites: Sequence[Evidence], policy: Policy, looks: Looks) -> list[Check]:
-    pairs = [(each, rule) for each in suites for rule in policy.rules(each.suite, each.kind)]
+    """Test every rule, except those that `skipped_rules` lists."""
+    pairs = [
+        (each, rule)
+        for each in suites
+        for rule in policy.rules(each.suite, each.kind)
+        if each.has(rule.measure) or not policy.may_skip(rule.measure)
+    ]
     # Bonferroni's correction counts equal tests once, and leaves out those of an event that never happened.
     tests = {
-        (each.suite, rule.kind, each.slack(rule, favoured=True).tobytes())
+        (each.suite, rule.kind, rule.measure == KIND_SUCCESS or each.slack(rule, favoured=True).tobytes())
         for each, rule in pairs
         if rule.blocking and each.has(rule.measure) and _could_fail(each, rule)
     }
-    alpha = policy.settings.alpha
+    alpha, credit = policy.settings.alpha, policy.settings.credit_improvements
     levels = _Levels(
-        looks.pass_alpha(alpha), alpha / max(len(tests), 1), alpha / looks.candidates, looks.watched
+        looks.pass_alpha(alpha), alpha / max(len(tests), 1), alpha / looks.candidates, looks.watched, credit
     )
-    return [_check(each, rule, levels) for each, rule in pairs]
+    return [_credited(_check(each, rule, levels), each, levels) for each, rule in pairs]
+
+
+def skipped_rules(evidence: Evidence, policy: Policy) -> list[Rule]:
+    """Return the rules whose measure a run does not record, and which a PASS can do without."""
+    rules = policy.rules(evidence.suite, evidence.kind)
+    return [rule for rule in rules if policy.may_skip(rule.measure) and not evidence.has(rule.measure)]
 
 
 def verdict_of(checks: Iterable[Check]) -> GateVerdict:
@@ -107,18 +127,33 @@ class _Levels:
     suspicion: float
     fresh_run: float
     watched: bool
+    credits_improvements: bool
 
     @property
     def failing(self) -> float:
         return self.suspicion * (1 - EARLY_SHARE if self.watched else 1)
 
 
+def _credited(check: Check, evidence: Evidence, levels: _Levels) -> Check:
+    """Let one channel's tripwire only warn if the candidate is the better agent on the whole."""
+    is_channel = check.kind == RuleKind.TRIPWIRE and (check.measure or "").startswith("errors/")
+    fired = is_channel and check.verdict is not GateVerdict.PASS
+    if fired and levels.credits_improvements and _makes_fewer_errors(evidence, levels.suspicion):
+        reason = "These errors rose, but the candidate makes fewer errors in all, and solves no less."
+        return replace(check, blocking=False, reason=reason)
+    return check
+
+
 def _could_fail(evidence: Evidence, rule: Rule) -> bool:
+    if rule.measure == KIND_SUCCESS:
+        return True
     seen = (np.nan_to_num(table[rule.measure]).any() for table in (evidence.baseline, evidence.candidate))
     return rule.kind is RuleKind.FLOOR or any(seen)
 
 
 def _check(evidence: Evidence, rule: Rule, levels: _Levels) -> Check:
+    if rule.measure == KIND_SUCCESS and evidence.has(rule.measure):
+        return _kind_check(evidence, rule, levels)
     ours, theirs = evidence.observed(rule.measure) if evidence.has(rule.measure) else (np.empty(0),) * 2
     if not len(ours):
         reason = f"The runs do not both record {rule.measure}. Change the policy or the runs' settings."
@@ -167,24 +202,48 @@ def _margin(
 def _tripwire(
     evidence: Evidence, rule: Rule, observed: Floats, levels: _Levels
 ) -> tuple[GateVerdict, float | None]:
-    favoured = evidence.slack(rule, favoured=True)
-    bound = None
-    if len(favoured) > 1:
-        error = favoured.std(ddof=1) / np.sqrt(len(favoured))
-        bound = float(favoured.mean() + stdtrit(len(favoured) - 1, 1 - levels.failing) * error)
-    if _p_below_zero(favoured) < levels.failing:
+    favoured, unfavoured = (evidence.slack(rule, favoured=each) for each in (True, False))
+    if levels.credits_improvements and rule.measure in _LENGTHS:
+        # Solving a task can take longer than giving up on it.
+        ours, theirs = evidence.observed("success")
+        gained = evidence.slack(_SUCCESS, favoured=False) > 0
+        favoured, unfavoured = (np.where(gained, each.clip(0), each) for each in (favoured, unfavoured))
+        observed = np.where(theirs > ours, observed.clip(0), observed)
+    bound = t_upper_bound(favoured, levels.failing)
+    if p_below_zero(favoured) < levels.failing:
         return GateVerdict.FAIL, bound
     # Neither a gap nor the alpha that --stop-early took may turn a tripwire that would fire into a PASS.
-    doubt = min(map(_p_below_zero, (observed, evidence.slack(rule, favoured=False))))
+    doubt = min(map(p_below_zero, (observed, unfavoured)))
     return (GateVerdict.INCONCLUSIVE if doubt < levels.suspicion else GateVerdict.PASS), bound
 
 
-def _p_below_zero(values: Floats) -> float:
-    """Return a t test's p-value for a mean below zero, but no less than the chance that all tasks move one
-    way.
-    """
-    if len(values) < 2 or values.mean() >= 0:
-        return 1.0
-    error = values.std(ddof=1) / np.sqrt(len(values))
-    p = float(stdtr(len(values) - 1, values.mean() / error)) if error else 0.0
-    return max(p, float(0.5 ** np.count_nonzero(values)))
+def _kind_check(evidence: Evidence, rule: Rule, levels: _Levels) -> Check:
+    """Apply the tripwire to each kind of task. The check's figures are those of the worst kind."""
+    split = split_by_kind(evidence, levels.suspicion)
+    each_kind = replace(levels, suspicion=levels.suspicion / max(len(split.judged), 1))
+    checks = {kind: _check(part, success_rule(rule), each_kind) for kind, part in split.judged.items()}
+    order = [GateVerdict.FAIL, GateVerdict.INCONCLUSIVE, GateVerdict.PASS]
+    ranked = sorted(checks, key=lambda kind: (order.index(checks[kind].verdict), checks[kind].estimate or 0))
+    worst = (
+        checks[ranked[0]] if ranked else Check(evidence.suite, "", GateVerdict.PASS, rule.kind, rule.blocking)
+    )
+    named = [kind for kind in ranked if checks[kind].verdict is worst.verdict is not GateVerdict.PASS]
+    changes = (
+        "{} (from {:.0%} to {:.0%})".format(kind, *success_rates(split.judged[kind])) for kind in named
+    )
+    doubt = "Success fell" if worst.verdict is GateVerdict.FAIL else "Success may have fallen"
+    losses = {kind: np.subtract(*success_rates(part)) for kind, part in split.too_small.items()}
+    return replace(
+        worst,
+        name=str(rule),
+        measure=rule.measure if worst.measure else None,
+        reason=f"{doubt} on these kinds of task: {', '.join(changes)}." if named else "",
+        kinds_too_small=tuple(sorted(losses, key=lambda kind: -losses[kind])),
+    )
+
+
+def _makes_fewer_errors(evidence: Evidence, alpha: float) -> bool:
+    """Return whether the candidate makes significantly fewer errors in all, and solves no less."""
+    if not evidence.has(_ALL_ERRORS.measure) or evidence.slack(_SUCCESS, favoured=False).mean() < 0:
+        return False
+    return p_below_zero(-evidence.slack(_ALL_ERRORS, favoured=False)) < alpha

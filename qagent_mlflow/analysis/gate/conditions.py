@@ -1,20 +1,22 @@
 """The conditions that two runs must meet before their figures can pass the gate."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from qagent_mlflow.analysis.confounds import Aspect, confounds
-from qagent_mlflow.analysis.errors import calls_of
+from qagent_mlflow.analysis.facts import EpisodeFacts, listed_tasks
 from qagent_mlflow.analysis.gate.checks import Check, GateVerdict
 from qagent_mlflow.analysis.gate.evidence import Evidence
 from qagent_mlflow.analysis.gate.policy import Policy
 from qagent_mlflow.analysis.gate.rules import RuleKind
 from qagent_mlflow.analysis.pairing import Pairing
 from qagent_mlflow.analysis.run import Run
-from qagent_mlflow.analysis.server_changes import server_changes
-from qagent_mlflow.episode import Channel, Episode, Termination
+from qagent_mlflow.episode import Channel, Termination
+from qagent_mlflow.manifest import Role
 
+NOT_THE_BASELINE = "candidate is not the baseline"
 _INVALID = (Channel.MALFORMED_CALL, Channel.UNKNOWN_TOOL, Channel.WRONG_SIDE_TOOL, Channel.BAD_ARGUMENTS)
 _CUT_SHORT = (Termination.CUT_OFF, Termination.CONTEXT_OVERFLOW)
 
@@ -28,7 +30,7 @@ def check_runs(baseline: Run, candidate: Run, policy: Policy) -> Iterator[Check]
         if (manifest := run.manifest) and (not manifest.finished or len(run.episodes) < manifest.planned):
             has = f"It has {len(run.episodes)} of {manifest.planned} episodes"
             yield unmet_condition("", f"{run.name} is finished", f"{has}, and did not finish. Resume it.")
-        if changes := " ".join(server_changes(run.episodes, run.manifest)):
+        if changes := " ".join(run.server_changes):
             yield unmet_condition("", f"the server left the test of {run.name} unchanged", changes)
     found = confounds(baseline, candidate)
     if texts := [each.text for each in found if each.other_rules]:
@@ -51,12 +53,54 @@ def check_tasks(suite: str, pairing: Pairing, policy: Policy) -> Iterator[Check]
         yield unmet_condition(suite, "same tasks", f"{differ} {_allow(Aspect.TASKS)}")
 
 
+def check_listed_tasks(
+    suite: str, name: str, episodes: Sequence[EpisodeFacts], policy: Policy
+) -> Iterator[Check]:
+    """Check that an imported run played the tasks that its file lists, since the rest may be harder."""
+    played, listed = len({each.task_id for each in episodes}), listed_tasks(episodes)
+    if listed - played > policy.settings.max_unscored * listed and Aspect.TASKS not in policy.allowed:
+        reason = f"It ran only {played} of the {listed} tasks that its file lists. Finish the run."
+        yield unmet_condition(suite, f"{name} is finished", f"{reason} {_allow(Aspect.TASKS)}")
+
+
+def check_not_identical(baseline: Run, candidate: Run, policy: Policy) -> Iterator[Check]:
+    """Check that the candidate is not the baseline itself under another name, which could only pass."""
+    if (
+        policy.settings.allow_identical
+        or candidate.role is Role.CONTROL
+        or _known_to_differ(baseline, candidate)
+    ):
+        return
+    ours = {each.key: each.replies_hash for each in baseline.facts if each.scored}
+    pairs = [
+        (ours[each.key], each.replies_hash) for each in candidate.facts if each.scored and each.key in ours
+    ]
+    if any(first for first, _ in pairs) and all(first == second for first, second in pairs):
+        yield unmet_condition(
+            "",
+            NOT_THE_BASELINE,
+            f"Every reply in all {len(pairs):,} shared episodes is identical, so the two runs may be of the "
+            "same server or the same weights. Check the candidate's URL or path. If identical replies are "
+            "expected, put `allow_identical: true` in the policy.",
+        )
+
+
+def _known_to_differ(baseline: Run, candidate: Run) -> bool:
+    """Return whether qagent itself ran two different stacks. What an endpoint serves is only a claim."""
+    first, second = baseline.manifest, candidate.manifest
+    if not (first and second) or any(each.engine.is_endpoint for each in (first, second)):
+        return False
+    ours, theirs = (
+        (each.weights.checkpoint_hash, each.weights.spec.load_type, each.engine) for each in (first, second)
+    )
+    return ours != theirs
+
+
 def check_evidence_size(evidence: Evidence, policy: Policy) -> Iterator[Check]:
     suite, settings = evidence.suite, policy.settings
     if evidence.tasks < settings.min_tasks:
-        yield unmet_condition(
-            suite, "enough tasks", f"It has {evidence.tasks} tasks, and min_tasks is {settings.min_tasks}."
-        )
+        reason = f"It has {evidence.tasks} tasks, and min_tasks is {settings.min_tasks}."
+        yield replace(unmet_condition(suite, "enough tasks", reason), needs_more_tasks=True)
     for name, table in (("baseline", evidence.baseline), ("candidate", evidence.candidate)):
         if (share := np.isnan(table["success"]).mean()) > settings.max_unscored:
             over = f"{share:.1%} of its episodes are missing or unscored, over max_unscored"
@@ -71,7 +115,7 @@ def check_evidence_size(evidence: Evidence, policy: Policy) -> Iterator[Check]:
         )
 
 
-def check_baseline(suite: str, episodes: Sequence[Episode], policy: Policy) -> Iterator[Check]:
+def check_baseline(suite: str, episodes: Sequence[EpisodeFacts], policy: Policy) -> Iterator[Check]:
     """Check that the baseline works, because any candidate can match a broken one."""
     if not (scored := [episode for episode in episodes if episode.scored]):
         return
@@ -79,9 +123,9 @@ def check_baseline(suite: str, episodes: Sequence[Episode], policy: Policy) -> I
     if cut > policy.settings.max_baseline_cut_off:
         reason = f"{cut:.1%} of its episodes ran out of tokens or context. Raise --max-tokens or the context."
         yield unmet_condition(suite, "baseline is not cut off", reason)
-    calls = [call for episode in scored for call in calls_of(episode)]
+    calls = [error for episode in scored for (role, error), _ in episode.calls if role == "assistant"]
     # A coder that never tries the executor is still measured by what it submits.
-    if (calls or scored[0].kind == "tools") and all(call.error in _INVALID for call in calls):
+    if (calls or scored[0].kind == "tools") and all(error in _INVALID for error in calls):
         reason = "It never made one. Check the tool parser and the chat template with `qagent doctor`."
         yield unmet_condition(suite, "baseline makes valid calls", reason)
 

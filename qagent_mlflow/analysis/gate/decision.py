@@ -8,10 +8,18 @@ from qagent_mlflow.analysis.compare.comparison import Comparison, compare_runs
 from qagent_mlflow.analysis.compare.wording import describe, p_value
 from qagent_mlflow.analysis.confounds import Aspect, confounds
 from qagent_mlflow.analysis.gate import conditions
-from qagent_mlflow.analysis.gate.checks import Check, GateVerdict, Looks, run_checks, verdict_of
+from qagent_mlflow.analysis.gate.checks import (
+    Check,
+    GateVerdict,
+    Looks,
+    run_checks,
+    skipped_rules,
+    verdict_of,
+)
 from qagent_mlflow.analysis.gate.early_stop import EarlyStop
 from qagent_mlflow.analysis.gate.evidence import Evidence, gather_evidence
 from qagent_mlflow.analysis.gate.policy import Policy
+from qagent_mlflow.analysis.gate.rules import Rule
 from qagent_mlflow.analysis.pairing import by_suite, pair_tasks
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.config.loading import key_name
@@ -26,6 +34,8 @@ class Decision:
     looks: Looks
     evidence: list[Evidence]
     checks: list[Check]
+    # Whether this is the sweep's own decision.
+    in_sweep: bool = False
 
     @property
     def verdict(self) -> GateVerdict:
@@ -53,24 +63,34 @@ class Decision:
             checks = [each for each in self.open_checks if each.suite == evidence.suite and each.measure]
             if checks := [each for each in checks if each.kind != "tripwire"]:
                 found[evidence.suite] = _tasks_needed(checks, self.policy.settings.min_tasks)
+            elif evidence.tasks < self.policy.settings.min_tasks:
+                found[evidence.suite] = self.policy.settings.min_tasks
         return found
 
     @cached_property
     def comparison(self) -> Comparison | None:
         """The full comparison of the two runs, or None if they share no scored task."""
         try:
-            return compare_runs([self.baseline, self.candidate], repair_arm=False)
+            return compare_runs(
+                [self.baseline, self.candidate], repair_arm=False, tasks_needed=lambda *_: self.tasks_needed
+            )
         except InputError:
             return None
 
     @cached_property
     def warnings(self) -> list[str]:
-        return [*self._check_warnings(), *self._run_warnings(), *self._change_warnings()]
+        notes = [*self._check_warnings(), *self._run_warnings(), *self._change_warnings()]
+        return [*notes, *filter(None, [self.policy.outdated_note])]
+
+    @property
+    def skipped(self) -> dict[str, list[Rule]]:
+        """By suite, the rules that were not tested, because a run does not record their measure."""
+        return {each.suite: rules for each in self.evidence if (rules := skipped_rules(each, self.policy))}
 
     def _check_warnings(self) -> Iterator[str]:
         for each in self.checks:
             if not each.blocking and each.verdict is not GateVerdict.PASS:
-                yield f"{each.suite}: {each.name} only warns, and is {each.verdict}."
+                yield f"{each.suite}: {each.name} only warns, and is {each.verdict}. {each.reason}".strip()
         for suite in self.evidence:
             if suite.gaps:
                 yield f"{suite.suite}: {suite.gaps} episodes with no score count against either verdict."
@@ -79,10 +99,13 @@ class Decision:
         for each in confounds(self.baseline, self.candidate):
             if not each.other_rules and (each.aspect is None or each.aspect in self.policy.allowed):
                 yield each.text
+        swept_by = self.candidate.manifest and self.candidate.manifest.sweep_policy_hash
+        if swept_by and swept_by != self.policy.hash and not self.in_sweep:
+            yield f"Its sweep used another policy ({swept_by[:12]}), so the sweep's verdict may differ."
         for run in (self.baseline, self.candidate):
             if not run.manifest:
                 yield f"{run.name} has no manifest, so its template, sampling and completeness are unchecked."
-        if self.baseline.episodes == self.candidate.episodes:
+        if self.baseline.facts == self.candidate.facts and self.baseline.episodes == self.candidate.episodes:
             yield "The baseline and the candidate are the very same episodes."
         elif self.baseline.manifest and self.baseline.manifest.weights.is_quantized:
             yield "The baseline is quantized. Use full precision, or each champion can lose a margin."
@@ -106,31 +129,39 @@ def decide(
 ) -> Decision:
     """Gate a candidate. `candidates` is the number that were tried, of which any that passes could ship.
 
-    `extensions` counts those that are known otherwise than by the manifests.
+    The number that the candidate's sweep stored counts if it is larger. `extensions` counts those that are
+    known otherwise than by the manifests.
     """
     runs = baseline, candidate
     manifests = [run.manifest for run in runs if run.manifest]
-    ours, theirs = by_suite(baseline.episodes), by_suite(candidate.episodes)
+    ours, theirs = by_suite(baseline.facts), by_suite(candidate.facts)
     suites = dict.fromkeys([*ours, *theirs, *(name for each in manifests for name in each.suites)])
     suites |= dict.fromkeys(sorted(policy.required_suites - set(map(key_name, suites))))
     checks = [
         *_stopped_early(baseline, candidate, policy),
         *conditions.check_runs(baseline, candidate, policy),
+        *conditions.check_not_identical(baseline, candidate, policy),
     ]
     evidence = []
     for suite in suites:
         pairing = pair_tasks(ours.get(suite, ()), theirs.get(suite, ()))
         checks += conditions.check_tasks(suite, pairing, policy)
         if pairing.shared:
-            wanted = {rule.measure for rule in policy.rules(suite, ours[suite][0].kind)}
+            wanted = {rule.measure for rule in policy.rules(suite, ours[suite][0].kind)} | {"errors/all"}
+            scored = (each for each in (*ours[suite], *theirs[suite]) if each.scored)
+            if not policy.may_skip("output_tokens") and not all(each.counts_tokens for each in scored):
+                # Schema 1 needs a count in every episode.
+                wanted.discard("output_tokens")
             evidence.append(
                 gather_evidence(suite, pairing, runs, wanted, shared_only=Aspect.TASKS in policy.allowed)
             )
+            for run, episodes in ((baseline, ours[suite]), (candidate, theirs[suite])):
+                checks += conditions.check_listed_tasks(suite, run.name, episodes, policy)
             checks += conditions.check_evidence_size(evidence[-1], policy)
             checks += conditions.check_baseline(suite, ours[suite], policy)
     looks = Looks(
         max([extensions, *(each.extensions for each in manifests)]),
-        candidates,
+        max(candidates, candidate.sweep_candidates),
         bool(candidate.manifest and candidate.manifest.watched),
     )
     return Decision(
@@ -142,7 +173,7 @@ def _stopped_early(baseline: Run, candidate: Run, policy: Policy) -> Iterator[Ch
     """Run the sequential test again, since this baseline and policy may not be those that stopped the run."""
     if candidate.manifest and candidate.manifest.watched:
         watch = EarlyStop(baseline, policy, candidate.manifest.trials, candidate.manifest.suites)
-        if reason := next(filter(None, map(watch, candidate.episodes)), None):
+        if reason := next(filter(None, map(watch.add, candidate.facts)), None):
             yield Check("", "early stop", GateVerdict.FAIL, reason=reason)
 
 

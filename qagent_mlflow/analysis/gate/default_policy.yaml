@@ -2,7 +2,8 @@
 #
 # A file is laid over the defaults, so a line that you delete still applies. To drop a check, write `off`.
 # Write a share as 5% or 0.05.
-schema: 1
+# Keep the schema: a file without it gets the fewer checks of schema 1.
+schema: 2
 
 # One-sided: the chance of a PASS for a model that is worse by just a margin.
 alpha: 5%
@@ -16,10 +17,20 @@ required_suites: []       # besides every suite that either run has
 # What the runs may differ in. Any of: tasks, prompts, template, sampling, budget, simulator, environment.
 allow_differences: []
 
+# Whether a candidate may pass when every reply is the baseline's. That usually means that both URLs lead to one
+# server. Stacks that qagent ran itself, and knows to differ, may always pass.
+allow_identical: false
+
+# Whether to spare a better agent. Tokens and turns then do not count against it on tasks that it solves more
+# often, and one error channel's tripwire only warns if it makes fewer errors in all and solves no less.
+credit_improvements: true
+
 # The five keys that follow apply to every suite. They also go under tools, coding, or a suite's name.
 #
-# Shares:  success, budget/B, incidence/CHANNEL, path/PATH, verdict/VERDICT, termination/REASON
-# Counts:  errors/CHANNEL, errors/tool_name, errors/all, executor/valid, executor/attempted, output_tokens
+# Shares:  success, budget/B, incidence/CHANNEL, failure/CAUSE, path/PATH, verdict/VERDICT, termination/REASON
+# Counts:  errors/CHANNEL, errors/tool_name, errors/all, executor/valid, executor/attempted, output_tokens, turns
+#
+# A check of failure/CAUSE, kind/success or output_tokens is skipped, and named, if a run does not record it.
 
 # How much worse the candidate may be: in points for a share, and per episode for a count.
 margins:
@@ -32,6 +43,8 @@ relative_margins:
 # FAIL if the candidate is significantly worse by more than this factor. It catches a rare error that doubles.
 tripwires:
   termination/cut_off: 1.25
+  output_tokens: 1.5
+  turns: 1.5
 
 # The least that the candidate must reach, whatever the baseline does, such as `success: 40%`.
 floors: {}
@@ -42,6 +55,7 @@ warn_only: []
 tools:
   margins:
     budget/2: 10%
+    failure/wrong_write: 10%
     incidence/malformed_call: 10%
     incidence/unknown_tool: 10%
     incidence/wrong_side_tool: 10%
@@ -50,6 +64,8 @@ tools:
     incidence/rule_violation: 10%
     incidence/other: 10%
   tripwires:
+    failure/wrong_write: 1.25
+    kind/success: 1.25      # success within each kind of task
     errors/malformed_call: 1.25
     errors/unknown_tool: 1.25
     errors/wrong_side_tool: 1.25
@@ -65,7 +81,7 @@ coding:
     path/one_shot: 10%
   tripwires:
     path/one_shot: 1.25
-    executor/valid: 1.25
+    errors/all: 1.25
 
 # A suite that is named here must be in the runs.
 # suites:

@@ -10,10 +10,12 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
+from qagent_mlflow.analysis.facts import EpisodeFacts, facts_of
 from qagent_mlflow.analysis.gate.checks import EARLY_SHARE
-from qagent_mlflow.analysis.gate.evidence import Evidence, Table, episode_values
+from qagent_mlflow.analysis.gate.evidence import Evidence, Table
 from qagent_mlflow.analysis.gate.policy import Policy
-from qagent_mlflow.analysis.gate.rules import Rule, RuleKind, is_share
+from qagent_mlflow.analysis.gate.rules import Rule, RuleKind
+from qagent_mlflow.analysis.measures import is_share
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.episode import Episode, SuiteKind
 from qagent_mlflow.io.hashing import content_hash
@@ -79,36 +81,36 @@ class EarlyStop:
 
     def __init__(self, baseline: Run, policy: Policy, trials: int, suites: Collection[str]) -> None:
         self._trials = trials
-        self._kinds = {
-            episode.suite: episode.kind for episode in baseline.episodes if episode.suite in suites
-        }
+        self._kinds = {episode.suite: episode.kind for episode in baseline.facts if episode.suite in suites}
         self._test = SequentialTest(self._kinds, policy, trials)
         self._baseline: dict[tuple[str, str], list[dict[str, float] | None]] = defaultdict(list)
         self._candidate: dict[tuple[str, str], list[dict[str, float] | None]] = defaultdict(list)
         self._hashes: dict[tuple[str, str], str] = {}
-        for episode in (each for each in baseline.episodes if each.suite in suites):
+        for episode in (each for each in baseline.facts if each.suite in suites):
             self._baseline[episode.key[:2]].append(self._values(episode))
             self._hashes[episode.key[:2]] = episode.task_hash
         self._waiting = sorted(self._baseline, key=lambda task: shuffle_key(*task), reverse=True)
         self.reason: str | None = None
 
     def __call__(self, episode: Episode) -> str | None:
+        return self.add(facts_of(episode))
+
+    def add(self, episode: EpisodeFacts) -> str | None:
         if self._hashes.get(episode.key[:2]) == episode.task_hash:
             self._candidate[episode.key[:2]].append(self._values(episode))
         while not self.reason and self._waiting and len(self._candidate[self._waiting[-1]]) >= self._trials:
             suite, _ = task = self._waiting.pop()
-            tables = (self._table(suite, arm.pop(task)) for arm in (self._baseline, self._candidate))
-            self.reason = self._test.add(Evidence(suite, self._kinds[suite], *tables))
+            ours, theirs = (self._table(suite, arm.pop(task)) for arm in (self._baseline, self._candidate))
+            self.reason = self._test.add(Evidence(suite, self._kinds[suite], ours, theirs))
         return self.reason
 
-    def _values(self, episode: Episode) -> dict[str, float] | None:
+    def _values(self, episode: EpisodeFacts) -> dict[str, float] | None:
         if not episode.scored:
             return None
-        values = episode_values(episode)
         return {
-            rule.measure: values[rule.measure]
+            rule.measure: episode[rule.measure]
             for rule in self._test.rules[episode.suite]
-            if rule.measure in values
+            if rule.measure in episode.columns
         }
 
     def _table(self, suite: str, trials: Sequence[Mapping[str, float] | None]) -> Table:

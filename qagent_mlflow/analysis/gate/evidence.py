@@ -2,15 +2,18 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
+from numpy.typing import NDArray
 
-from qagent_mlflow.analysis.gate.rules import Rule, is_share
-from qagent_mlflow.analysis.measures import measures, pooled_errors
+from qagent_mlflow.analysis.facts import EpisodeFacts, listed_tasks, shared_measures
+from qagent_mlflow.analysis.gate.rules import KIND_SUCCESS, Rule
+from qagent_mlflow.analysis.measures import is_share
 from qagent_mlflow.analysis.pairing import Pairing
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.analysis.stats.signflip import Floats
-from qagent_mlflow.episode import Episode, SuiteKind
+from qagent_mlflow.episode import SuiteKind
 
 # By measure: tasks by trials, with NaN in the gaps. A measure that the run lacks is left out.
 Table = Mapping[str, Floats]
@@ -22,6 +25,8 @@ class Evidence:
     kind: SuiteKind
     baseline: Table
     candidate: Table
+    # Each task's kind, or "" if it has none. Empty if no task has one.
+    task_kinds: Sequence[str] = ()
 
     @property
     def tasks(self) -> int:
@@ -32,7 +37,14 @@ class Evidence:
         return int(np.isnan(self.baseline["success"]).sum() + np.isnan(self.candidate["success"]).sum())
 
     def has(self, measure: str) -> bool:
+        if measure == KIND_SUCCESS:
+            return len(set(self.task_kinds)) > 1
         return measure in self.baseline and measure in self.candidate
+
+    def of_tasks(self, chosen: NDArray[np.bool_]) -> "Evidence":
+        """Return the evidence of success alone, on some of the tasks."""
+        ours, theirs = ({"success": table["success"][chosen]} for table in (self.baseline, self.candidate))
+        return Evidence(self.suite, self.kind, ours, theirs)
 
     def ceiling(self, measure: str) -> float:
         """Return a measure's upper bound. A count has none, so twice the largest value seen serves as one."""
@@ -78,34 +90,29 @@ def gather_evidence(
         len(planned) == 2 and not all(run.manifest and run.manifest.finished for run in runs)
     ):
         tasks = max([tasks, *planned])
+    if not shared_only:
+        tasks = max(tasks, *(listed_tasks(chain.from_iterable(arm)) for arm in arms))
     # Without a manifest, a trial that either run has is one that both should have.
     seen = max(len({episode.trial for episodes in arm for episode in episodes}) for arm in arms)
     ours, theirs = (
         _table(arm, wanted, tasks, max([run.manifest.trials if run.manifest else seen, *map(len, arm)]))
         for run, arm in zip(runs, arms, strict=True)
     )
-    return Evidence(suite, arms[0][0][0].kind, ours, theirs)
+    kinds = [pairing.task_kind(task) or "" for task in pairing.shared]
+    kinds = kinds + [""] * (tasks - len(kinds)) if any(kinds) else []
+    return Evidence(suite, arms[0][0][0].kind, ours, theirs, kinds)
 
 
-def episode_values(episode: Episode) -> dict[str, float]:
-    """Return a scored episode's measures. `output_tokens` is missing if its source did not count tokens."""
-    counted = episode.completion_tokens or any(
-        each.completion_tokens is not None for each in episode.messages
-    )
-    # An episode that overflowed before its first reply has nothing to count.
-    silent = not any(each.role == "assistant" for each in episode.messages)
-    tokens = {"output_tokens": float(episode.completion_tokens)} if counted or silent else {}
-    return measures(episode) | pooled_errors(episode) | tokens
-
-
-def _table(arm: Sequence[Sequence[Episode]], wanted: Collection[str], tasks: int, trials: int) -> Table:
-    table = {name: np.full((tasks, trials), np.nan) for name in {"success", *wanted}}
+def _table(arm: Sequence[Sequence[EpisodeFacts]], wanted: Collection[str], tasks: int, trials: int) -> Table:
+    # A run with no scored episode has only gaps.
+    known = shared_measures(chain.from_iterable(arm)) or wanted
+    table = {
+        name: np.full((tasks, trials), np.nan)
+        for name in {"success", *wanted} - {KIND_SUCCESS}
+        if name in {"success", *known}
+    }
     for row, episodes in enumerate(arm):
         for column, episode in enumerate(episodes):
-            values = episode_values(episode) if episode.scored else dict.fromkeys(table, np.nan)
-            for name in list(table):
-                if name in values:
-                    table[name][row, column] = values[name]
-                else:
-                    del table[name]
+            for name in table if episode.scored else ():
+                table[name][row, column] = episode[name]
     return table

@@ -11,17 +11,22 @@ from pydantic import BeforeValidator, Field
 
 from qagent_mlflow.analysis.coding import SolvePath
 from qagent_mlflow.analysis.confounds import Aspect
-from qagent_mlflow.analysis.gate.rules import Rule, RuleKind, is_share, more_is_better
-from qagent_mlflow.analysis.measures import AGENT_CHANNELS
-from qagent_mlflow.config.fields import Names, Options
+from qagent_mlflow.analysis.gate.rules import KIND_SUCCESS, Rule, RuleKind, more_is_better
+from qagent_mlflow.analysis.measures import AGENT_CHANNELS, is_share
+from qagent_mlflow.config.fields import Names, Options, Switch
 from qagent_mlflow.config.loading import key_name, read_settings, validated
 from qagent_mlflow.config.shares import parse_number, parse_share
-from qagent_mlflow.episode import SuiteKind, Termination, Verdict
+from qagent_mlflow.episode import FailureCause, SuiteKind, Termination, Verdict
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.hashing import content_hash
 from qagent_mlflow.io.paths import user_path
 
 DEFAULT_POLICY_FILE = Path(__file__).with_name("default_policy.yaml")
+# A file is laid over the defaults of its own schema, so that it keeps its meaning and its hash.
+_DEFAULTS = {1: DEFAULT_POLICY_FILE.with_name("default_policy_schema_1.yaml"), 2: DEFAULT_POLICY_FILE}
+_NEWEST = max(_DEFAULTS)
+# Old and imported runs may not record these.
+_MAY_BE_UNKNOWN = ("failure/", KIND_SUCCESS, "output_tokens")
 _OFF = ("off", "none", "false", "no")
 _CODING = ("path/", "verdict/", "executor/")
 _PROPER_ENDINGS = (Termination.AGENT_STOP, Termination.USER_STOP, Termination.SETUP_FAULT)
@@ -29,6 +34,9 @@ _MEASURES = (
     "success",
     "budget/2",
     "output_tokens",
+    "turns",
+    KIND_SUCCESS,
+    *(f"failure/{cause}" for cause in FailureCause),
     "executor/valid",
     "executor/attempted",
     *(f"errors/{name}" for name in (*AGENT_CHANNELS, "tool_name", "all")),
@@ -52,13 +60,16 @@ class Section(Options):
 
 
 class Settings(Section):
-    version: int = Field(1, alias="schema", ge=1, le=1)
+    version: int = Field(1, alias="schema", ge=1, le=_NEWEST)
     alpha: Annotated[Share, Field(ge=1e-4, le=0.2)]
     min_tasks: int = Field(gt=0)
     max_unscored: Share
     max_baseline_cut_off: Share
     required_suites: Names
     allow_differences: Names
+    # These defaults are how schema 1 behaves.
+    allow_identical: Switch = True
+    credit_improvements: Switch = False
     tools: Section = Section()
     coding: Section = Section()
     suites: dict[str, Section] = Field(default_factory=dict)
@@ -84,19 +95,38 @@ class Policy:
         for scope, layer in (
             (scope, each[scope]) for each in self._stack for scope in scopes if scope in each
         ):
-            fits = kind == "coding" or scope
-            amounts |= {
-                key: value for key, value in layer.amounts.items() if fits or not key[1].startswith(_CODING)
-            }
+            # A rule at the top applies only to the suites that have its measure.
+            foreign = () if scope else ("failure/",) if kind == "coding" else _CODING
+            amounts |= {key: value for key, value in layer.amounts.items() if not key[1].startswith(foreign)}
             warned |= layer.warned
         rules = [
             Rule(*key, amount, key[1] not in warned) for key, amount in amounts.items() if amount is not None
         ]
         return sorted(rules, key=lambda rule: rule.kind is RuleKind.TRIPWIRE)
 
+    def may_skip(self, measure: str) -> bool:
+        """Return whether a rule is skipped, and does not prevent a PASS, if a run lacks its measure."""
+        return self.settings.version > 1 and measure.startswith(_MAY_BE_UNKNOWN)
+
+    @property
+    def outdated_note(self) -> str | None:
+        """For a policy of an older schema, one line that says what it does not check."""
+        if self.settings.version == _NEWEST:
+            return None
+        return (
+            "The policy has schema 1, which by default does not check wrong writes, kinds of task, output "
+            "tokens, turns, a coder's tool errors or identical replies. "
+            f"Put `schema: {_NEWEST}` in it to check those."
+        )
+
     def meaning(self) -> dict[str, Any]:
         """Return all that decides a verdict, without the file's layout and comments."""
         limits = {"alpha", "min_tasks", "max_unscored", "max_baseline_cut_off"}
+        # A policy of schema 1 that does not use the newer keys has the hash that it always had.
+        newer = {"version", "allow_identical", "credit_improvements"}
+        limits |= {
+            name for name in newer if getattr(self.settings, name) != Settings.model_fields[name].default
+        }
         kinds: tuple[SuiteKind, ...] = ("tools", "coding")
         return self.settings.model_dump(include=limits) | {
             "allow_differences": sorted(self.allowed),
@@ -118,21 +148,38 @@ class Policy:
 
 def load_policy(path: str | Path | None = None) -> Policy:
     if path is None:
-        return _default()
+        return _default(_NEWEST)
     # A value that a template left empty must not drop its check.
     sections = [f"{kind}s" for kind in RuleKind]
     written = read_settings(user_path(path), "policy file", "margins: {success: 5%}", required=sections)
-    limits = {key: value for key, value in _default_settings().items() if not isinstance(value, dict)}
-    return Policy(validated(Settings, limits | written, str(path)), _default(), str(path))
+    return _laid_over_default(written, str(path))
+
+
+def default_policy_with(success_margin: float) -> Policy:
+    return _laid_over_default(
+        {"schema": _NEWEST, "margins": {"success": f"{success_margin:.12f}"}}, "--margin"
+    )
+
+
+def _laid_over_default(written: dict[str, Any], where: str) -> Policy:
+    def over(schema: int) -> Settings:
+        limits = {
+            key: value for key, value in _default_settings(schema).items() if not isinstance(value, dict)
+        }
+        return validated(Settings, limits | written, where)
+
+    schema = over(1).version
+    return Policy(over(schema), _default(schema), where)
 
 
 @cache
-def _default() -> Policy:
-    return Policy(validated(Settings, _default_settings(), "the default policy"), None, "the default policy")
+def _default(schema: int) -> Policy:
+    settings = validated(Settings, _default_settings(schema), "the default policy")
+    return Policy(settings, None, "the default policy")
 
 
-def _default_settings() -> dict[str, Any]:
-    return read_settings(DEFAULT_POLICY_FILE, "default policy")
+def _default_settings(schema: int) -> dict[str, Any]:
+    return read_settings(_DEFAULTS[schema], "default policy")
 
 
 class _Layer:
@@ -173,6 +220,8 @@ def _measure(name: str, place: str) -> str:
 def _amount(kind: RuleKind, measure: str, text: str) -> float | None:
     if text in _OFF:
         return None
+    if measure == KIND_SUCCESS and kind is not RuleKind.TRIPWIRE:
+        raise ValueError("it takes only a tripwire, because one kind has too few tasks for a bound")
     if kind is RuleKind.TRIPWIRE:
         if text.endswith("%") or (factor := parse_number(text.removesuffix("x"))) < 1:
             raise ValueError("a tripwire is a factor of 1 or more, such as 1.25")

@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from qagent_mlflow.analysis.measures import COUNTS
+from qagent_mlflow.analysis.measures import is_share
 from qagent_mlflow.analysis.stats.signflip import Floats
 
-_MORE_IS_BETTER = ("success", "budget/", "path/", "verdict/AC", "executor/")
+_MORE_IS_BETTER = ("success", "budget/", "path/", "verdict/AC", "executor/", "kind/success")
+# The tripwire on this measure tests success within each kind of task.
+KIND_SUCCESS = "kind/success"
 
 
 class RuleKind(StrEnum):
@@ -14,10 +16,6 @@ class RuleKind(StrEnum):
     RELATIVE_MARGIN = "relative_margin"
     TRIPWIRE = "tripwire"
     FLOOR = "floor"
-
-
-def is_share(measure: str) -> bool:
-    return not measure.startswith((*COUNTS, "output_tokens"))
 
 
 def more_is_better(measure: str) -> bool:

@@ -12,31 +12,14 @@ _POWER = 0.8
 _MOST = 100_000
 
 
-def tasks_for_difference(differences: Floats, alpha: float) -> int | None:
-    """Return the tasks needed for the observed difference to be significant at `alpha`, two-sided."""
-    if (mean := abs(differences.mean())) < 1e-12:
-        return None
-    reach = ndtri(1 - alpha / 2) * np.sqrt((differences**2).mean()) + ndtri(_POWER) * _spread(differences)
-    return _about((reach / mean) ** 2, len(differences))
-
-
-def tasks_for_equivalence(differences: Floats, margin: float, alpha: float) -> int | None:
-    """Return the tasks needed to bound a share's difference within `margin`, at `alpha` on each side."""
-    if (room := margin - abs(differences.mean())) <= 0:
-        return None
-    # Near the middle the interval can fail on either side.
-    power = (1 + _POWER) / 2 if room > margin / 2 else _POWER
-    return tasks_for_bound(differences - differences.mean() + room, room - 1, alpha, power)
-
-
-def tasks_for_bound(values: Floats, low: float, alpha: float, power: float = _POWER) -> int | None:
+def tasks_for_bound(values: Floats, low: float, alpha: float) -> int | None:
     """Return the tasks needed for Gaffke's lower bound to exceed zero.
 
     The values span about 1, from `low`.
     """
     if (room := values.mean()) <= 1e-12:
         return None
-    reach = (ndtri(1 - alpha) + ndtri(power)) * _spread(values)
+    reach = (ndtri(1 - alpha) + ndtri(_POWER)) * _spread(values)
     # The end point costs about 1/n of its distance. Where no task differs, it alone sets the bound.
     tasks = ((reach + sqrt(reach**2 + 4 * room * (room - low))) / (2 * room)) ** 2
     return _about(max(tasks, -log(alpha) * (room - low) / room), len(values))

@@ -7,7 +7,16 @@ from qagent_mlflow.agent.protocols import Briefing, Task
 from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.envs.coding import executor
 from qagent_mlflow.envs.coding.environment import CodingEnvironment
-from qagent_mlflow.envs.coding.problems import NUMBER, NUMBERS, PAIR, WORD, InputShape, generate, statement
+from qagent_mlflow.envs.coding.problems import (
+    FAMILIES,
+    NUMBER,
+    NUMBERS,
+    PAIR,
+    WORD,
+    InputShape,
+    generate,
+    statement,
+)
 from qagent_mlflow.envs.coding.suite import CodingSuite
 from qagent_mlflow.episode import Message
 from qagent_mlflow.judge.problem import Case, Problem
@@ -39,6 +48,10 @@ class CodeStarterSuite(CodingSuite):
             self.briefing = Briefing(system, (executor.tool(self.language),), examples)
         else:
             self.briefing = Briefing(f"{_SYSTEM} Reply with a ```python code block.", (), examples)
+
+    @property
+    def available_tasks(self) -> int:
+        return sum(len(family.constants) if "{k}" in family.goal else 1 for family in FAMILIES)
 
     def tasks(self, seed: int, count: int) -> list[Task]:
         return list(islice(generate(seed, can_run=self._can_run), count))

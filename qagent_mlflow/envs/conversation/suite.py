@@ -19,7 +19,7 @@ from qagent_mlflow.envs.users import llm, scripted
 from qagent_mlflow.envs.users.choice import user_kind
 from qagent_mlflow.envs.users.helper import HelperModel
 from qagent_mlflow.envs.users.user import SOLO_INSTRUCTIONS, Ticket, User
-from qagent_mlflow.episode import Message, SuiteKind, ToolCall
+from qagent_mlflow.episode import TASK_KIND, Message, SuiteKind, ToolCall
 
 # Without this, a small model takes the next customer for the example's, and reuses those ids.
 _END_OF_EXAMPLE = worked_example(
@@ -48,8 +48,9 @@ class DomainEnvironment(Environment):
         return await self._user.respond(text)
 
     async def score(self, messages: Sequence[Message]) -> Score:
-        return Score(
-            self._world.reward(message.spoken for message in messages if message.role == "assistant")
+        return self._world.score(
+            (message.spoken for message in messages if message.role == "assistant"),
+            [call for message in messages for call in message.calls if not call.error],
         )
 
 
@@ -88,6 +89,10 @@ class DomainSuite(Suite):
     def default_tasks(self) -> int:
         return len(self._written) if isinstance(self._domain.tasks, Path) else self._domain.default_tasks
 
+    @property
+    def available_tasks(self) -> int | None:
+        return len(self._written) if isinstance(self._domain.tasks, Path) else None
+
     def connect(self) -> AbstractAsyncContextManager[None]:
         return self._simulator.connect() if self._simulator else nullcontext()
 
@@ -109,7 +114,7 @@ class DomainSuite(Suite):
         content = task.model_dump(mode="json") | (
             {"state": dict(self._domain.state)} if task.state is None else {}
         )
-        return Task(task.id, task.request, content, {"kind": task.kind} if task.kind else {})
+        return Task(task.id, task.request, content, {TASK_KIND: task.kind} if task.kind else {})
 
     def _user_of(self, world: World) -> User:
         if self._user == "solo":

@@ -9,6 +9,7 @@ from pathlib import Path
 from qagent_mlflow.agent.protocols import Task
 from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.envs.conversation.suite import DomainSuite
+from qagent_mlflow.envs.custom.imports import imported_modules
 from qagent_mlflow.envs.domain.domain import Domain
 from qagent_mlflow.envs.domain.task import DomainTask
 from qagent_mlflow.envs.domain.taskfile import find_flaw
@@ -23,7 +24,9 @@ _NAME = re.compile(r"[a-z][a-z0-9_]{0,63}")
 class CustomSuite(DomainSuite):
     def __init__(self, path: Path, options: AgentOptions) -> None:
         super().__init__(load_domain(path), options)
-        self._source_hash = content_hash(read_text(path, "domain file"))
+        source = read_text(path, "domain file")
+        self._source_hash = content_hash(source)
+        self.modules = imported_modules(source)
 
     def _as_task(self, task: DomainTask) -> Task:
         # A task file is checked as it is read, and the built-in generators by the tests.

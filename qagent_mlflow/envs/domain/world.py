@@ -1,14 +1,16 @@
 """A task's state, the two sides' tools on it, and its reward."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from functools import cache
 
-from qagent_mlflow.agent.protocols import ToolResult
+from qagent_mlflow.agent.protocols import Score, ToolResult
 from qagent_mlflow.envs.domain.domain import Domain, State
 from qagent_mlflow.envs.domain.task import DomainTask, Step
+from qagent_mlflow.envs.state_difference import explain_failure, state_differences
 from qagent_mlflow.envs.toolbox import Toolbox
+from qagent_mlflow.episode import ToolCall
 
 _toolbox = cache(Toolbox)
 
@@ -26,13 +28,27 @@ class World:
 
     def reward(self, told: Iterable[str]) -> float:
         """Return 1 if the state has the reference solution's outcome and the user was told every fact."""
-        reference = World(self.domain, self.task)
-        for step in self.task.solution:
-            reference.act(step)
-        reached = self.domain.outcome(self.state) == self.domain.outcome(reference.state)
+        return self.score(told).reward
+
+    def score(self, told: Iterable[str], succeeded: Sequence[ToolCall] = ()) -> Score:
+        """Return the reward, and the cause of a failure. `succeeded` has both sides' calls that worked."""
         said = _plain("\n".join(told))
         facts = ((fact,) if isinstance(fact, str) else fact for fact in self.task.must_tell)
-        return float(reached and all(any(_mentions(said, wording) for wording in fact) for fact in facts))
+        untold = [" or ".join(fact) for fact in facts if not any(_mentions(said, each) for each in fact)]
+        final, goal = self.domain.outcome(self.state), self._outcome_of(self.task.solution)
+        if final == goal:
+            return Score(float(not untold), failure=explain_failure([], untold))
+        # A part of the solution can leave a value, such as a balance, that is neither the start nor the goal.
+        made = [(call.name, call.arguments) for call in succeeded]
+        right_steps = [step for step in self.task.solution if (step.tool, step.arguments) in made]
+        harmless = [self._outcome_of(()), *([self._outcome_of(right_steps)] if right_steps else [])]
+        return Score(0, failure=explain_failure(state_differences(final, goal, harmless), untold))
+
+    def _outcome_of(self, steps: Iterable[Step]) -> object:
+        world = World(self.domain, self.task)
+        for step in steps:
+            world.act(step)
+        return self.domain.outcome(world.state)
 
 
 def toolboxes(domain: Domain) -> tuple[Toolbox, Toolbox]:

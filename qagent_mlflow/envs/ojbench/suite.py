@@ -40,6 +40,10 @@ class OjbenchSuite(CodingSuite):
     def default_tasks(self) -> int:
         return len(self._entries)
 
+    @property
+    def available_tasks(self) -> int:
+        return self.default_tasks
+
     def published_tasks(self, limit: int | None) -> int | None:
         """Return how many of the hub's problems would run, if that is known without its prompt file."""
         chosen = self.options

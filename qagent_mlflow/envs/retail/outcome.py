@@ -15,7 +15,7 @@ def outcome(state: State) -> object:
         key: row | {"address": _words(row["address"]), "items": {it["item_id"]: it for it in row["items"]}}
         for key, row in state["orders"].items()
     }
-    return customers, orders, state["transferred"]
+    return {"customers": customers, "orders": orders, "transferred": state["transferred"]}
 
 
 def _words(address: Address) -> list[str]:

@@ -11,6 +11,7 @@ from qagent_mlflow.agent.protocols import Briefing, Environment, Score, Suite, T
 from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.envs.shop.tasks import generate
 from qagent_mlflow.envs.shop.tools import TOOLBOX
+from qagent_mlflow.envs.state_difference import explain_failure, state_differences
 from qagent_mlflow.episode import Message, SuiteKind
 
 _SYSTEM = (
@@ -53,14 +54,16 @@ _EXAMPLES = (
 
 class Shop(Environment):
     def __init__(self, task: Task) -> None:
-        self._orders = deepcopy(task.content["orders"])
+        self._start = task.content["orders"]
+        self._orders = deepcopy(self._start)
         self._goal = task.content["goal"]
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         return TOOLBOX.call(self._orders, name, arguments)
 
     async def score(self, messages: Sequence[Message]) -> Score:
-        return Score(float(self._orders == self._goal))
+        differences = state_differences(self._orders, self._goal, [self._start])
+        return Score(float(not differences), failure=explain_failure(differences))
 
 
 class ShopSuite(Suite):

@@ -7,6 +7,7 @@ from itertools import count
 
 from qagent_mlflow.agent.protocols import Task
 from qagent_mlflow.envs.shop.tools import Order, Orders
+from qagent_mlflow.episode import TASK_KIND
 
 # No name, item or city of the worked examples is here, so copying an example never solves a task.
 _FIRST_NAMES = """
@@ -73,7 +74,7 @@ def _task(rng: random.Random, number: int, intent: str) -> Task:
     else:
         goal[order_id]["status"] = "cancelled" if intent == "cancel" else "refunded"
     prompt = rng.choice(_REQUESTS[intent]).format(customer=order["customer"], item=order["item"], city=city)
-    return Task(f"{intent}-{number}", prompt, {"orders": orders, "goal": goal})
+    return Task(f"{intent}-{number}", prompt, {"orders": orders, "goal": goal}, {TASK_KIND: intent})
 
 
 def _orders(rng: random.Random) -> Orders:

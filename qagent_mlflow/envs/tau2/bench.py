@@ -48,8 +48,8 @@ class Bench:
         response = environment.get_response(ToolCall(id="call", **call))
         return {"content": response.content, "error": response.error}
 
-    def score(self, domain: str, solo: bool, task: Json, steps: list[Json], said: list[str]) -> float:
-        """Return the product of every check in the task's reward basis but the judge's."""
+    def score(self, domain: str, solo: bool, task: Json, steps: list[Json], said: list[str]) -> Json:
+        """Return the product of every check in the task's reward basis but the judge's, and what failed."""
 
         def build(solo_mode: bool = False) -> Any:
             _draw_ids_from(Random(0))
@@ -58,14 +58,17 @@ class Bench:
         parsed = Task.model_validate(task)
         basis = set(task["evaluation_criteria"]["reward_basis"])
         trajectory = [*_messages(steps), *(AssistantMessage(role="assistant", content=text) for text in said)]
-        reward = 1.0
+        reward, untold, state_is_right = 1.0, [], None
         if "ACTION" in basis:
             reward *= ActionEvaluator.calculate_reward(parsed, trajectory).reward
         if "COMMUNICATE" in basis:
-            reward *= CommunicateEvaluator.calculate_reward(parsed, trajectory).reward
-        if reward and basis & {"DB", "ENV_ASSERTION"}:
-            reward *= EnvironmentEvaluator.calculate_reward(build, parsed, trajectory, solo_mode=solo).reward
-        return reward
+            told = CommunicateEvaluator.calculate_reward(parsed, trajectory)
+            reward *= told.reward
+            untold = [check.info for check in told.communicate_checks or () if not check.met]
+        if basis & {"DB", "ENV_ASSERTION"}:
+            state = EnvironmentEvaluator.calculate_reward(build, parsed, trajectory, solo_mode=solo).reward
+            reward, state_is_right = reward * state, state == 1
+        return {"reward": reward, "state_is_right": state_is_right, "untold": untold}
 
 
 def _module(domain: str) -> Any:

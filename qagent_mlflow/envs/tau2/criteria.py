@@ -38,20 +38,22 @@ def for_scoring(task: Json, calls: Sequence[Json]) -> Json:
     The database keeps that order, and tau2 compares databases by hash.
     """
     criteria = task["evaluation_criteria"]
-    given = {_sorted(call): call["arguments"] for call in calls}
+    given = {call_key(call): call["arguments"] for call in calls}
     # With null in place of no actions, tau2 would not look at the database at all.
     actions = [
-        {**action, "arguments": given.get(_sorted(action), action["arguments"])}
+        {**action, "arguments": given.get(call_key(action), action["arguments"])}
         for action in criteria["actions"] or []
     ]
     return {**task, "evaluation_criteria": {**criteria, "actions": actions}}
 
 
-def _sorted(call: Json) -> str:
+def call_key(call: Json) -> str:
+    """Return text that is equal for two calls that differ only in the order of unordered lists."""
     arguments = dict(call["arguments"])
     for names in _UNORDERED:
         lists = [arguments.get(name) for name in names]
         if all(isinstance(each, list) for each in lists) and len({len(each or ()) for each in lists}) == 1:
             rows = sorted(zip(*lists, strict=True), key=lambda row: json.dumps(row, sort_keys=True))
             arguments |= dict.fromkeys(names, rows)
-    return json.dumps([call["name"], arguments], sort_keys=True)
+    # Reading whole numbers as floats makes 2 and 2.0 equal.
+    return json.dumps([call["name"], json.loads(json.dumps(arguments), parse_int=float)], sort_keys=True)

@@ -5,12 +5,14 @@ import weakref
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from qagent_mlflow.agent.protocols import Environment, Reaction, Score, Task, Tool, ToolResult
 from qagent_mlflow.analysis.error_text import classify
 from qagent_mlflow.envs.tau2 import calculator, criteria, judge
 from qagent_mlflow.envs.tau2.briefing import DONE
+from qagent_mlflow.envs.tau2.failure import explain_tau_failure
 from qagent_mlflow.envs.tau2.process import PLAYER, SCORER
 from qagent_mlflow.envs.users.helper import HelperModel
 from qagent_mlflow.envs.users.llm import LlmUser
@@ -84,10 +86,12 @@ class Tau2Environment(Environment):
         self._release()
         setting = self._setting
         errors = sum(call.error is not None for message in messages for call in message.calls)
-        if not self._stopped or errors >= setting.max_errors:
-            return Score(0)
         succeeded = [step["call"] for step in self._steps if not step["response"]["error"]]
-        reward = await SCORER.ask(
+        gold = self._task["evaluation_criteria"]["actions"] or []
+        explain = partial(explain_tau_failure, setting.domain, gold, succeeded)
+        if not self._stopped or errors >= setting.max_errors:
+            return Score(0, failure=explain(state_is_right=None))
+        checked = await SCORER.ask(
             "score",
             domain=setting.domain,
             solo=setting.solo,
@@ -95,10 +99,11 @@ class Tau2Environment(Environment):
             steps=self._steps,
             said=[text for each in messages if each.role == "assistant" and (text := each.spoken)],
         )
+        reward = checked.pop("reward")
         if reward and (assertions := criteria.judged_assertions(self._task)):
             assert setting.judge_model, "such a task is labelled unscorable"
             reward *= await judge.all_hold(setting.judge_model, assertions, messages)
-        return Score(reward)
+        return Score(reward, failure=explain(**checked))
 
     async def _users_call(self, call: ToolCall) -> ToolResult:
         if not isinstance(call.arguments, dict):

@@ -76,6 +76,10 @@ class Tau2Suite(Suite):
     def default_tasks(self) -> int:
         return len(self._tasks)
 
+    @property
+    def available_tasks(self) -> int:
+        return self.default_tasks
+
     @asynccontextmanager
     async def connect(self) -> AsyncIterator[None]:
         async with AsyncExitStack() as connections:

@@ -18,7 +18,11 @@ from qagent_mlflow.envs.telecom.tasks import generate
 def outcome(state: State) -> object:
     """Return what works and what the account holds. A phone's settings count only through their effect."""
     return {
-        "works": (has_service(state), data_speed(state), sends_pictures(state)),
+        "works": {
+            "service": has_service(state),
+            "data": data_speed(state),
+            "pictures": sends_pictures(state),
+        },
         "lines": state["lines"],
         "bills": {key: (bill["status"], amount_of(bill)) for key, bill in state["bills"].items()},
         "sim_orders": state["sim_orders"],

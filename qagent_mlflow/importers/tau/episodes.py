@@ -3,14 +3,16 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from qagent_mlflow.analysis.error_text import Rule
 from qagent_mlflow.config.options import DEFAULT_MAX_ERRORS
-from qagent_mlflow.episode import UNKNOWN_TASK_HASH, Episode, Termination
+from qagent_mlflow.envs.tau2.failure import explain_tau_failure
+from qagent_mlflow.episode import UNKNOWN_TASK_HASH, Episode, Failure, Termination
 from qagent_mlflow.importers.keys import keys_in_fields, scrubbed
 from qagent_mlflow.importers.tau.shapes import plain_number
 from qagent_mlflow.importers.tau.transcript import Step, to_message
@@ -34,6 +36,17 @@ def unscored(fault: str) -> Ending:
 
 
 @dataclass(frozen=True)
+class Checked:
+    """What the file states about a task's goal, and about how far an attempt reached it."""
+
+    domain: str | None
+    # Each has a `name` and `arguments`.
+    gold: Sequence[Mapping[str, Any]]
+    state_is_right: bool | None
+    untold: Sequence[str]
+
+
+@dataclass(frozen=True)
 class Attempt:
     """One play of one task, as the file has it."""
 
@@ -46,6 +59,8 @@ class Attempt:
     ending: Ending
     seed: int = 0
     seconds: float | None = None
+    # None if the file does not hold the task.
+    checked: Checked | None = None
 
 
 @dataclass(frozen=True)
@@ -57,6 +72,8 @@ class Setting:
     max_errors: int = DEFAULT_MAX_ERRORS
     user_tools: Collection[str] = ()
     keys: Collection[str] = ()
+    # The file's own settings, which become labels of its episodes.
+    labels: Mapping[str, str] = field(default_factory=dict)
 
 
 def suite_name(prefix: str, domain: str | None) -> str:
@@ -118,13 +135,18 @@ def _numbered(attempts: Sequence[Attempt]) -> Iterator[tuple[Attempt, int]]:
 
 def _episode(attempt: Attempt, trial: int, setting: Setting) -> Episode:
     agent = [step.turn for step in attempt.steps if step.turn.role == "assistant"]
+    messages = [to_message(step, setting.user_tools, setting.rules) for step in attempt.steps]
+    # tau takes a reward this close to 1 for a success.
+    reward = 1 if (attempt.ending.reward or 0) >= 1 - 1e-6 else attempt.ending.reward
+    failure = _failure(attempt.checked, messages) if attempt.checked and reward not in (None, 1) else None
     texts = {
         "task_id": attempt.task_id,
-        "messages": [to_message(step, setting.user_tools, setting.rules) for step in attempt.steps],
+        "messages": messages,
+        "labels": dict(setting.labels),
+        "failure": failure and failure.model_dump(mode="json"),
         "fault": attempt.ending.fault and redact(attempt.ending.fault),
     }
     fields = scrubbed(texts, {*setting.keys, *keys_in_fields(attempt.row.value.get("info"))})
-    reward = attempt.ending.reward
     return Episode(
         suite=attempt.suite,
         kind="tools",
@@ -135,12 +157,25 @@ def _episode(attempt: Attempt, trial: int, setting: Setting) -> Episode:
         max_errors=setting.max_errors,
         messages=fields["messages"],
         termination=attempt.ending.termination,
-        # tau takes a reward this close to 1 for a success.
-        reward=1 if reward is not None and reward >= 1 - 1e-6 else reward,
+        reward=reward,
+        failure=fields["failure"],
+        labels=fields["labels"],
         fault=fields["fault"] and fields["fault"][:_LONGEST_FAULT],
         prompt_tokens=sum(turn.prompt_tokens or 0 for turn in agent),
         completion_tokens=sum(turn.completion_tokens or 0 for turn in agent),
         seconds=attempt.seconds,
+    )
+
+
+def _failure(checked: Checked, messages: Sequence[Mapping[str, Any]]) -> Failure | None:
+    succeeded = [
+        call
+        for message in messages
+        for call in message["calls"]
+        if call["result"] is not None and not call["error"] and isinstance(call["arguments"], dict)
+    ]
+    return explain_tau_failure(
+        checked.domain, checked.gold, succeeded, state_is_right=checked.state_is_right, untold=checked.untold
     )
 
 

@@ -80,3 +80,11 @@ def parse(kind: type[S], row: JsonRow, noun: str) -> S:
         reason = "it is not a JSON object" if first["type"] == "model_type" else first["msg"]
         fault = f"{place[1:]}: {reason}" if place else reason
         raise InputError(f"{row.where} is not {noun}: {fault}. Correct it, or get the file again.") from None
+
+
+class GoldAction(Shape):
+    """One action of a task's reference solution."""
+
+    name: str | None = None
+    arguments: Fields = at("arguments", "kwargs", default={})
+    requestor: str | None = None

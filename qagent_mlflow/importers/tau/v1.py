@@ -12,11 +12,12 @@ from qagent_mlflow.analysis.error_text import Rule
 from qagent_mlflow.episode import UNKNOWN_TASK_HASH, Termination
 from qagent_mlflow.importers.imported import Imported
 from qagent_mlflow.importers.tau import episodes
-from qagent_mlflow.importers.tau.episodes import Attempt, Ending, Setting
+from qagent_mlflow.importers.tau.episodes import Attempt, Checked, Ending, Setting
 from qagent_mlflow.importers.tau.shapes import (
     Call,
     Count,
     Fields,
+    GoldAction,
     Items,
     Reward,
     Shape,
@@ -50,7 +51,10 @@ class _Result(Shape):
     reward: Reward | None
     traj: Items[Turn]
     task: Fields = at("info.task", default={})
-    gold: Items[Call] = at("info.task.actions", default=[])
+    gold: Items[GoldAction] = at("info.task.actions", default=[])
+    # What tau-bench's scoring found. A task with outputs replaces `r_actions` with them.
+    actions_reward: float | None = at("info.reward_info.info.r_actions")
+    outputs: Fields = at("info.reward_info.info.outputs", default={})
     error: Text = at("info.error", default="")
     traceback: Text = at("info.traceback", default="")
 
@@ -68,13 +72,25 @@ def read(rows: Iterable[JsonRow], path: Path, rules: Sequence[Rule]) -> Imported
     hashes = [episodes.task_hash(result.task) if result.task else None for _, result in results]
     found = list(zip(results, suites, hashes, strict=True))
     known = {(suite, result.task_id): digest for (_, result), suite, digest in found if digest}
+    gold = {(suite, result.task_id): result.gold for (_, result), suite, digest in found if digest}
     attempts = []
     for (row, result), suite, digest in found:
         steps = _with_react_calls(to_steps(result.traj))
         task_hash = digest or known.get((suite, result.task_id), UNKNOWN_TASK_HASH)
         ending = _ending(result, steps)
-        attempts.append(Attempt(row, suite, result.task_id, task_hash, result.trial, steps, ending))
+        checked = _checked(result, suite.removeprefix("tau1_"), gold.get((suite, result.task_id)))
+        attempts.append(
+            Attempt(row, suite, result.task_id, task_hash, result.trial, steps, ending, checked=checked)
+        )
     return Imported("tau1", episodes.to_episodes(attempts, Setting(path, rules)))
+
+
+def _checked(result: _Result, domain: str, gold: Sequence[GoldAction] | None) -> Checked | None:
+    if gold is None:
+        return None
+    state_is_right = None if result.actions_reward is None else result.actions_reward == 1
+    untold = [fact for fact, told in result.outputs.items() if not told]
+    return Checked(domain, [action.model_dump() for action in gold], state_is_right, untold)
 
 
 def _domain(result: _Result) -> str | None:
@@ -82,7 +98,10 @@ def _domain(result: _Result) -> str | None:
         if turn.role == "system" and (title := _POLICY_TITLE.search(turn.content)):
             return title[1].lower()
     # The task's own actions come first, because a model can name any tool.
-    calls = [*result.gold, *(call for turn in result.traj for call in turn.tool_calls)]
+    calls: list[GoldAction | Call] = [
+        *result.gold,
+        *(call for turn in result.traj for call in turn.tool_calls),
+    ]
     return next(
         (name for call in calls for name, words in _TOOL_WORDS.items() if words.search(call.name or "")), None
     )

@@ -10,15 +10,16 @@ from pydantic import Field
 from qagent_mlflow.analysis.error_text import Rule
 from qagent_mlflow.backends.chat.reasoning import split_reasoning
 from qagent_mlflow.config.options import DEFAULT_MAX_ERRORS
-from qagent_mlflow.episode import UNKNOWN_TASK_HASH, Termination
+from qagent_mlflow.episode import LISTED_TASKS, UNKNOWN_TASK_HASH, Termination
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.importers.imported import Imported
 from qagent_mlflow.importers.keys import keys_in_fields, scrubbed
 from qagent_mlflow.importers.tau import episodes
-from qagent_mlflow.importers.tau.episodes import Attempt, Ending, Setting
+from qagent_mlflow.importers.tau.episodes import Attempt, Checked, Ending, Setting
 from qagent_mlflow.importers.tau.shapes import (
     Count,
     Fields,
+    GoldAction,
     Items,
     Reward,
     Shape,
@@ -27,9 +28,11 @@ from qagent_mlflow.importers.tau.shapes import (
     Turn,
     at,
     parse,
+    plain_number,
 )
 from qagent_mlflow.importers.tau.transcript import Step, to_steps
 from qagent_mlflow.importers.tau.user_tools import known_user_tools
+from qagent_mlflow.io.hashing import content_hash
 from qagent_mlflow.io.json_rows import JsonRow, json_rows
 from qagent_mlflow.io.redact import redact
 from qagent_mlflow.io.text import read_text
@@ -46,17 +49,23 @@ _FAILURES = {
 _FAULTS = ("infrastructure_error", "unexpected_error", "user_error")
 # The other fields are notes for people, and change without the task changing.
 _TASK_CONTENT = ("user_scenario", "ticket", "initial_state", "evaluation_criteria")
+_SAMPLING = ("temperature", "top_p", "top_k", "max_tokens", "reasoning_effort")
+_LONGEST_LABEL = 200
 
 
-class _Action(Shape):
-    name: str
-    requestor: str | None = None
+class _ToldCheck(Shape):
+    info: Text = ""
+    met: bool = True
+
+
+class _Assertion(Shape):
+    met: bool = True
 
 
 class _Task(Shape):
     id: TaskId
     domain: str | None = at("user_scenario.instructions.domain")
-    gold: Items[_Action] = at("evaluation_criteria.actions", default=[])
+    gold: Items[GoldAction] = at("evaluation_criteria.actions", default=[])
 
 
 class _Simulation(Shape):
@@ -66,6 +75,10 @@ class _Simulation(Shape):
     duration: float | None = Field(None, allow_inf_nan=False)
     termination_reason: str
     reward: Reward | None = at("reward_info.reward")
+    basis: Items[str] = at("reward_info.reward_basis", default=["DB", "COMMUNICATE"])
+    db_match: bool | None = at("reward_info.db_check.db_match")
+    assertions: Items[_Assertion] = at("reward_info.env_assertions", default=[])
+    told: Items[_ToldCheck] = at("reward_info.communicate_checks", default=[])
     messages: list[Turn] | None = None
     error: Text = at("info.error", default="")
 
@@ -80,6 +93,12 @@ class _Results(Shape):
     model: str | None = at("info.agent_info.llm")
     user: str | None = at("info.user_info.implementation")
     user_model: str | None = at("info.user_info.llm")
+    agent: Any = at("info.agent_info.implementation")
+    agent_arguments: Any = at("info.agent_info.llm_args")
+    user_arguments: Any = at("info.user_info.llm_args")
+    user_guidelines: Any = at("info.user_info.global_simulation_guidelines")
+    policy: Any = at("info.environment_info.policy")
+    max_steps: Any = at("info.max_steps")
 
 
 def recognises(row: dict[str, Any]) -> bool:
@@ -97,12 +116,13 @@ def read(rows: Iterable[JsonRow], path: Path, rules: Sequence[Rule]) -> Imported
         task.id: episodes.task_hash({key: content.get(key) for key in _TASK_CONTENT})
         for task, content in zip(results.tasks, document.value.get("tasks") or (), strict=True)
     }
-    attempts = [_attempt(row, suite, hashes) for row in _simulations(results, path)]
+    gold = {task.id: [action.model_dump() for action in task.gold] for task in results.tasks}
+    attempts = [_attempt(row, suite, domain, hashes, gold) for row in _simulations(results, path)]
     if not attempts:
         raise InputError(f"{path} holds no simulations. Did the tau2 run stop before its first one?")
     keys = set(keys_in_fields(results.info))
     user_tools = {*known_user_tools(domain), *_user_tools_seen(results.tasks, attempts, rules)}
-    setting = Setting(path, rules, _budget(results.max_errors), user_tools, keys)
+    setting = Setting(path, rules, _budget(results.max_errors), user_tools, keys, _stated_settings(results))
     found = episodes.to_episodes(attempts, setting)
     if len(found) < (planned := len(results.tasks) * (results.trials or 1)):
         logging.getLogger(__name__).warning(
@@ -114,6 +134,28 @@ def read(rows: Iterable[JsonRow], path: Path, rules: Sequence[Rule]) -> Imported
     simulator = "solo" if results.user == "dummy_user" else results.user_model
     model, simulator = scrubbed([name and redact(name) for name in (results.model, simulator)], keys)
     return Imported("tau2", found, model, simulator)
+
+
+def _stated_settings(results: _Results) -> dict[str, str]:
+    """Return the settings that the file states, under the labels that analysis/confounds.py compares."""
+    stated = {
+        "agent_implementation": results.agent,
+        "policy_hash": results.policy and _text_hash(results.policy),
+        "max_steps": plain_number(results.max_steps),
+        "user_implementation": results.user,
+        "user_guidelines_hash": results.user_guidelines and _text_hash(results.user_guidelines),
+        LISTED_TASKS: len({task.id for task in results.tasks}) or None,
+    }
+    for side, arguments in (("agent", results.agent_arguments), ("user", results.user_arguments)):
+        if isinstance(arguments, dict):
+            # The other arguments, such as an endpoint's address, may differ between two fair runs.
+            given = (f"{key}={plain_number(arguments[key])}" for key in _SAMPLING if key in arguments)
+            stated[f"{side}_sampling"] = ", ".join(given) or "the model's defaults"
+    return {label: str(value)[:_LONGEST_LABEL] for label, value in stated.items() if value is not None}
+
+
+def _text_hash(text: object) -> str:
+    return content_hash(str(text).split())[:16]
 
 
 def _budget(stated: int | None) -> int:
@@ -130,7 +172,13 @@ def _simulations(results: _Results, path: Path) -> Iterator[JsonRow]:
             yield from json_rows(read_text(file, "simulation file"), file)
 
 
-def _attempt(row: JsonRow, suite: str, hashes: dict[str, str]) -> Attempt:
+def _attempt(
+    row: JsonRow,
+    suite: str,
+    domain: str | None,
+    hashes: dict[str, str],
+    gold: dict[str, list[dict[str, Any]]],
+) -> Attempt:
     simulation = parse(_Simulation, row, "a tau2 simulation")
     steps = to_steps(simulation.messages or ())
     return Attempt(
@@ -143,7 +191,16 @@ def _attempt(row: JsonRow, suite: str, hashes: dict[str, str]) -> Attempt:
         _ending(simulation, steps, row.where),
         simulation.seed or 0,
         simulation.duration,
+        _checked(simulation, domain, gold[simulation.task_id]) if simulation.task_id in gold else None,
     )
+
+
+def _checked(simulation: _Simulation, domain: str | None, gold: list[dict[str, Any]]) -> Checked:
+    """Only the checks in the reward's basis count. tau2 runs none of them after an early end."""
+    state = [simulation.db_match] if "DB" in simulation.basis and simulation.db_match is not None else []
+    state += [each.met for each in simulation.assertions if "ENV_ASSERTION" in simulation.basis]
+    untold = [each.info for each in simulation.told if not each.met and "COMMUNICATE" in simulation.basis]
+    return Checked(domain, gold, all(state) if state else None, untold)
 
 
 def _ending(simulation: _Simulation, steps: Sequence[Step], where: str) -> Ending:
@@ -179,7 +236,9 @@ def _user_tools_seen(
     tasks: Iterable[_Task], attempts: Iterable[Attempt], rules: Sequence[Rule]
 ) -> Iterator[str]:
     """Infer the user's tools in a domain that we do not know. Names that the user made up are left out."""
-    yield from (action.name for task in tasks for action in task.gold if action.requestor == "user")
+    yield from (
+        action.name for task in tasks for action in task.gold if action.requestor == "user" and action.name
+    )
     for step in (step for attempt in attempts for step in attempt.steps if step.turn.role == "user"):
         for each in step.exchanges:
             if each.call.name and each.result and not each.failed(rules):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from qagent_mlflow.agent.repair import automatic_suites, is_automatic, parse_repairs
+from qagent_mlflow.analysis.roles import CONTROL_LABEL
 from qagent_mlflow.backends.protocol import Arm, EarlyStopping
 from qagent_mlflow.backends.selection import choose_backend
 from qagent_mlflow.backends.server.endpoint import base_url
@@ -29,6 +30,10 @@ class Plan:
     # The model to name runs after. None if every precision has its own endpoint, which may serve any model.
     model: str | None
 
+    @property
+    def candidates(self) -> list[Arm]:
+        return [arm for arm in self.arms if arm.role is Role.CANDIDATE]
+
 
 def plan_sweep(config: Config) -> Plan:
     """Return one arm for each precision. A repair arm's runs are planned later, from these arms' results."""
@@ -47,7 +52,19 @@ def plan_sweep(config: Config) -> Plan:
         replace(arm, settings=settings, role=Role.CANDIDATE if position else Role.BASELINE)
         for position, arm in enumerate(plan.arms)
     ]
-    return replace(plan, arms=arms)
+    return replace(plan, arms=[*arms, *([_control(arms)] if config.control else [])])
+
+
+def _control(arms: Sequence[Arm]) -> Arm:
+    """Return the baseline again, with another seed for sampling and the same tasks."""
+    if any(arm.label == CONTROL_LABEL for arm in arms):
+        raise InputError(
+            f"--control adds an arm labelled {CONTROL_LABEL}. Give your precision another label."
+        )
+    baseline = arms[0]
+    # Not seed + 1, which a later sweep is likely to use.
+    settings = baseline.settings.model_copy(update={"sampling_seed": baseline.settings.seed + 2**32})
+    return replace(baseline, settings=settings, role=Role.CONTROL)
 
 
 def plan_evaluation(config: Config, precision: str | None) -> Plan:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from qagent_mlflow._version import __version__
 from qagent_mlflow.agent.journal import holds_complete_run, is_complete
+from qagent_mlflow.agent.protocols import ImportsModules
 from qagent_mlflow.agent.setup import chosen_tasks
 from qagent_mlflow.backends.protocol import Arm
 from qagent_mlflow.config.fields import Identity
@@ -27,12 +28,15 @@ def request_hash(arm: Arm) -> str:
 
     Finished runs store this hash. A change to its form makes each of them start its model once more.
     """
-    settings, stopping, suites = arm.settings, arm.early_stopping, {}
+    settings, stopping = arm.settings, arm.early_stopping
+    suites: dict[str, list[object]] = {}
     for entry in find_suites(settings.tasks):
         suite = build_suite(entry.target, settings)
         tasks = chosen_tasks(suite, settings, settings.limit_for(entry.name))
         briefing = [suite.briefing.system, [asdict(tool) for tool in suite.briefing.tools]]
         suites[entry.name] = [entry.source_hash, briefing, [task.hash for task in tasks]]
+        if isinstance(suite, ImportsModules) and suite.modules:
+            suites[entry.name].append(suite.modules)
     values = settings.model_dump(mode="json", include=settings.names_with(Identity.FIXED, Identity.BY_VALUE))
     return content_hash(
         [

@@ -34,6 +34,7 @@ def log_selected_traces(runs: Mapping[str, Run], cap: int, baseline: Run | None 
     try:
         with store_errors(RunError, "The episodes are logged, but not all their traces."):
             for run_id, run in runs.items():
-                log_traces(run_id, (each for each in run.episodes if each.key in chosen and each.scored), cap)
+                wanted = (each.index for each in run.facts if each.key in chosen and each.scored)
+                log_traces(run_id, (run.episodes[index] for index in wanted), cap)
     except RunError as error:
         logging.getLogger(__name__).warning("%s", error)

@@ -14,6 +14,7 @@ from qagent_mlflow.importers.error_rules import read_rules
 from qagent_mlflow.io.output_folder import EPISODES_FILE, MANIFEST_FILE
 from qagent_mlflow.io.paths import user_path
 from qagent_mlflow.manifest import read_manifest
+from qagent_mlflow.workflows.common.origins import origin_of_folder, origin_of_run
 
 _RUN_ID = re.compile(r"[0-9a-f]{32}")
 
@@ -63,7 +64,8 @@ def _from_store(run_id: str) -> Run:
     run = find_run(run_id)
     with tempfile.TemporaryDirectory() as folder:
         if download_run(run_id, Path(folder)):
-            return _from_file(Path(folder, EPISODES_FILE), run.info.run_name)
+            found = _from_file(Path(folder, EPISODES_FILE), run.info.run_name)
+            return replace(found, origin=origin_of_run(run, found.manifest) if found.manifest else None)
     with few_retries():
         names = ", ".join(f"{child.info.run_id} ({name})" for name, child in children_of(run).items())
     raise InputError(
@@ -95,4 +97,7 @@ def _from_file(path: Path, name: str | None = None) -> Run:
     manifest = read_manifest(beside) if is_journal and beside.exists() else None
     fallback = path.absolute().parent.name if is_journal else path.name
     role = stored_role(manifest, name or fallback) if manifest else None
-    return Run(name or (manifest and manifest.weights.precision) or fallback, episodes, manifest, role)
+    origin = origin_of_folder(path.parent, manifest) if manifest and not name else None
+    return Run(
+        name or (manifest and manifest.weights.precision) or fallback, episodes, manifest, role, origin
+    )

@@ -4,7 +4,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from qagent_mlflow.analysis.roles import REPAIR_ROLES, run_name
+from qagent_mlflow.analysis.roles import CONTROL_LABEL, REPAIR_ROLES, run_name
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.config.loading import load_config
 from qagent_mlflow.errors import InputError
@@ -43,5 +43,6 @@ def _runs(source: str | Path, config: Path, found: dict[str, str]) -> list[Run]:
             f"The sweep {source} has no episodes of {', '.join(missing)}. Finish it, or name single runs."
         )
     # The repair arm's runs come last. A precision that the config no longer has is left out.
-    names = labels + [run_name(label, role) for label in labels for role in REPAIR_ROLES]
+    names = list(dict.fromkeys([*labels, CONTROL_LABEL]))
+    names += [run_name(label, role) for label in labels for role in REPAIR_ROLES]
     return [replace(load_run(found[name]), name=name) for name in names if name in found]

@@ -62,10 +62,10 @@ def pilot_results(pilot_run: PilotRun, policy: Policy, *, is_baseline: bool) -> 
     name, run = f"{pilot_run.run.name} pilot", pilot_run.run
     solved = (
         f"{suite}: {sum(each.success for each in episodes)} of {len(episodes)} solved."
-        for suite, episodes in by_suite(run.episodes).items()
+        for suite, episodes in by_suite(run.facts).items()
     )
     doubts = list(run.caveats)
-    for suite, episodes in by_suite(run.episodes).items() if is_baseline else ():
+    for suite, episodes in by_suite(run.facts).items() if is_baseline else ():
         doubts += [
             f"{suite}: if the whole run is like this, no candidate can pass '{each.name}'. {each.reason}"
             for each in conditions.check_baseline(suite, episodes, policy)

@@ -66,7 +66,7 @@ def evaluate(config: Config, precision: str | None = None) -> Evaluation:
                 link()
             else:
                 journal.on_begin, journal.watcher = link, watcher
-                journal.request_hash, journal.role = request_hash(arm), arm.role
+                journal.request_hash, journal.sweep_fields = request_hash(arm), _sweep_fields(config)
                 _play(arm, journal, run_id)
             run = load_run(folder)
             logger.info("Saved in %s. Logging to MLflow.", folder)
@@ -78,6 +78,17 @@ def evaluate(config: Config, precision: str | None = None) -> Evaluation:
                 drop_parts(run_id)
         resuming.write_link(folder, run_id, logged=True)
     return Evaluation(run, folder, run_id, has_parent(tracked), how_to_view(tracked))
+
+
+def _sweep_fields(config: Config) -> dict[str, object]:
+    """Return what a sweep knows that `qagent gate` needs in order to reach the same verdict."""
+    if not config.role:
+        return {}
+    return {
+        "role": config.role,
+        "sweep_candidates": max(len(config.precisions) - 1, 1),
+        "sweep_policy_hash": config.sweep_policy_hash,
+    }
 
 
 def _prepare_folder(plan: Plan) -> Path:

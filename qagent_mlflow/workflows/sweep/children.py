@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from qagent_mlflow.analysis.gate.policy import load_policy
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.backends.protocol import Arm, Placement
 from qagent_mlflow.config.options import ArmSettings, Config
@@ -107,6 +108,7 @@ def child_config(sweep: Config, arm: Arm) -> Config:
     return Config(
         **dict(arm.settings),
         role=arm.role,
+        sweep_policy_hash=load_policy(sweep.policy).hash,
         precisions=sweep.precisions,
         checkpoint=sweep.checkpoint,
         stop_early=bool(stopping),

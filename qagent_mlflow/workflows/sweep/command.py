@@ -6,14 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from qagent_mlflow.agent.journal import MORE_TRIALS, is_complete
-from qagent_mlflow.analysis.gate.policy import load_policy
+from qagent_mlflow.analysis.gate.policy import Policy, load_policy
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.backends.protocol import Arm, EarlyStopping
 from qagent_mlflow.backends.server.backend import endpoint_model
 from qagent_mlflow.config.fields import Identity
 from qagent_mlflow.config.loading import load_config
 from qagent_mlflow.config.options import Config
-from qagent_mlflow.errors import InputError, QagentError
+from qagent_mlflow.errors import InputError, QagentError, RunError
 from qagent_mlflow.io.output_folder import CONFIG_FILE, EPISODES_FILE, locked
 from qagent_mlflow.manifest import Role
 from qagent_mlflow.tracking import registry, results
@@ -22,7 +22,7 @@ from qagent_mlflow.workflows.common import resuming
 from qagent_mlflow.workflows.common.arms import Plan, plan_sweep
 from qagent_mlflow.workflows.common.completion_check import is_done
 from qagent_mlflow.workflows.common.folder_names import output_folder, short_model_name
-from qagent_mlflow.workflows.common.versions import register_run
+from qagent_mlflow.workflows.common.versions import earlier_attempts, register_run
 from qagent_mlflow.workflows.doctor.config import check_registrable, check_suites_and_arms
 from qagent_mlflow.workflows.doctor.probes import probe_result
 from qagent_mlflow.workflows.doctor.resources import resource_results
@@ -33,6 +33,8 @@ from qagent_mlflow.workflows.sweep.conclusion import Sweep, SweepRuns, conclude
 from qagent_mlflow.workflows.sweep.gpu_groups import open_placements
 from qagent_mlflow.workflows.sweep.repair import run_repair
 
+_CONTROLS = (Role.CONTROL, Role.REPAIR_CONTROL)
+
 logger = logging.getLogger(__name__)
 
 
@@ -40,7 +42,7 @@ def sweep(config: Config) -> Sweep:
     """Evaluate each of the config's precisions. One that fails is listed in `failed`, and stops no other."""
     plan = plan_sweep(resuming.resumed(config, "sweep")[0])
     config, policy = plan.config, load_policy(plan.config.policy)
-    check_registrable(config.register, plan.arms)
+    check_registrable(config.register, [arm for arm in plan.arms if arm.role is not Role.CONTROL])
     folder = output_folder(config, plan.model, "sweep", _is_finished_and_logged)
     if config.stop_early:
         plan = _with_early_stopping(plan, folder)
@@ -53,16 +55,16 @@ def sweep(config: Config) -> Sweep:
         name = f"{short_model_name(plan.model)} sweep"
         with active_run(name, config.experiment, resuming.linked_run(folder)) as parent:
             _begin(plan, folder, parent)
-            played = _run_arms(plan, folder, parent)
+            played = _run_arms(plan, policy, folder, parent)
             result = conclude(plan, policy, played, folder, parent)
         resuming.write_link(folder, parent.info.run_id, logged=not result.failed)
     return result
 
 
 def _with_early_stopping(plan: Plan, folder: Path) -> Plan:
-    baseline, *candidates = plan.arms
-    stopping = EarlyStopping(str(folder / baseline.name), plan.config.policy)
-    return replace(plan, arms=[baseline, *(replace(arm, early_stopping=stopping) for arm in candidates)])
+    stopping = EarlyStopping(str(folder / plan.arms[0].name), plan.config.policy)
+    arms = [replace(arm, early_stopping=stopping) if arm.role is Role.CANDIDATE else arm for arm in plan.arms]
+    return replace(plan, arms=arms)
 
 
 def _check_before_work(plan: Plan, folder: Path) -> None:
@@ -87,14 +89,18 @@ def _begin(plan: Plan, folder: Path, parent: TrackedRun) -> None:
     logger.info("If this machine is lost, continue with: qagent sweep --resume %s", parent.info.run_id)
 
 
-def _run_arms(plan: Plan, folder: Path, parent: TrackedRun) -> SweepRuns:
+def _run_arms(plan: Plan, policy: Policy, folder: Path, parent: TrackedRun) -> SweepRuns:
     config, played = plan.config, SweepRuns()
 
     def register(run: Run, run_id: str) -> None:
-        if config.register and run.manifest and run.manifest.finished and run.role is not Role.REPAIR_CONTROL:
+        if config.register and run.manifest and run.manifest.finished and run.role not in _CONTROLS:
             try:
                 version = register_run(config.register, run, run_id, is_baseline=run.role is Role.BASELINE)
                 played.versions[run.name] = version.uri
+                with store_errors(RunError, "Run the same command again."):
+                    played.earlier_attempts[run.name] = earlier_attempts(
+                        version, run, policy.settings.min_tasks
+                    )
             except QagentError as error:
                 played.unregistered[run.name] = str(error)
 
@@ -102,10 +108,12 @@ def _run_arms(plan: Plan, folder: Path, parent: TrackedRun) -> SweepRuns:
         children = Children(plan, parent, folder, placements, register)
         played.runs = _run_precisions(plan.arms, children)
         # A repair arm needs every precision, since a missing one could change which channel is repaired.
-        if config.repair and len(played.runs) == len(plan.arms):
+        precisions = [arm for arm in plan.arms if arm.role is not Role.CONTROL]
+        if config.repair and all(arm.label in played.runs for arm in precisions):
             wanted = {label.lower() for label in config.repair_precisions}
-            repaired = [arm for arm in plan.arms if arm.label in wanted] or plan.arms
-            played.repair = run_repair(config.repair, repaired, played.runs, children.run)
+            repaired = [arm for arm in precisions if arm.label in wanted] or precisions
+            runs = {arm.label: played.runs[arm.label] for arm in precisions}
+            played.repair = run_repair(config.repair, repaired, runs, children.run)
     played.children = children.outcomes
     return played
 
@@ -114,7 +122,7 @@ def _run_precisions(arms: Sequence[Arm], children: Children) -> dict[str, Run]:
     baseline, *candidates = arms
     check = BaselineCheck(children.folder / baseline.name)
     # A candidate that may stop early needs the baseline's whole run, so it cannot run beside it.
-    later = [arm for arm in candidates if arm.early_stopping]
+    later = candidates if any(arm.early_stopping for arm in candidates) else []
     try:
         runs = children.run([baseline] if later else arms, check if baseline.settings.checks else None)
     except BrokenBaseline as error:

@@ -30,6 +30,8 @@ class SweepRuns:
     # By name: the registered version, or why there is none.
     versions: dict[str, str] = field(default_factory=dict)
     unregistered: dict[str, str] = field(default_factory=dict)
+    # By name: how often the registry already held the same weights on fewer tasks.
+    earlier_attempts: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -76,24 +78,24 @@ def conclude(plan: Plan, policy: Policy, played: SweepRuns, folder: Path, parent
     This is called inside the parent's active run, and again when a sweep is resumed.
     """
     children, runs, repair = played.children, played.runs, played.repair
-    baseline, *candidates = plan.arms
+    baseline = plan.arms[0]
     main = {arm.label: children[arm.name] for arm in plan.arms}
     failed = {name: child.error for name, child in children.items() if child.error}
     failed |= {f"registering {name}": error for name, error in played.unregistered.items()}
     everything = [*runs.values(), *(repair.runs if repair else ())]
     notes = [f"{label} failed: {error}" for label, error in failed.items()]
-    comparison = None
+    choice = comparison = None
+    if baseline.label in runs and len(runs) > 1:
+        choice = choose(list(runs.values()), policy, max(len(plan.candidates), 1), played.earlier_attempts)
+    needed = {name: each.tasks_needed for name, each in choice.decisions.items()} if choice else {}
     if baseline.label in runs and len(everything) > 1:
         try:
-            comparison = compare_runs(everything)
+            comparison = compare_runs(everything, tasks_needed=lambda _, run: needed.get(run.name, {}))
             comparison.caveats[:0] = notes
         except InputError as error:
             notes.append(str(error))
     notes += [f"{run.name}: {note}" for run in everything for note in run.caveats]
     caveats = comparison.notes if comparison else notes
-    choice = None
-    if baseline.label in runs and len(runs) > 1:
-        choice = choose(list(runs.values()), policy, len(candidates))
     result = Sweep(
         main,
         runs,

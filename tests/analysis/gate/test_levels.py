@@ -8,7 +8,7 @@ import pytest
 from qagent_mlflow.analysis.gate.checks import GateVerdict, Looks, run_checks
 from qagent_mlflow.analysis.gate.evidence import Evidence
 from qagent_mlflow.analysis.gate.policy import load_policy
-from tests.support.gating import DAMAGES, REFERENCE, early_stop, extended, gated
+from tests.support.gating import DAMAGES, HIDDEN_DAMAGES, REFERENCE, early_stop, extended, gated
 from tests.support.simulation import Agent, at_most, rate
 
 
@@ -29,6 +29,11 @@ def test_the_default_policy_decides_as_designed(name, baseline, candidate, desig
         assert found[outcome] / 50 == pytest.approx(
             expected, abs=0.04 + 3 * np.sqrt(expected * (1 - expected) / 50)
         )
+
+
+@pytest.mark.parametrize("damage", HIDDEN_DAMAGES)
+def test_damage_that_leaves_the_score_flat_fails(damage):
+    assert rate(40, lambda random: gated(random, 500, 1, *HIDDEN_DAMAGES[damage]) is GateVerdict.FAIL) >= 0.9
 
 
 def test_a_margin_on_a_skewed_count_holds_its_level(tmp_path):

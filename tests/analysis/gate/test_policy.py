@@ -25,11 +25,13 @@ def test_the_default_is_the_documented_one():
         "success within 25% of the baseline's",
         "path/one_shot within 10 points",
         "termination/cut_off tripwire at 1.25 times",
+        "output_tokens tripwire at 1.5 times",
+        "turns tripwire at 1.5 times",
         "path/one_shot tripwire at 1.25 times",
-        "executor/valid tripwire at 1.25 times",
+        "errors/all tripwire at 1.25 times",
     ]
     tools = names(load_policy())
-    assert (len(tools), "errors/tool_name tripwire at 1.25 times" in tools) == (20, True)
+    assert (len(tools), "errors/tool_name tripwire at 1.25 times" in tools) == (25, True)
 
 
 def test_the_hash_follows_the_meaning_and_not_the_spelling(policy):
@@ -77,7 +79,7 @@ def test_a_suite_overrides_its_kind_which_overrides_the_rest(policy):
         ("allow_differences: [all]", "It takes tasks, prompts"),
         ("alpha: 5", "write 5% or 0.05"),
         ("alpha: 95%", "alpha cannot be"),
-        ("schema: 2", "schema cannot be"),
+        ("schema: 3", "schema cannot be"),
         ("floors:\n  success:", "floors.success has no value"),
         ("margins: 5%", "margins cannot be"),
         ("", "key: value"),
@@ -86,3 +88,9 @@ def test_a_suite_overrides_its_kind_which_overrides_the_rest(policy):
 def test_a_bad_policy_is_refused_with_the_cause(policy, text, message):
     with pytest.raises(InputError, match=message):
         policy(text)
+
+
+@pytest.mark.parametrize("text", ["schema: 1", "alpha: 5%"])
+def test_a_file_of_schema_1_or_of_none_has_the_hash_of_the_first_releases_default(policy, text):
+    assert policy(text).hash == "36ef3f7188d0095f41d2ed8b7820c3d0abde5d5d4a7292bf2912cac1876780a8"
+    assert policy("schema: 2").hash == load_policy().hash != policy("schema: 2\nallow_identical: yes").hash

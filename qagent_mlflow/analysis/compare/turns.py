@@ -1,0 +1,34 @@
+"""The agent's errors by turn, which show whether a candidate goes wrong as a conversation grows."""
+
+from dataclasses import dataclass
+
+from qagent_mlflow.analysis.compare.paired import Paired, RunValues
+
+# Each group of turns begins at one of these, and the last has no end.
+_FIRST_TURNS = (1, 2, 3, 4, 5, 6, 11, 21)
+
+
+@dataclass(frozen=True)
+class TurnErrors:
+    # Such as "3", "6-10" or "21+".
+    turns: str
+    baseline_replies: int
+    baseline_errors: int
+    candidate_replies: int
+    candidate_errors: int
+
+
+def errors_by_turn(paired: Paired) -> list[TurnErrors]:
+    """Return the replies and the failed calls in each group of turns that either run reached."""
+    found = []
+    for first, following in zip(_FIRST_TURNS, [*_FIRST_TURNS[1:], None], strict=True):
+        last = following and following - 1
+        name = f"{first}+" if last is None else str(first) if last == first else f"{first}-{last}"
+        turns = slice(first - 1, last)
+        found.append(TurnErrors(name, *_counts(paired.baseline, turns), *_counts(paired.candidate, turns)))
+    return [each for each in found if each.baseline_replies or each.candidate_replies]
+
+
+def _counts(run: RunValues, turns: slice) -> tuple[int, int]:
+    errors = [each for episode in run.scored for each in episode.errors_by_turn[turns]]
+    return len(errors), sum(errors)

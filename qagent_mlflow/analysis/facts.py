@@ -1,0 +1,140 @@
+"""What analysis needs from an episode, without its transcript, so that two large runs fit in memory."""
+
+import hashlib
+import json
+import re
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
+
+from qagent_mlflow.analysis.errors import SignatureKey, calls_of, signatures_of
+from qagent_mlflow.analysis.measures import measures, pooled_errors
+from qagent_mlflow.episode import LISTED_TASKS, TASK_KIND, Channel, Episode, SuiteKind, Termination, Verdict
+
+_LONGEST_GROUP_NAME = 50
+
+
+@dataclass(frozen=True, slots=True)
+class EpisodeFacts:
+    """The fields that are also an Episode's have the same meaning here."""
+
+    # The episode's position in its run, by which a report reads its transcript.
+    index: int
+    suite: str
+    kind: SuiteKind
+    task_id: str
+    task_hash: str
+    trial: int
+    max_errors: int
+    termination: Termination
+    verdict: Verdict | None
+    scored: bool
+    success: bool
+    fault: str | None
+    labels: Mapping[str, str]
+    completion_tokens: int
+    # False if the agent replied and its source gave no count.
+    counts_tokens: bool
+    started_at: float | None
+    seconds: float | None
+    # The position of each measure in `values`. Episodes with the same measures share it. Empty if unscored.
+    columns: Mapping[str, int]
+    values: Sequence[float]
+    # How many calls each side made, by their error.
+    calls: tuple[tuple[tuple[str, Channel | None], int], ...]
+    signatures: tuple[SignatureKey, ...]
+    # For each of the agent's calls straight after a failed one, whether it worked.
+    recoveries: tuple[bool, ...]
+    # The failed calls in each of the agent's replies, and the seconds that those replies took.
+    errors_by_turn: Sequence[int]
+    reply_seconds: Sequence[float]
+    system_prompt_hash: bytes
+    # Of all that the agent wrote, without ids and timings. None if it wrote nothing.
+    replies_hash: bytes | None
+
+    @property
+    def key(self) -> tuple[str, str, int]:
+        return self.suite, self.task_id, self.trial
+
+    @property
+    def task_kind(self) -> str | None:
+        return group_name(self.labels.get(TASK_KIND))
+
+    def __getitem__(self, measure: str) -> float:
+        return self.values[self.columns[measure]]
+
+
+def facts_of(episode: Episode, index: int = 0) -> EpisodeFacts:
+    values = measures(episode) | pooled_errors(episode) if episode.scored else {}
+    replies = [message for message in episode.messages if message.role == "assistant"]
+    system = next((each.content for each in episode.messages if each.role == "system"), "")
+    written = [
+        [each.content, each.reasoning, [[call.name, call.arguments] for call in each.calls if call.name]]
+        for each in replies
+    ]
+    return EpisodeFacts(
+        index=index,
+        suite=episode.suite,
+        kind=episode.kind,
+        task_id=episode.task_id,
+        task_hash=episode.task_hash,
+        trial=episode.trial,
+        max_errors=episode.max_errors,
+        termination=episode.termination,
+        verdict=episode.verdict,
+        scored=episode.scored,
+        success=episode.success,
+        fault=episode.fault,
+        labels=episode.labels,
+        completion_tokens=episode.completion_tokens,
+        counts_tokens=bool(episode.completion_tokens or not replies)
+        or any(each.completion_tokens is not None for each in episode.messages),
+        started_at=episode.started_at,
+        seconds=episode.seconds,
+        columns=_columns(tuple(values)),
+        values=array("d", values.values()),
+        calls=tuple(
+            Counter((each.role, call.error) for each in episode.messages for call in each.calls).items()
+        ),
+        signatures=tuple(signatures_of(episode)),
+        recoveries=tuple(not then.error for call, then in pairwise(calls_of(episode)) if call.error),
+        errors_by_turn=array("I", (sum(bool(call.error) for call in each.calls) for each in replies)),
+        reply_seconds=array("d", (each.seconds for each in replies if each.seconds is not None)),
+        system_prompt_hash=_digest(system),
+        replies_hash=_digest(written) if any(map(any, written)) else None,
+    )
+
+
+def shared_measures(episodes: Iterable[EpisodeFacts]) -> list[str]:
+    """Return the measures that every scored episode of one run has. The others are unknown for the run."""
+    scored = [each for each in episodes if each.scored]
+    first, *others = {id(each.columns): each.columns for each in scored}.values() or [{}]
+    names = [name for name in first if all(name in each for each in others)]
+    # A source that does not count tokens gives zero for every episode. One that does gives it for a few.
+    answered = [each for each in scored if each["turns"]]
+    if 2 * sum(each.completion_tokens > 0 for each in answered) < len(answered):
+        names.remove("output_tokens")
+    return names
+
+
+def listed_tasks(episodes: Iterable[EpisodeFacts]) -> int:
+    """Return how many tasks of a suite an imported file lists, or 0 if it does not say."""
+    stated = {each.labels.get(LISTED_TASKS, "") for each in episodes}
+    return max((int(each) for each in stated if each.isdecimal()), default=0)
+
+
+def group_name(label: str | None) -> str | None:
+    """Return a task's kind or difficulty in a form that can be part of a metric's name."""
+    return re.sub(r"[^\w-]+", "_", (label or "").strip().lower())[:_LONGEST_GROUP_NAME] or None
+
+
+@cache
+def _columns(names: tuple[str, ...]) -> Mapping[str, int]:
+    return {name: column for column, name in enumerate(names)}
+
+
+def _digest(value: object) -> bytes:
+    return hashlib.blake2b(json.dumps(value, sort_keys=True).encode(), digest_size=12).digest()

@@ -1,0 +1,232 @@
+"""Ways in which a worse agent could pass the gate, or a better one fail it. The episodes are made up."""
+
+from dataclasses import replace
+
+import pytest
+
+from qagent_mlflow import compare
+from qagent_mlflow.analysis.gate.choice import choose
+from qagent_mlflow.analysis.gate.decision import decide
+from qagent_mlflow.analysis.gate.next_step import next_commands
+from qagent_mlflow.analysis.gate.policy import load_policy
+from qagent_mlflow.analysis.run import Origin, Run
+from qagent_mlflow.episode import Failure, Message, ToolCall
+from qagent_mlflow.manifest import Engine, Role, Weights
+from qagent_mlflow.report import data, findings
+from qagent_mlflow.report import gate as report
+from tests.support.episodes import episode, manifest_of
+
+DEFAULT = load_policy()
+MISSED = {"reward": 0, "failure": Failure(cause="missing_write")}
+WRONG = {"reward": 0, "failure": Failure(cause="wrong_write")}
+
+
+def agent(name, behaviour=lambda number: {}, tasks=400, kinds=20, **manifest):
+    """It solves each task with one valid call, except where `behaviour` returns other fields."""
+    usual = {"runs": [""], "completion_tokens": 100}
+    episodes = [
+        episode(f"{number:04}", **usual | {"labels": {"kind": f"k{number % kinds}"}} | behaviour(number))
+        for number in range(tasks)
+    ]
+    return Run(name, episodes, manifest_of(episodes, **manifest), manifest.get("role"))
+
+
+def failed(decision):
+    return {each.measure for each in decision.open_checks} if decision.verdict == "FAIL" else decision.verdict
+
+
+def said(decision):
+    return " ".join([*report.reasons(decision), *decision.warnings])
+
+
+@pytest.fixture
+def policy(tmp_path):
+    def read(text):
+        (tmp_path / "policy.yaml").write_text(text)
+        return load_policy(tmp_path / "policy.yaml")
+
+    return read
+
+
+def test_failing_the_same_tasks_by_wrong_writes_fails_and_the_reverse_passes(policy):
+    idle, reckless = (agent("a", lambda n, how=how: how if n < 142 else {}) for how in (MISSED, WRONG))
+    assert failed(decide(idle, reckless, DEFAULT)) == {"failure/wrong_write"}
+    assert decide(reckless, idle, DEFAULT).verdict == "PASS"
+    for text in ("schema: 1", "alpha: 5%"):
+        old = decide(idle, reckless, policy(text))
+        assert (old.verdict, said(old).count("does not check wrong writes")) == ("PASS", 1)
+
+
+def test_a_cause_that_an_old_run_cannot_tell_is_skipped_and_is_not_zero():
+    old = agent("a", lambda n: {"reward": 0, "labels": {}} if n < 100 else {"labels": {}})
+    new = agent("b", lambda n: WRONG if n < 100 else {})
+    assert "failure/wrong_write" not in old.summary["suite"].measures
+    assert "failure/wrong_write" not in compare(old, new).contrasts[0].differences
+    found = decide(old, new, DEFAULT)
+    assert (found.verdict, "skipped the checks of failure/wrong_write, because" in said(found)) == (
+        "PASS",
+        True,
+    )
+
+
+def test_a_lost_kind_fails_by_name_though_the_score_is_flat():
+    baseline = agent("a", lambda n: MISSED if n % 20 != 7 and n < 21 else {})
+    candidate = agent("b", lambda n: MISSED if n % 20 == 7 else {})
+    assert baseline.summary["suite"].success == candidate.summary["suite"].success
+    found = decide(baseline, candidate, DEFAULT)
+    assert (failed(found), "k7 (from 100% to 0%)" in said(found)) == ({"kind/success"}, True)
+    assert "k7" in report.choice_lines(choose([baseline, candidate], DEFAULT, 1))[0]
+
+    comparison = compare(baseline, candidate)
+    rows = {row["measure"]: row for row in data.document(comparison)["comparisons"]}
+    assert (rows["kind/k7/success"]["difference"], rows["kind/k7/success"]["tasks"]) == (-1, 20)
+    assert rows["success"]["low_by_kind"] < 2 * rows["success"]["low"] < 0
+    assert comparison.findings[0].kind == "kind_dropped"
+    assert len(comparison.contrasts[0].paired.examples("kind/k7/success")) == 20
+    assert candidate.summary["suite"].measures["kind/k7/failure/missing_write"] == 1
+
+
+def test_small_kinds_are_named_and_take_no_alpha_from_the_large_ones():
+    def kind(number):
+        return {"labels": {"kind": "large" if number < 10 else f"small{number // 2}"}}
+
+    baseline = agent("a", kind, tasks=1000)
+    equal = decide(baseline, agent("b", lambda n: kind(n) | (MISSED if n // 2 == 99 else {}), 1000), DEFAULT)
+    assert equal.verdict == "PASS"
+    assert "too few solved tasks to judge on their own: small99," in said(equal)
+    assert "covers the suite's own 496 kinds" in said(equal)
+    lost = decide(baseline, agent("b", lambda n: kind(n) | (MISSED if n < 10 else {}), 1000), DEFAULT)
+    assert failed(lost) == {"kind/success"}
+
+
+def test_an_outage_that_hides_a_kind_gives_no_pass():
+    candidate = agent("b", lambda n: {"reward": None} if n % 50 == 7 else {}, tasks=1000, kinds=50)
+    assert decide(agent("a", tasks=1000, kinds=50), candidate, DEFAULT).verdict == "INCONCLUSIVE"
+
+
+def test_ten_times_the_tokens_fails_even_if_a_few_episodes_have_no_count():
+    wordy = agent("b", lambda n: {"completion_tokens": 1000 if n else 0})
+    assert failed(decide(agent("a"), wordy, DEFAULT)) == {"output_tokens"}
+    uncounted = agent("a", lambda n: {"completion_tokens": 0})
+    found = decide(uncounted, wordy, DEFAULT)
+    assert (found.verdict, "skipped the checks of output_tokens" in said(found)) == ("PASS", True)
+
+
+def test_going_round_in_circles_fails():
+    step = Message(role="assistant", content="", calls=[ToolCall(raw="")])
+    assert failed(decide(agent("a"), agent("b", lambda n: {"messages": [step] * 3}), DEFAULT)) == {"turns"}
+
+
+def test_working_longer_on_tasks_that_the_baseline_gave_up_on_passes(policy):
+    quitter = agent("a", lambda n: MISSED | {"completion_tokens": 5} if n < 300 else {})
+    assert decide(quitter, agent("b"), DEFAULT).verdict == "PASS"
+    strict = policy("schema: 2\ncredit_improvements: off")
+    assert failed(decide(quitter, agent("b"), strict)) == {"output_tokens"}
+
+
+def test_a_new_rare_error_only_warns_if_the_candidate_makes_far_fewer_in_all():
+    clumsy = agent("a", lambda n: {"errors": ["malformed_call"]})
+    candidate = agent("b", lambda n: {"errors": ["entity_not_found"]} if n < 20 else {})
+    found = decide(clumsy, candidate, DEFAULT)
+    assert (found.verdict, "fewer errors in all" in said(found)) == ("PASS", True)
+    assert "errors/entity_not_found" in failed(decide(agent("a"), candidate, DEFAULT))
+
+
+def coder(name, behaviour):
+    return agent(name, lambda n: {"kind": "coding", "verdict": "AC", "program": "last"} | behaviour(n))
+
+
+def test_a_coder_that_needs_the_executor_less_passes_and_one_that_breaks_its_calls_fails():
+    looping = coder("a", lambda n: {"runs": ["first", "last"]})
+    assert decide(looping, coder("b", lambda n: {"runs": []}), DEFAULT).verdict == "PASS"
+    broken = coder("b", lambda n: {"runs": [], "errors": ["malformed_call"]})
+    assert failed(decide(looping, broken, DEFAULT)) == {"errors/all"}
+
+
+def talker(name, changed=(), **manifest):
+    def reply(number):
+        call = ToolCall(raw=name, id=name, name="find", arguments={"id": number})
+        text = "Done." if number not in changed else "Done!"
+        return {"messages": [Message(role="assistant", content=text, calls=[call], seconds=len(name))]}
+
+    return agent(name, reply, **manifest)
+
+
+def test_identical_replies_pass_only_from_a_stack_that_is_known_to_differ(policy):
+    def served(name, **more):
+        weights = Weights(model=name, checkpoint_hash=name, declared=True)
+        engine = Engine(backend="server", tool_format="native", served_model=name)
+        return talker(name, weights=weights, engine=engine, **more)
+
+    def loaded(name, digest):
+        engine = Engine(backend="hf", tool_format="native")
+        return talker(name, weights=Weights(model="model", checkpoint_hash=digest), engine=engine)
+
+    same = decide(served("a"), served("bb"), DEFAULT)
+    assert (same.verdict, "allow_identical: true" in said(same)) == ("INCONCLUSIVE", True)
+    assert decide(loaded("a", "1"), loaded("bb", "1"), DEFAULT).verdict == "INCONCLUSIVE"
+    for decision in (
+        decide(served("a"), served("bb"), policy("schema: 2\nallow_identical: true")),
+        decide(served("a"), served("bb", changed=[3]), DEFAULT),
+        decide(served("a"), served("bb", role=Role.CONTROL), DEFAULT),
+        decide(loaded("a", "1"), loaded("bb", "2"), DEFAULT),
+    ):
+        assert decision.verdict == "PASS"
+
+
+def test_a_control_is_never_chosen_and_its_fail_blames_the_noise():
+    control = agent("rerun", lambda n: MISSED if n < 100 else {}, role=Role.CONTROL)
+    found = choose([agent("a"), agent("b"), control], DEFAULT, 1)
+    assert (list(found.decisions), found.smallest) == (["b"], "b")
+    assert "the set-up is too noisy for the policy" in " ".join(report.choice_lines(found))
+    assert choose([agent("a"), agent("rerun", role=Role.CONTROL)], DEFAULT, 1).smallest is None
+    comparison = compare(agent("a"), agent("b"), control)
+    assert [each.candidate for each in comparison.contrasts] == ["b"]
+    text = findings.markdown(comparison).replace("\\", "")
+    assert all(part in text for part in ("by -25.0 points", "only the engine's own noise", "noise (rerun)"))
+
+
+def test_the_gate_uses_the_number_of_candidates_that_the_sweep_stored():
+    assert decide(agent("a", tasks=45), agent("b", tasks=45), DEFAULT).verdict == "PASS"
+    assert (
+        decide(agent("a", tasks=45), agent("b", tasks=45, sweep_candidates=3), DEFAULT).verdict
+        == "INCONCLUSIVE"
+    )
+
+
+def test_the_comparison_and_the_command_have_the_gates_estimate():
+    origin = Origin("again", "resume")
+    baseline = replace(agent("a", lambda n: MISSED if n < 4 else {}, 40), origin=origin)
+    candidate = replace(agent("b", lambda n: MISSED if 4 <= n < 8 else {}, 40), origin=origin)
+    found = decide(baseline, candidate, DEFAULT)
+    needed = found.tasks_needed["suite"]
+    assert compare(baseline, candidate).findings[0].tasks_needed == needed > 40
+    assert next_commands(found) == [f"again --seed 1 --limit suite={needed}"]
+
+    def with_manifest(**changes):
+        return replace(candidate, manifest=candidate.manifest.model_copy(update=changes))
+
+    small = candidate.manifest.suites["suite"].model_copy(update={"available_tasks": 40})
+    [command] = next_commands(decide(baseline, with_manifest(suites={"suite": small}), DEFAULT))
+    assert command.endswith(f"suite=40 --trials {-(-needed // 40)} --temperature 0.7")
+    assert next_commands(decide(baseline, with_manifest(finished=False), DEFAULT)) == ["resume"]
+
+
+def test_pass_hat_k_never_rises_when_the_hard_tasks_lose_trials():
+    episodes = [episode("easy", trial) for trial in range(3)]
+    episodes += [episode("hard", 0, 0), episode("hard", 1, None), episode("hard", 2, None)]
+    summary = Run("a", episodes, None).summary["suite"]
+    assert summary.pass_hat_k == summary.pass_at_k | {2: 0.5, 3: 0.5} == {1: 0.5, 2: 0.5, 3: 0.5}
+    assert sorted(summary.pass_at_k.values()) == list(summary.pass_at_k.values())
+
+
+def test_errors_are_counted_by_turn():
+    def late(number):
+        calls = [ToolCall(raw="", error="other" if turn == 6 else None) for turn in range(7)]
+        return {"messages": [Message(role="assistant", content="", calls=[call]) for call in calls]}
+
+    found = compare(agent("a", tasks=10), agent("b", late, 10)).contrasts[0].errors_by_turn
+    assert [(each.turns, each.candidate_replies, each.candidate_errors) for each in found[-2:]] == [
+        ("5", 10, 0),
+        ("6-10", 20, 10),
+    ]
