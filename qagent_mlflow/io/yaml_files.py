@@ -108,7 +108,7 @@ def _yaml_errors(path: Path) -> Iterator[None]:
         mark = getattr(error, "problem_mark", None)
         place = f"Line {mark.line + 1} of {path}" if mark else str(path)
         problem = getattr(error, "problem", None) or " ".join(str(error).split())
-        raise InputError(
-            f"{place} is not valid YAML: {problem}. Check the indentation, and put text that holds "
-            "`: `, `#` or brackets in single quotes."
-        ) from None
+        advice = "Check the indentation, and put text that holds `: `, `#` or brackets in single quotes."
+        if mark and ":\N{NO-BREAK SPACE}" in (mark.buffer or ""):
+            advice = "A colon in the file is followed by a no-break space. Type a plain space there."
+        raise InputError(f"{place} is not valid YAML: {problem}. {advice}") from None

@@ -119,3 +119,8 @@ def test_a_bad_rules_file(rules, text, message):
 def test_a_repeated_key_is_named_by_its_line(rules):
     with pytest.raises(InputError, match=r"Line 1 of .*rules.yaml: contains is given twice"):
         rules("- {contains: a, contains: b, channel: other}")
+
+
+def test_a_no_break_space_is_named_as_the_cause(rules):
+    with pytest.raises(InputError, match="no-break space"):
+        rules("- contains:\N{NO-BREAK SPACE}a\n  channel: other")

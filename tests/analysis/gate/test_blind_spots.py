@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import pytest
-
 from qagent_mlflow import compare
 from qagent_mlflow.analysis.gate.choice import choose
 from qagent_mlflow.analysis.gate.decision import decide
@@ -37,15 +35,6 @@ def failed(decision):
 
 def said(decision):
     return " ".join([*report.reasons(decision), *decision.warnings])
-
-
-@pytest.fixture
-def policy(tmp_path):
-    def read(text):
-        (tmp_path / "policy.yaml").write_text(text)
-        return load_policy(tmp_path / "policy.yaml")
-
-    return read
 
 
 def test_failing_the_same_tasks_by_wrong_writes_fails_and_the_reverse_passes(policy):

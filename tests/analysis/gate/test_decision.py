@@ -36,15 +36,6 @@ def with_suite(run, **changes):
     return with_manifest(run, suites={"suite": run.manifest.suites["suite"].model_copy(update=changes)})
 
 
-@pytest.fixture
-def policy(tmp_path):
-    def read(text):
-        (tmp_path / "policy.yaml").write_text(text)
-        return load_policy(tmp_path / "policy.yaml")
-
-    return read
-
-
 def outcome(*arguments, **options):
     found = decide(*arguments, **options)
     json.dumps(report.document(found), allow_nan=False)
