@@ -1,17 +1,14 @@
 """Finds the modules that a domain's file imports, because a change in one of them changes the test."""
 
 import ast
+import hashlib
 import sys
-import sysconfig
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib import metadata
 from importlib.machinery import PathFinder
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
-
-from qagent_mlflow.io.hashing import content_hash
-from qagent_mlflow.io.text import read_text
 
 _HASH_DIGITS = 16
 
@@ -31,11 +28,12 @@ def imported_modules(source: str) -> dict[str, str]:
             continue
         if not (file := _source_file(name)):
             continue
-        if _is_installed(file):
+        if {"site-packages", "dist-packages"} & set(file.parts):
             installed.add(top)
         elif file.suffix == ".py":
-            text = read_text(file, "module")
-            found[name] = content_hash(text)[:_HASH_DIGITS]
+            # Python decides a module's encoding, and a checkout its line ends.
+            text = file.read_bytes().replace(b"\r\n", b"\n")
+            found[name] = hashlib.sha256(text).hexdigest()[:_HASH_DIGITS]
             waiting += _imports_in(text, name if file.stem == "__init__" else name.rpartition(".")[0])
     if installed:
         owners = metadata.packages_distributions()
@@ -45,7 +43,7 @@ def imported_modules(source: str) -> dict[str, str]:
     return dict(sorted(found.items()))
 
 
-def _imports_in(source: str, package: str | None) -> Iterator[str]:
+def _imports_in(source: str | bytes, package: str | None) -> Iterator[str]:
     """Yield every name that an import statement could load as a module, with the packages above it."""
     # A module with a syntax error or a bad relative import fails when the domain imports it.
     with suppress(SyntaxError, ImportError):
@@ -70,7 +68,3 @@ def _source_file(name: str) -> Path | None:
         folders = spec and spec.submodule_search_locations
         spec = PathFinder.find_spec(part, list(folders)) if folders else None
     return Path(spec.origin) if spec and spec.has_location and spec.origin else None
-
-
-def _is_installed(file: Path) -> bool:
-    return any(file.is_relative_to(sysconfig.get_path(kind)) for kind in ("purelib", "platlib"))
