@@ -129,8 +129,8 @@ def _verdict_with_causes(decision: Decision) -> str:
         for each in decision.open_checks
     ]
     more = f", and {len(causes) - _MOST_NAMED} more" if len(causes) > _MOST_NAMED else ""
-    lead = "failed" if decision.verdict is GateVerdict.FAIL else "not shown"
-    return decision.verdict + (f" ({lead}: {'; '.join(causes[:_MOST_NAMED])}{more})" if causes else "")
+    lead = "" if decision.verdict is GateVerdict.FAIL else "not shown: "
+    return decision.verdict + (f" ({lead}{'; '.join(causes[:_MOST_NAMED])}{more})" if causes else "")
 
 
 def _control_line(control: Decision) -> str:

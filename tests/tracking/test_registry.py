@@ -184,7 +184,8 @@ def test_a_smaller_registered_run_is_an_earlier_look_and_a_quantized_baseline_no
     )
     register_run("grown", smaller, team.swept["run_id"], is_baseline=True)
     uri = register_run("grown", measured, team.swept["precisions"]["gptq8"]["run_id"], is_baseline=False).uri
-    assert (qagent.gate(REFERENCE, uri).decision.alpha, registry.aliases_of("grown")) == (0.005, {})
+    # A tenth for the earlier look, and a half because its sweep had two candidates.
+    assert (qagent.gate(REFERENCE, uri).decision.alpha, registry.aliases_of("grown")) == (0.0025, {})
 
 
 def test_a_hub_checkpoint_is_pointed_at_and_fp8_is_not_its_16_bit_source(team, tmp_path):
