@@ -183,7 +183,7 @@ def _tasks_needed(checks: list[Check], least: int) -> int | None:
     One failing check decides a FAIL, and a PASS needs every check.
     """
     if failing := [each.tasks_needed for each in checks if each.beyond_margin and each.tasks_needed]:
-        return min(failing)
+        return max(least, min(failing))
     if any(each.beyond_margin or not each.tasks_needed for each in checks):
         return None
     return max(least, *(each.tasks_needed or 0 for each in checks))
