@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from enum import StrEnum
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,6 +9,7 @@ from pydantic import Field, JsonValue
 
 from qagent_mlflow.episode import Episode, Record, SuiteKind, parse_record
 from qagent_mlflow.io.text import read_text
+from qagent_mlflow.role import Role
 
 ToolFormat = Literal["native", "prompted"]
 
@@ -22,18 +22,6 @@ _WIDTH_CLAIM = re.compile(
     r"|q([48])|i?q([1-8])_(?:[01kms]|x+s|nl))(?:[-_.]|$)"
 )
 _MOST_MODELS = 10
-
-
-class Role(StrEnum):
-    """What a run is for within its sweep."""
-
-    BASELINE = "baseline"
-    CANDIDATE = "candidate"
-    # The baseline again with another sampling seed, which shows the noise of the set-up.
-    CONTROL = "control"
-    # A precision with a repair prompt, and the same precision without it on the same held-out tasks.
-    REPAIR = "repair"
-    REPAIR_CONTROL = "repair_control"
 
 
 class PrecisionSpec(Record):

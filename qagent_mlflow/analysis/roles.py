@@ -1,6 +1,7 @@
 """Names the runs of a sweep after their roles."""
 
-from qagent_mlflow.manifest import Manifest, Role
+from qagent_mlflow.manifest import Manifest
+from qagent_mlflow.role import Role
 
 CONTROL_LABEL = "rerun"
 _SUFFIXES = {Role.REPAIR_CONTROL: "+control", Role.REPAIR: "+repair"}

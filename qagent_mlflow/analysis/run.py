@@ -9,7 +9,8 @@ from qagent_mlflow.analysis.facts import EpisodeFacts, facts_of
 from qagent_mlflow.analysis.server_changes import server_changes
 from qagent_mlflow.analysis.summary import Summary, summarize_facts
 from qagent_mlflow.episode import Episode
-from qagent_mlflow.manifest import Manifest, Role
+from qagent_mlflow.manifest import Manifest
+from qagent_mlflow.role import Role
 
 
 @dataclass(frozen=True)

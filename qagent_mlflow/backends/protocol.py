@@ -9,8 +9,9 @@ from typing import Protocol
 from qagent_mlflow.agent.protocols import ModelUnderTest
 from qagent_mlflow.analysis.roles import CONTROL_LABEL, run_name
 from qagent_mlflow.config.options import ArmSettings
-from qagent_mlflow.manifest import Engine, Role
+from qagent_mlflow.manifest import Engine
 from qagent_mlflow.precision.spec import Precision
+from qagent_mlflow.role import Role
 
 # The environment variables that give one run its share of the hardware, such as CUDA_VISIBLE_DEVICES.
 Placement = Mapping[str, str]

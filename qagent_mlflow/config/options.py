@@ -21,7 +21,7 @@ from qagent_mlflow.config.fields import (
     Switch,
     Wordings,
 )
-from qagent_mlflow.manifest import Role
+from qagent_mlflow.role import Role
 
 # lm-eval's own default, so that the stock CLI and `qagent evaluate` generate the same tasks.
 DEFAULT_SEED = 1234

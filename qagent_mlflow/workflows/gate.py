@@ -16,8 +16,9 @@ from qagent_mlflow.analysis.gate.policy import load_policy
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.errors import InputError, RunError
 from qagent_mlflow.io.writing import write_output
-from qagent_mlflow.manifest import Role, Weights
+from qagent_mlflow.manifest import Weights
 from qagent_mlflow.report import gate as report
+from qagent_mlflow.role import Role
 from qagent_mlflow.workflows.common.sources import Source, as_run_id, is_version
 from qagent_mlflow.workflows.compare import REPORT_FILE, load_runs, log_comparison, save
 

@@ -7,8 +7,9 @@ from qagent_mlflow.analysis.compare.comparison import compare_groups
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.analysis.trace_selection import select_traces
 from qagent_mlflow.episode import Message
-from qagent_mlflow.manifest import Role, Weights
+from qagent_mlflow.manifest import Weights
 from qagent_mlflow.report.data import document
+from qagent_mlflow.role import Role
 from tests.support.episodes import episode, manifest_of
 from tests.support.simulation import Agent, runs
 

@@ -9,7 +9,8 @@ from qagent_mlflow import InputError, load_config, load_run, sweep
 from qagent_mlflow.backends import BACKENDS, backend_class
 from qagent_mlflow.config.fields import Identity
 from qagent_mlflow.config.options import Config
-from qagent_mlflow.manifest import Role, Weights
+from qagent_mlflow.manifest import Weights
+from qagent_mlflow.role import Role
 from qagent_mlflow.workflows.common.arms import plan_evaluation, plan_sweep
 from qagent_mlflow.workflows.common.completion_check import request_hash
 from qagent_mlflow.workflows.common.folder_names import output_folder

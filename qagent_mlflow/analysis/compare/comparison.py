@@ -17,7 +17,7 @@ from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.analysis.summary import SuiteSummary, summarize_facts
 from qagent_mlflow.episode import Channel
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.manifest import Role
+from qagent_mlflow.role import Role
 
 DEFAULT_MARGIN = 0.075
 # Given a baseline and a candidate, returns the gate's estimate of the tasks needed in each undecided suite.

@@ -7,7 +7,8 @@ from qagent_mlflow.analysis.gate.checks import GateVerdict
 from qagent_mlflow.analysis.gate.decision import Decision, decide
 from qagent_mlflow.analysis.gate.policy import Policy
 from qagent_mlflow.analysis.run import Run
-from qagent_mlflow.manifest import Role, Weights
+from qagent_mlflow.manifest import Weights
+from qagent_mlflow.role import Role
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from qagent_mlflow.analysis.gate.rules import RuleKind
 from qagent_mlflow.analysis.pairing import Pairing
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.episode import Channel, Termination
-from qagent_mlflow.manifest import Role
+from qagent_mlflow.role import Role
 
 NOT_THE_BASELINE = "candidate is not the baseline"
 _INVALID = (Channel.MALFORMED_CALL, Channel.UNKNOWN_TOOL, Channel.WRONG_SIDE_TOOL, Channel.BAD_ARGUMENTS)

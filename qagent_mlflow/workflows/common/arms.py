@@ -14,10 +14,10 @@ from qagent_mlflow.config.options import Config
 from qagent_mlflow.envs.catalog import catalog, find_suites
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.paths import user_path
-from qagent_mlflow.manifest import Role
 from qagent_mlflow.precision.checkpoint import inspect_checkpoint
 from qagent_mlflow.precision.declarations import declarations, normalize_declaration
 from qagent_mlflow.precision.spec import Precision, absolute_if_local, parse_precision, parse_precisions
+from qagent_mlflow.role import Role
 
 
 @dataclass(frozen=True)

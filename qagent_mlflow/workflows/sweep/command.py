@@ -15,7 +15,7 @@ from qagent_mlflow.config.loading import load_config
 from qagent_mlflow.config.options import Config
 from qagent_mlflow.errors import InputError, QagentError, RunError
 from qagent_mlflow.io.output_folder import CONFIG_FILE, EPISODES_FILE, locked
-from qagent_mlflow.manifest import Role
+from qagent_mlflow.role import Role
 from qagent_mlflow.tracking import registry, results
 from qagent_mlflow.tracking.store import COMMAND_TAG, TrackedRun, active_run, store_errors
 from qagent_mlflow.workflows.common import resuming

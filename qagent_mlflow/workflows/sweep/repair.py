@@ -12,7 +12,7 @@ from qagent_mlflow.analysis.summary import Summary
 from qagent_mlflow.backends.protocol import Arm
 from qagent_mlflow.envs.catalog import find_suites
 from qagent_mlflow.episode import Channel
-from qagent_mlflow.manifest import Role
+from qagent_mlflow.role import Role
 
 # Runs these arms, and returns the runs that finished, by label.
 RunArms = Callable[[Sequence[Arm]], dict[str, Run]]

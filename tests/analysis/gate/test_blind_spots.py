@@ -9,9 +9,10 @@ from qagent_mlflow.analysis.gate.next_step import next_commands
 from qagent_mlflow.analysis.gate.policy import load_policy
 from qagent_mlflow.analysis.run import Origin, Run
 from qagent_mlflow.episode import Failure, Message, ToolCall
-from qagent_mlflow.manifest import Engine, Role, Weights
+from qagent_mlflow.manifest import Engine, Weights
 from qagent_mlflow.report import data, findings
 from qagent_mlflow.report import gate as report
+from qagent_mlflow.role import Role
 from tests.support.episodes import episode, manifest_of
 
 DEFAULT = load_policy()
