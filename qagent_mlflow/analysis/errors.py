@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections import Counter
 from dataclasses import dataclass
 
@@ -28,7 +29,8 @@ def calls_of(episode: Episode, role: str = "assistant") -> list[ToolCall]:
 
 
 def signatures_of(episode: Episode) -> list[SignatureKey]:
-    return [(call.error, call.name, error_pattern(call)) for call in episode.calls if call.error]
+    # A run repeats a few messages thousands of times.
+    return [(call.error, call.name, sys.intern(error_pattern(call))) for call in episode.calls if call.error]
 
 
 def ranked(counts: Counter[SignatureKey]) -> list[Signature]:

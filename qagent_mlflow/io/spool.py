@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from qagent_mlflow.errors import RunError
 
 # Of JSON text. As objects it takes about six times as much.
-HELD_CHARACTERS = 2 * 2**20
+HELD_CHARACTERS = 2**18
 
 R = TypeVar("R", bound=BaseModel)
 
