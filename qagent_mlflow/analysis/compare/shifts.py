@@ -110,8 +110,6 @@ def _failures(arm: RunValues, kinds: list[str]) -> Floats:
 
 
 def compare_signatures(paired: Paired) -> Signatures:
-    from scipy.stats import spearmanr
-
     ours, theirs = (
         Counter(key for each in arm.scored for key in each.signatures if key[0] is not Channel.USER_SIDE)
         for arm in (paired.baseline, paired.candidate)
@@ -123,6 +121,12 @@ def compare_signatures(paired: Paired) -> Signatures:
     novel = sum(each.candidate for each in counts if not each.baseline)
     return Signatures(
         counts,
-        float(spearmanr(before, after).statistic) if ranked else None,
+        float(np.corrcoef(_ranks(before), _ranks(after))[0, 1]) if ranked else None,
         novel / theirs.total() if theirs else None,
     )
+
+
+def _ranks(counts: list[int]) -> Floats:
+    """Return ranks in which ties share their mean. Importing scipy.stats for this would take 40 MB."""
+    ordered = np.sort(counts)
+    return (np.searchsorted(ordered, counts, "left") + np.searchsorted(ordered, counts, "right")) / 2
