@@ -11,6 +11,8 @@ from contextlib import contextmanager
 import orjson
 from aiohttp import web
 
+from qagent_mlflow.backends.chat.messages import PROBE_SYSTEM
+
 MODEL = "mock"
 Script = Callable[[dict], dict]
 
@@ -32,7 +34,8 @@ def _app(script: Script, slots: int, median_seconds: float) -> web.Application:
 
     async def complete(request: web.Request) -> web.Response:
         body = orjson.loads(await request.read())
-        probe = body["messages"][-1].get("content") == "Say hello."
+        # The requests that qagent sends one by one before a run are answered at once, and are not measured.
+        probe = str(body["messages"][0].get("content")).startswith(PROBE_SYSTEM)
         message = {"role": "assistant"} | ({"content": "Hello."} if probe else script(body))
         if slots and not probe:
             async with free:
