@@ -1,8 +1,9 @@
 """The building blocks of the options: their base class, value types, and part in a run's identity."""
 
 import shlex
+from collections.abc import Collection
 from enum import Enum, auto
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PositiveInt, StringConstraints, TypeAdapter
 from pydantic.fields import FieldInfo
@@ -35,6 +36,13 @@ class NoFlag:
     """Marks an option that only a sweep sets, in the config files that it writes for its child runs."""
 
 
+class AddedLater:
+    """Marks an option that the first release lacked.
+
+    While it has its default it is left out of the identity, so that older runs keep their hashes and folders.
+    """
+
+
 class Options(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
@@ -55,6 +63,17 @@ class Options(BaseModel):
         return {
             name for name, field in cls.model_fields.items() if any(mark in field.metadata for mark in marks)
         }
+
+    def identity(self, names: Collection[str]) -> dict[str, Any]:
+        """Return the values of these options and sections, in the form that is hashed."""
+        values = self.model_dump(mode="json", include=set(names))
+        for name in list(values):
+            field, value = type(self).model_fields[name], getattr(self, name)
+            if AddedLater in field.metadata and value == field.default:
+                del values[name]
+            elif isinstance(value, Options):
+                values[name] = value.identity(type(value).model_fields)
+        return values
 
 
 def _lower(value: object) -> object:

@@ -2,12 +2,13 @@
 
 import ast
 from dataclasses import replace
+from typing import Annotated
 
 import pytest
 
 from qagent_mlflow import InputError, load_config, load_run, sweep
 from qagent_mlflow.backends import BACKENDS, backend_class
-from qagent_mlflow.config.fields import Identity
+from qagent_mlflow.config.fields import AddedLater, Identity, Options
 from qagent_mlflow.config.options import Config
 from qagent_mlflow.manifest import Weights
 from qagent_mlflow.role import Role
@@ -105,3 +106,15 @@ def test_nothing_outside_backends_compares_a_back_ends_name():
             each.value for node in comparisons for each in ast.walk(node) if isinstance(each, ast.Constant)
         }
         assert not compared & BACKENDS.keys(), path
+
+
+def test_an_option_that_was_added_later_is_part_of_the_identity_only_once_it_is_set():
+    class Section(Options):
+        old: int = 1
+        new: Annotated[int, AddedLater] = 2
+
+    class Whole(Options):
+        section: Section = Section()
+
+    assert Whole().identity(["section"]) == {"section": {"old": 1}}
+    assert Whole(section={"new": 3}).identity(["section"]) == {"section": {"old": 1, "new": 3}}

@@ -37,7 +37,7 @@ def request_hash(arm: Arm) -> str:
         suites[entry.name] = [entry.source_hash, briefing, [task.hash for task in tasks]]
         if isinstance(suite, ImportsModules) and suite.modules:
             suites[entry.name].append(suite.modules)
-    values = settings.model_dump(mode="json", include=settings.names_with(Identity.FIXED, Identity.BY_VALUE))
+    values = settings.identity(settings.names_with(Identity.FIXED, Identity.BY_VALUE))
     return content_hash(
         [
             __version__,

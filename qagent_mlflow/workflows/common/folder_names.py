@@ -24,7 +24,7 @@ def output_folder(config: Config, model: str | None, kind: str, is_complete: Cal
     """
     if config.output:
         return config.output
-    identity = config.model_dump(mode="json", exclude=Config.names_with(Identity.NONE))
+    identity = config.identity(Config.model_fields.keys() - Config.names_with(Identity.NONE))
     stem = f"{short_model_name(model)}-{kind}-{content_hash([kind, identity])[:8]}"
     folders = (Path(_ROOT, stem if number == 1 else f"{stem}-{number}").absolute() for number in count(1))
     return next(folder for folder in folders if not is_complete(folder))
