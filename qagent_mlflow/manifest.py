@@ -16,6 +16,8 @@ ToolFormat = Literal["native", "prompted"]
 FLOAT_DTYPES = {"bf16": "bfloat16", "fp16": "float16", "fp32": "float32"}
 _FLOAT_CLAIM = re.compile(r"(bf16|fp16|fp32|fp8)(?:[-_.]|$)")
 _INTEGER_CLAIM = re.compile(r"(gptq|awq|rtn)(?:[-_]?(?:int|w)?([1-8])(?:bit|a16)?)?(?:[-_.]|$)")
+_FP4_CLAIM = re.compile(r"(nvfp4|mxfp4)(?:[-.]|$)")
+_GGUF_CLAIM = re.compile(r"(q([2-8])_(?:[01]|k(?:_[sml])?)|iq([1-4])_(?:x{0,2}s|m|nl))(?:[-.]|$)")
 # Words such as int4, nvfp4, w4a16, 4bit, q8 and q5_k_m.
 _WIDTH_CLAIM = re.compile(
     r"(?:^|[-_.])(?:(?:gptq|awq|rtn|int|nf|(?:nv|mx)?fp)([1-8])|w([1-8])a\d+|([1-8])-?bits?"
@@ -27,7 +29,7 @@ _MOST_MODELS = 10
 class PrecisionSpec(Record):
     """A precision as data. A field is None where nothing is known."""
 
-    # float, fp8, gptq, awq or rtn.
+    # float, fp8, nvfp4, mxfp4, gptq, awq, rtn or gguf.
     method: str | None = None
     # The bits of one weight.
     bits: int | None = None
@@ -35,6 +37,8 @@ class PrecisionSpec(Record):
     dtype: str | None = None
     # True for weights that are known to be quantized, though not how.
     quantized: bool = False
+    # The type that llama-quantize knows the weights by, such as q4_k_m.
+    gguf_type: str | None = None
 
     @classmethod
     def of_label(cls, label: str) -> "PrecisionSpec":
@@ -48,6 +52,12 @@ class PrecisionSpec(Record):
             return cls(method="float", bits=int(claim[1][2:]), dtype=FLOAT_DTYPES[claim[1]])
         if claim := _INTEGER_CLAIM.match(label):
             return cls(method=claim[1], bits=int(claim[2]) if claim[2] else None)
+        if claim := _FP4_CLAIM.match(label):
+            return cls(method=claim[1], bits=4)
+        if claim := _GGUF_CLAIM.match(label):
+            # q4_k is llama.cpp's short name for q4_k_m.
+            name = f"{claim[1]}_m" if claim[1] in ("q3_k", "q4_k", "q5_k") else claim[1]
+            return cls(method="gguf", bits=int(claim[2] or claim[3]), gguf_type=name)
         # A free label may still name a width, in a word of its own. What follows `kv` is about the KV cache.
         weights_part = re.split(r"(?:^|[-_.])kv", label)[0]
         claim = _WIDTH_CLAIM.search(weights_part)

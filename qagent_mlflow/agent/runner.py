@@ -54,7 +54,7 @@ async def _run(
         progress = stack.enter_context(
             closing(RunProgress(jobs, stored, journal, keep, tested.weights.precision))
         )
-        limit = ConcurrencyLimit(options.concurrency or tested.concurrency)
+        limit = ConcurrencyLimit(options.fixed_concurrency or tested.concurrency)
         started = time.monotonic()
         try:
             seed = options.seed if options.sampling_seed is None else options.sampling_seed

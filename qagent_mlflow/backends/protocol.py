@@ -80,6 +80,13 @@ class Backend(Protocol):
     # Whether to test the tool parser and the chat template with a few requests once the model has started.
     probe_after_start: bool = False
 
+    def check_settings(self, arm: Arm) -> None:
+        """Raise InputError if the back end can never run the arm's precision and settings.
+
+        This is called when the options are parsed, so it may not use the network, a GPU or the weights.
+        """
+        return
+
     def check(self, arm: Arm) -> None:
         """Raise InputError if the arm cannot run. This is called before any long work."""
 

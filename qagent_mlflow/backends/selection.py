@@ -17,9 +17,14 @@ def choose_backend(precision: Precision, settings: ArmSettings) -> Backend:
     return RayBackend(backend) if settings.executor == "ray" else backend
 
 
+def allows_endpoint(backend: object) -> bool:
+    """Return whether an arm with this value of `backend` may be served at --base-url."""
+    return str(backend or "auto").strip().lower() in ("auto", "server")
+
+
 def _name(precision: Precision, settings: ArmSettings) -> str:
     if precision.url:
-        if settings.base_url and settings.backend not in ("auto", "server"):
+        if settings.base_url and not allows_endpoint(settings.backend):
             raise InputError(
                 f"--base-url needs the server back end, not {settings.backend}. Remove one of them."
             )

@@ -13,11 +13,17 @@ from qagent_mlflow.config.options import Config, ServerErrorOptions
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_RENAMED = {"vllm.args": "vllm_args", "ray.address": "ray_address"} | {
+_RENAMED = {"vllm.args": "vllm_args", "llamacpp.args": "llamacpp_args", "ray.address": "ray_address"} | {
     f"server_errors.{name}": f"{name}_error" for name in ServerErrorOptions.model_fields
 }
 _DEMO = "studies/demo.yaml"
-_METAVARS = {"backend": "|".join(["auto", *BACKENDS]), "thinking": "on|off", "limit": "N"}
+_METAVARS = {
+    "backend": "|".join(["auto", *BACKENDS]),
+    "thinking": "on|off",
+    "limit": "N",
+    "concurrency": "N|auto",
+    "precisions": "TEXT",
+}
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 

@@ -3,9 +3,17 @@
 import shlex
 from collections.abc import Collection
 from enum import Enum, auto
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, PositiveInt, StringConstraints, TypeAdapter
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PositiveInt,
+    StringConstraints,
+    TypeAdapter,
+    ValidationError,
+)
 from pydantic.fields import FieldInfo
 
 _COUNT = TypeAdapter[int](PositiveInt)
@@ -34,6 +42,10 @@ class NotStored:
 
 class NoFlag:
     """Marks an option that only a sweep sets, in the config files that it writes for its child runs."""
+
+
+class PerArm:
+    """Marks an option that one precision of a config file may set for itself."""
 
 
 class AddedLater:
@@ -86,6 +98,13 @@ def _comma_list(value: object) -> object:
     return value
 
 
+def _count(value: object) -> int:
+    try:
+        return _COUNT.validate_python(value)
+    except ValidationError:
+        raise ValueError("it must be a whole number greater than 0, or auto") from None
+
+
 def _limit(value: object) -> int | dict[str, int] | None:
     if isinstance(value, str) and "=" in value:
         value = dict(item.partition("=")[::2] for item in value.split(",") if item.strip())
@@ -96,6 +115,12 @@ def _limit(value: object) -> int | dict[str, int] | None:
 
 AnyCase = BeforeValidator(_lower)
 Names = Annotated[tuple[str, ...], BeforeValidator(_comma_list)]
+# Each is a precision's text, or a mapping with its own settings. See workflows/common/arm_entries.py.
+PrecisionEntries = Annotated[tuple[str | dict[str, Any], ...], BeforeValidator(_comma_list)]
+Concurrency = Annotated[
+    int | Literal["auto"] | None,
+    BeforeValidator(lambda value: _lower(value) if _lower(value) in ("auto", None) else _count(value)),
+]
 Switch = Annotated[bool, AnyCase]
 AutoSwitch = Annotated[
     bool | None, BeforeValidator(lambda value: None if _lower(value) == "auto" else _lower(value))

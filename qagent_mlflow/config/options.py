@@ -9,14 +9,18 @@ from pydantic import (
 )
 
 from qagent_mlflow.config.fields import (
+    AddedLater,
     AnyCase,
     AutoSwitch,
+    Concurrency,
     Identity,
     Limit,
     Names,
     NoFlag,
     NotStored,
     Options,
+    PerArm,
+    PrecisionEntries,
     ShellWords,
     Switch,
     Wordings,
@@ -38,10 +42,13 @@ class QuantizeOptions(Options):
         None, gt=0, description="Weights that share a scale. Default: the largest of 128, 64, 32 that fits."
     )
     calibration: Path | None = Field(
-        None, description="Calibration text for GPTQ and AWQ. Default: a built-in set."
+        None, description="Calibration text for GPTQ, AWQ and --imatrix. Default: a built-in set."
     )
     calibration_tokens: int | None = Field(
         None, gt=0, description="How many tokens of the calibration text to use."
+    )
+    imatrix: Annotated[Switch, AddedLater] = Field(
+        False, description="Make GGUF types with an importance matrix from the calibration text."
     )
 
 
@@ -53,6 +60,13 @@ class VllmOptions(Options):
     )
     args: ShellWords = Field((), description="More arguments for `vllm serve`.")
     startup_timeout: float = Field(1800, gt=0, description="Seconds to wait for the server.")
+
+
+class LlamacppOptions(Options):
+    converter: Path | None = Field(
+        None, description="llama.cpp's convert_hf_to_gguf.py, to make GGUF files from a Hugging Face model."
+    )
+    args: ShellWords = Field((), description="More arguments for `llama-server`.")
 
 
 class CodingOptions(Options):
@@ -116,10 +130,10 @@ class AgentOptions(Options):
         1.0, gt=0, le=1, description="Nucleus sampling; 1 is off."
     )
     top_k: Annotated[int, Identity.FIXED] = Field(0, ge=0, description="Top-k sampling; 0 is off.")
-    tool_format: Annotated[Literal["auto", "native", "prompted"], AnyCase, Identity.FIXED] = Field(
+    tool_format: Annotated[Literal["auto", "native", "prompted"], AnyCase, Identity.FIXED, PerArm] = Field(
         "auto", description="auto is native, unless the chat template is known to take no tools."
     )
-    call_tag: Annotated[str, Identity.BY_VALUE] = Field(
+    call_tag: Annotated[str, Identity.BY_VALUE, PerArm] = Field(
         "tool_call",
         pattern=r"^[a-z_]{1,32}$",
         description="The tag around a prompted call. Default: tool_call. Qwen2.5-Coder needs tools.",
@@ -127,10 +141,12 @@ class AgentOptions(Options):
     thinking: Annotated[AutoSwitch, Identity.FIXED] = Field(
         None, description="Switch a reasoning model's thinking on or off. Default: as its template does."
     )
-    concurrency: Annotated[int | None, Identity.NONE] = Field(
-        None, gt=0, description="Episodes that use the model at once. Default: 32."
+    concurrency: Annotated[Concurrency, Identity.NONE, PerArm] = Field(
+        None,
+        description="Episodes that use the model at once; auto adapts to an endpoint's load. "
+        "Default: the capacity of a server that qagent starts, and otherwise 32.",
     )
-    reply_timeout: Annotated[float, Identity.NONE] = Field(
+    reply_timeout: Annotated[float, Identity.NONE, PerArm] = Field(
         3600, gt=0, description="Seconds to wait for one reply from a server."
     )
     data: Annotated[Path | None, Identity.BY_CONTENT] = Field(
@@ -162,16 +178,20 @@ class AgentOptions(Options):
         None, gt=0, description="Tasks for --held-out and --repair auto. Default: as many as --limit."
     )
     coding: Annotated[CodingOptions, Identity.BY_VALUE] = CodingOptions()
-    server_errors: Annotated[ServerErrorOptions, Identity.NONE] = ServerErrorOptions()
+    server_errors: Annotated[ServerErrorOptions, Identity.NONE, PerArm] = ServerErrorOptions()
+
+    @property
+    def fixed_concurrency(self) -> int | None:
+        return None if self.concurrency == "auto" else self.concurrency
 
 
 class ArmSettings(AgentOptions):
     """All that one arm needs in order to run: its model, its suites and its back end's options."""
 
-    model: Annotated[str | None, Identity.FIXED] = Field(
+    model: Annotated[str | None, Identity.FIXED, PerArm] = Field(
         None, description="A hub id, a folder, or a server's name for the model."
     )
-    revision: Annotated[str | None, Identity.BY_VALUE] = Field(
+    revision: Annotated[str | None, Identity.BY_VALUE, PerArm] = Field(
         None, description="The model's revision on the hub."
     )
     tasks: Annotated[Names, Identity.BY_CONTENT] = Field(
@@ -180,17 +200,25 @@ class ArmSettings(AgentOptions):
     limit: Annotated[Limit, Identity.BY_VALUE] = Field(
         None, description="Tasks per suite: N, or SUITE=N,SUITE=N. Default: the suite's own number."
     )
-    backend: Annotated[str, AnyCase, Identity.BY_VALUE] = Field(
-        "auto", description="auto is server for a URL, vllm where there is a GPU, else hf."
+    backend: Annotated[str, AnyCase, Identity.BY_VALUE, PerArm] = Field(
+        "auto", description="auto is server for a URL, llamacpp for GGUF, vllm where there is a GPU, else hf."
     )
-    cpu_dtype: Annotated[Literal["float32", "bfloat16"], AnyCase, Identity.BY_VALUE] = Field(
+    kv_cache: Annotated[str | None, AnyCase, Identity.BY_VALUE, AddedLater, PerArm] = Field(
+        None, description="The KV cache's type, such as fp8 on vllm or q8_0 on llamacpp. Default: 16 bits."
+    )
+    cpu_dtype: Annotated[Literal["float32", "bfloat16"], AnyCase, Identity.BY_VALUE, PerArm] = Field(
         "float32", description="The hf back end's arithmetic on a CPU. Default: float32."
     )
-    base_url: Annotated[str | None, Identity.BY_VALUE] = Field(
+    base_url: Annotated[str | None, Identity.BY_VALUE, PerArm] = Field(
         None, description="An OpenAI-compatible endpoint, ending in /v1."
     )
-    context_length: Annotated[int | None, Identity.BY_VALUE] = Field(
-        None, gt=0, description="Context in tokens. Default: the model's, and at most 32768 on vLLM."
+    api_key_variable: Annotated[str | None, Identity.NONE, PerArm] = Field(
+        None, description="The environment variable with the endpoint's key. Default: QAGENT_API_KEY."
+    )
+    context_length: Annotated[int | None, Identity.BY_VALUE, PerArm] = Field(
+        None,
+        gt=0,
+        description="Context in tokens. Default: the model's, and at most 32768 on vllm and llamacpp.",
     )
     checks: Annotated[Switch, Identity.NONE] = Field(
         True, description="Run the doctor's quick checks first. Default: on."
@@ -198,8 +226,9 @@ class ArmSettings(AgentOptions):
     executor: Annotated[Literal["local", "ray"], AnyCase, Identity.NONE] = Field(
         "local", description="Where models run. Default: local."
     )
-    quantize: Annotated[QuantizeOptions, Identity.BY_VALUE] = QuantizeOptions()
-    vllm: Annotated[VllmOptions, Identity.BY_VALUE] = VllmOptions()
+    quantize: Annotated[QuantizeOptions, Identity.BY_VALUE, PerArm] = QuantizeOptions()
+    vllm: Annotated[VllmOptions, Identity.BY_VALUE, PerArm] = VllmOptions()
+    llamacpp: Annotated[LlamacppOptions, Identity.BY_VALUE, AddedLater, PerArm] = LlamacppOptions()
     ray: Annotated[RayOptions, Identity.NONE] = RayOptions()
 
     def limit_for(self, suite: str) -> int | None:
@@ -209,7 +238,7 @@ class ArmSettings(AgentOptions):
 class Config(ArmSettings):
     """The options of a sweep or an evaluation: the arms' settings, and what to do with their results."""
 
-    precisions: Annotated[Names, Identity.BY_CONTENT] = Field(
+    precisions: Annotated[PrecisionEntries, Identity.BY_CONTENT] = Field(
         (), description="Such as bf16,gptq4, label=CHECKPOINT or label=URL. The first is the baseline."
     )
     output: Annotated[Path | None, Identity.BY_CONTENT, NotStored] = Field(

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from qagent_mlflow.config.options import Config
 from qagent_mlflow.errors import InputError, RunError
-from qagent_mlflow.precision.quantize import RECIPE_FILE, prepare_checkpoint
+from qagent_mlflow.precision.cache import RECIPE_FILE
+from qagent_mlflow.precision.quantize import prepare_checkpoint
 from qagent_mlflow.precision.spec import parse_precision
 
 

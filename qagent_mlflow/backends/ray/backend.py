@@ -23,6 +23,9 @@ class RayBackend(Backend):
         self.takes_cpu_node = inner.takes_cpu_node
         self.probe_after_start = inner.probe_after_start
 
+    def check_settings(self, arm: Arm) -> None:
+        self._inner.check_settings(arm)
+
     def check(self, arm: Arm) -> None:
         require_extra("ray", "ray")
         self._inner.check(arm)

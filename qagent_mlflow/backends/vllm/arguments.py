@@ -1,12 +1,10 @@
 """Reads the user's extra arguments the way vLLM's parser will, so that none takes effect unseen."""
 
-import os
 import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
+from qagent_mlflow.backends.process.extra_arguments import storable_args
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.io.redact import MASK, redact
 
 _OWN_SERVER = "To control that, start vLLM yourself and give its URL as the precision, as label=URL."
 _ADDRESS = f"qagent chooses how the server is reached: plain HTTP on 127.0.0.1. {_OWN_SERVER}"
@@ -93,21 +91,7 @@ def read_extra(arguments: Sequence[str]) -> dict[str, str]:
 def normalize_args(arguments: Sequence[str]) -> tuple[str, ...]:
     """Refuse arguments that hold a secret, and make the paths among them absolute."""
     read_extra(arguments)
-    for given, masked in zip(arguments, masked_args(arguments), strict=True):
-        if given != masked:
-            raise InputError(
-                f"vllm.args holds a secret ({masked}), which would be stored with the run. "
-                "Give it to vLLM in an environment variable."
-            )
-    return tuple(map(_absolute_if_file, ["", *arguments], arguments))
-
-
-def _absolute_if_file(previous: str, argument: str) -> str:
-    flag, joined, value = argument.partition("=") if argument.startswith("-") else ("", "", argument)
-    looks_like_one = re.search("[./]", value) or full_name(flag or previous) == "--chat-template"
-    if not looks_like_one or not os.path.exists(value):  # noqa: PTH110
-        return argument
-    return f"{flag}{joined}{Path(value).absolute()}"
+    return storable_args(arguments, "vllm.args", lambda flag: full_name(flag) == "--chat-template")
 
 
 def count(extra: Mapping[str, str], flag: str) -> int | None:
@@ -116,16 +100,3 @@ def count(extra: Mapping[str, str], flag: str) -> int | None:
     if not extra[flag].isdecimal() or int(extra[flag]) < 1:
         raise InputError(f"{flag} in vllm.args must be a whole number above 0, not {extra[flag]!r}.")
     return int(extra[flag])
-
-
-def masked_args(arguments: Sequence[str]) -> list[str]:
-    """Mask the secrets in arguments. A JSON value can hold one under any name, such as a storage login."""
-    # A tokenizer's bos_token, eos_token and pad_token are none.
-    secret = r"[\w-]*(?:secret|password|access[-_]key|(?<!\b(?:bos|eos|pad))[-_]token\b)[\w-]*"
-    masked = []
-    for previous, argument in zip(["", *arguments], arguments, strict=False):
-        if re.fullmatch(rf"--.*\.{secret}", previous, re.IGNORECASE):
-            argument = MASK
-        argument = re.sub(rf'(?i)("{secret}"\s*:\s*")[^"]+', rf"\1{MASK}", argument)
-        masked.append(redact(re.sub(rf"(?i)^(--[^=]*\.{secret}=).+", rf"\1{MASK}", argument)))
-    return masked

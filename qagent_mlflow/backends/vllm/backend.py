@@ -71,7 +71,7 @@ class VllmBackend(CheckpointBackend):
             arm.settings.vllm,
             native_tools=arm.settings.tool_format != "prompted" and self.takes_tools(arm, checkpoint),
             context_length=_context_length(arm, checkpoint),
-            concurrency=arm.settings.concurrency or DEFAULT_CONCURRENCY,
+            concurrency=arm.settings.fixed_concurrency or DEFAULT_CONCURRENCY,
             seed=arm.settings.seed,
             gpus=gpu_count(),
             baseline_dtype=arm.baseline_dtype,

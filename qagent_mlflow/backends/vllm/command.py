@@ -8,8 +8,9 @@ from pathlib import Path
 
 from qagent_mlflow.agent.parsers import choice
 from qagent_mlflow.backends.chat.template_date import template_date, with_fixed_date
+from qagent_mlflow.backends.process.extra_arguments import masked_args
 from qagent_mlflow.backends.process.managed_server import HOST
-from qagent_mlflow.backends.vllm.arguments import count, masked_args, read_extra
+from qagent_mlflow.backends.vllm.arguments import count, read_extra
 from qagent_mlflow.backends.vllm.tensor_parallel import tensor_parallel
 from qagent_mlflow.config.options import DEFAULT_CONCURRENCY, VllmOptions
 from qagent_mlflow.errors import InputError

@@ -2,22 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from qagent_mlflow.agent.repair import automatic_suites, is_automatic, parse_repairs
 from qagent_mlflow.analysis.roles import CONTROL_LABEL
 from qagent_mlflow.backends.protocol import Arm, EarlyStopping
 from qagent_mlflow.backends.selection import choose_backend
 from qagent_mlflow.backends.server.endpoint import base_url
-from qagent_mlflow.backends.vllm.arguments import normalize_args
 from qagent_mlflow.config.options import Config
 from qagent_mlflow.envs.catalog import catalog, find_suites
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.io.paths import user_path
 from qagent_mlflow.precision.checkpoint import inspect_checkpoint
 from qagent_mlflow.precision.declarations import declarations, normalize_declaration
-from qagent_mlflow.precision.spec import Precision, absolute_if_local, parse_precision, parse_precisions
+from qagent_mlflow.precision.spec import Precision, parse_precision
 from qagent_mlflow.role import Role
+from qagent_mlflow.workflows.common.arm_entries import (
+    declared_checkpoint,
+    listed_precisions,
+    normalize_entries,
+    settings_of,
+)
+from qagent_mlflow.workflows.common.normal_form import absolute, normalize_settings
 
 
 @dataclass(frozen=True)
@@ -47,9 +51,12 @@ def plan_sweep(config: Config) -> Plan:
     if unknown := {label.lower() for label in config.repair_precisions} - {each.label for each in precisions}:
         raise InputError(f"--repair-precisions names {min(unknown)}, which is not among --precisions.")
     plan = plan_arms(config, precisions, precisions)
-    settings = config.arm_settings().model_copy(update={"repair": ()})
     arms = [
-        replace(arm, settings=settings, role=Role.CANDIDATE if position else Role.BASELINE)
+        replace(
+            arm,
+            settings=arm.settings.model_copy(update={"repair": ()}),
+            role=Role.CANDIDATE if position else Role.BASELINE,
+        )
         for position, arm in enumerate(plan.arms)
     ]
     return replace(plan, arms=[*arms, *([_control(arms)] if config.control else [])])
@@ -73,9 +80,13 @@ def plan_evaluation(config: Config, precision: str | None) -> Plan:
     parse_repairs(config.repair)
     if not precision and len(listed) > 1:
         raise InputError(
-            f"The config has several precisions ({', '.join(config.precisions)}). Pass --precision."
+            f"The config has several precisions ({', '.join(map(str, listed))}). Pass --precision."
         )
-    chosen = [parse_precision(precision)] if precision else listed or [own_precision(config)]
+    if precision:
+        mapped = [each for each in listed if each.mapped_name and each.label == precision.strip().lower()]
+        chosen = mapped or [parse_precision(precision)]
+    else:
+        chosen = listed or [own_precision(config)]
     plan = plan_arms(config, chosen, listed)
     stopping = EarlyStopping(config.baseline, config.policy) if config.stop_early else None
     return replace(plan, arms=[replace(plan.arms[0], role=config.role, early_stopping=stopping)])
@@ -91,10 +102,15 @@ def plan_arms(config: Config, chosen: Sequence[Precision], listed: Sequence[Prec
         raise InputError(
             "--checkpoint says what an endpoint serves. To run one, write LABEL=CHECKPOINT as a precision."
         )
-    if len(set(urls)) < len(urls):
+    served = {
+        (arm.precision.url, arm.settings.model, arm.settings.tool_format, arm.settings.api_key_variable)
+        for arm in arms
+        if arm.is_endpoint
+    }
+    if len(served) < len(urls):
         raise InputError(
-            "Two precisions have the same endpoint, so they would be the same model. "
-            "Give each its own, as in --precisions bf16=URL,gptq4=URL."
+            "Two precisions have the same endpoint, so they would be the same model. Give each its own, "
+            "as in --precisions bf16=URL,gptq4=URL, or in a config file give each its own `model`."
         )
     all_endpoints = listed and all(each.url for each in listed)
     return Plan(config, arms, None if all_endpoints else config.model)
@@ -102,12 +118,8 @@ def plan_arms(config: Config, chosen: Sequence[Precision], listed: Sequence[Prec
 
 def normalize_config(config: Config) -> tuple[Config, list[Precision]]:
     """Return the config with one spelling for each name and absolute paths, and its precisions."""
-    # This applies whatever the back end, since the config is logged and the arguments could hold a key.
-    vllm = config.vllm.model_copy(update={"args": normalize_args(config.vllm.args)})
-    precisions = parse_precisions(config.precisions)
-    for precision in precisions:
-        if precision.url:
-            base_url(precision.url)
+    config = normalize_settings(config)
+    config = config.model_copy(update={"precisions": normalize_entries(config)})
     entries = find_suites(config.tasks)
     repaired = automatic_suites(config.repair) or set(parse_repairs(config.repair))
     names = {entry.name for entry in entries}
@@ -117,25 +129,13 @@ def normalize_config(config: Config) -> tuple[Config, list[Precision]]:
     if isinstance(config.limit, dict) and (unknown := config.limit.keys() - {*names, *catalog()}):
         raise InputError(f"--limit names {min(unknown)!r}, which is no suite. Write N or SUITE=N,SUITE=N.")
     changes = {
-        "user_base_url": config.user_base_url and base_url(config.user_base_url),
-        "judge_base_url": config.judge_base_url and base_url(config.judge_base_url),
         "tasks": tuple(entry.tasks_argument for entry in entries),
-        "precisions": tuple(map(str, precisions)),
-        "base_url": config.base_url and base_url(config.base_url),
-        "output": _absolute(config.output),
-        "data": _absolute(config.data),
+        "output": absolute(config.output),
         "checkpoint": tuple(map(normalize_declaration, config.checkpoint)),
         "register": config.register and config.register.strip(),
-        "vllm": vllm,
-        "policy": _absolute(config.policy),
-        "quantize": config.quantize.model_copy(
-            update={"calibration": _absolute(config.quantize.calibration)}
-        ),
+        "policy": absolute(config.policy),
     }
-    # A server's name for its model may look like a path here, and must stay as it is.
-    if config.model and not config.base_url:
-        changes["model"] = absolute_if_local(config.model.strip())
-    return config.model_copy(update=changes), precisions
+    return config.model_copy(update=changes), listed_precisions(config)
 
 
 def own_precision(config: Config) -> Precision:
@@ -152,23 +152,20 @@ def own_precision(config: Config) -> Precision:
 
 
 def _arm(config: Config, precision: Precision, listed: Sequence[Precision]) -> Arm:
-    declared = None
-    if url := precision.url or (None if precision.source else config.base_url):
+    declared, settings = None, settings_of(config, precision)
+    if url := precision.url or (None if precision.source else settings.base_url):
         precision = replace(precision, url=base_url(url))
         labels = [each.label for each in listed] or [precision.label]
         by_label = declarations(config.checkpoint, labels)
         if unknown := by_label.keys() - {precision.label, *labels}:
             raise InputError(f"--checkpoint names {min(unknown)}, which is not among the precisions.")
-        declared = by_label.get(precision.label)
-    settings = config.arm_settings()
-    return Arm(
+        declared = declared_checkpoint(config, precision) or by_label.get(precision.label)
+    arm = Arm(
         precision,
         choose_backend(precision, settings),
         settings,
         baseline_dtype=listed[0].dtype if listed else None,
         declared_checkpoint=declared,
     )
-
-
-def _absolute(path: Path | None) -> Path | None:
-    return path and user_path(path).absolute()
+    arm.backend.check_settings(arm)
+    return arm

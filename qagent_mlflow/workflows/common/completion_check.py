@@ -42,7 +42,7 @@ def request_hash(arm: Arm) -> str:
         [
             __version__,
             values | {"stop_early": bool(stopping)},
-            [str(arm.precision), arm.backend.name, arm.baseline_dtype],
+            [arm.precision.definition, arm.backend.name, arm.baseline_dtype],
             suites,
             arm.backend.weights_identity(arm),
             (stopping.policy and file_digest(stopping.policy)) if stopping else False,

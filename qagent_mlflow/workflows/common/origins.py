@@ -11,7 +11,8 @@ from qagent_mlflow.config.loading import load_config
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.output_folder import CONFIG_FILE, is_sweep_folder
 from qagent_mlflow.manifest import Manifest
-from qagent_mlflow.precision.spec import parse_precision, parse_precisions
+from qagent_mlflow.precision.spec import parse_precision
+from qagent_mlflow.workflows.common.arm_entries import listed_precisions
 
 if TYPE_CHECKING:
     from qagent_mlflow.tracking.store import TrackedRun
@@ -53,7 +54,7 @@ def _sweep_candidates(config: Path, manifest: Manifest) -> int | None:
     """Return the number of the sweep's candidates, or None if this run is not one of its arms."""
     # A config that no longer loads, or belongs to another program, must not keep the run from opening.
     with suppress(InputError):
-        labels = [each.label for each in parse_precisions(load_config(config).precisions)]
+        labels = [each.label for each in listed_precisions(load_config(config))]
         if manifest.role or manifest.weights.precision in labels:
             return max(len(labels) - 1, 1)
     return None
@@ -64,7 +65,7 @@ def _precision_flag(config: Path, manifest: Manifest) -> list[str]:
     label = manifest.weights.precision or ""
     with suppress(InputError):
         stored = load_config(config)
-        if listed := [each for each in parse_precisions(stored.precisions) if each.label == label]:
+        if listed := [each for each in listed_precisions(stored) if each.label == label]:
             return ["--precision", str(listed[0])]
         if stored.base_url:
             return []

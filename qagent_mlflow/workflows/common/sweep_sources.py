@@ -10,7 +10,7 @@ from qagent_mlflow.config.loading import load_config
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.output_folder import CONFIG_FILE, EPISODES_FILE, is_sweep_folder
 from qagent_mlflow.io.paths import user_path
-from qagent_mlflow.precision.spec import parse_precisions
+from qagent_mlflow.workflows.common.arm_entries import listed_precisions
 from qagent_mlflow.workflows.common.sources import as_run_id, load_run
 
 
@@ -37,7 +37,7 @@ def load_sweep(source: str | Path) -> list[Run] | None:
 
 
 def _runs(source: str | Path, config: Path, found: dict[str, str]) -> list[Run]:
-    labels = [each.label for each in parse_precisions(load_config(config).precisions)]
+    labels = [each.label for each in listed_precisions(load_config(config))]
     if missing := [label for label in labels if label not in found]:
         raise InputError(
             f"The sweep {source} has no episodes of {', '.join(missing)}. Finish it, or name single runs."

@@ -94,7 +94,9 @@ def _sweep_fields(config: Config) -> dict[str, object]:
 def _prepare_folder(plan: Plan) -> Path:
     """Choose the output folder, fetch a resumed run's episodes into it, and check that it can go on."""
     config, [arm] = plan.config, plan.arms
-    alone = config.model_copy(update={"precisions": (str(arm.precision),)})
+    # The config's mapping for a precision holds settings that are part of the run's identity.
+    own = config.precisions if arm.precision.mapped_name else (str(arm.precision),)
+    alone = config.model_copy(update={"precisions": own})
     folder = output_folder(
         alone, None if arm.is_endpoint else config.model, arm.label, _is_finished_and_logged
     )

@@ -10,6 +10,7 @@ from pathlib import Path
 from qagent_mlflow.analysis.gate.policy import load_policy
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.backends.protocol import Arm, Placement
+from qagent_mlflow.config.fields import PerArm
 from qagent_mlflow.config.options import ArmSettings, Config
 from qagent_mlflow.errors import RunError
 from qagent_mlflow.io.output_folder import CHILD_CONFIGS, locked
@@ -88,7 +89,7 @@ class Children:
         continued = earlier.info.run_id if earlier and resuming.can_continue(earlier, folder) else None
         resuming.write_config(config_file, child_config(self.plan.config, arm))
         own = {"config": str(config_file), "precision": str(arm.precision), "output": str(folder)}
-        parameters = shown_parameters(arm.settings, self.plan.model) | own
+        parameters = shown_parameters(arm.settings, self.plan.model and arm.settings.model) | own
         return ChildProcess(self.parent, arm.name, parameters, placement, continued)
 
     def _end(self, arm: Arm, child: Child, check: BaselineCheck | None) -> None:
@@ -105,8 +106,10 @@ class Children:
 def child_config(sweep: Config, arm: Arm) -> Config:
     """Return the config from which `qagent evaluate` plans this same arm again in the child's process."""
     stopping = arm.early_stopping
+    # The child applies the arm's own settings again, from its entry in `precisions`.
+    shared = {name: getattr(sweep, name) for name in ArmSettings.names_with(PerArm)}
     return Config(
-        **dict(arm.settings),
+        **(dict(arm.settings) | shared),
         role=arm.role,
         sweep_policy_hash=load_policy(sweep.policy).hash,
         precisions=sweep.precisions,

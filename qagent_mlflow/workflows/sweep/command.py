@@ -19,6 +19,7 @@ from qagent_mlflow.role import Role
 from qagent_mlflow.tracking import registry, results
 from qagent_mlflow.tracking.store import COMMAND_TAG, TrackedRun, active_run, store_errors
 from qagent_mlflow.workflows.common import resuming
+from qagent_mlflow.workflows.common.arm_entries import listed_precisions
 from qagent_mlflow.workflows.common.arms import Plan, plan_sweep
 from qagent_mlflow.workflows.common.completion_check import is_done
 from qagent_mlflow.workflows.common.folder_names import output_folder, short_model_name
@@ -83,7 +84,10 @@ def _begin(plan: Plan, folder: Path, parent: TrackedRun) -> None:
     with store_errors(InputError, "Check that you may write artifacts and models to it."):
         results.set_tags({COMMAND_TAG: "sweep"})
         results.log_files([folder / CONFIG_FILE])
-        results.log_params(shown_parameters(config, plan.model) | {"precisions": ",".join(config.precisions)})
+        results.log_params(
+            shown_parameters(config, plan.model)
+            | {"precisions": ",".join(map(str, listed_precisions(config)))}
+        )
         if config.register:
             registry.ensure_model(config.register)
     logger.info("If this machine is lost, continue with: qagent sweep --resume %s", parent.info.run_id)

@@ -1,0 +1,1 @@
+"""The `llamacpp` back end, which serves GGUF files with llama.cpp's `llama-server`."""
