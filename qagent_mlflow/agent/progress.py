@@ -9,6 +9,7 @@ from tqdm import tqdm
 from qagent_mlflow.agent.journal import Journal
 from qagent_mlflow.agent.play import EpisodeJob
 from qagent_mlflow.analysis.gate.early_stop import shuffle_key
+from qagent_mlflow.analysis.scenarios import scenario_of
 from qagent_mlflow.analysis.unscored import MOST_CAUSES, unscored_causes
 from qagent_mlflow.episode import UNSCORABLE, Episode
 from qagent_mlflow.errors import RunError
@@ -57,7 +58,9 @@ class RunProgress:
             self._count(episode)
         self.pending = _interleave_suites(list(self._missing.values()))
         if journal and journal.stop_when:
-            self.pending.sort(key=lambda job: shuffle_key(job.suite_name, job.task.id))
+            self.pending.sort(
+                key=lambda job: shuffle_key(job.suite_name, scenario_of(job.task.id, job.task.labels))
+            )
         to_play = Counter(job.suite_name for job in self.pending)
         self._bars = {
             suite: tqdm(

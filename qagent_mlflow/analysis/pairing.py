@@ -1,10 +1,11 @@
-"""Finds the tasks that two runs share. The task is the unit of every statistical test."""
+"""Finds the tasks that two runs share. Every statistical test is paired by task."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from qagent_mlflow.analysis.facts import EpisodeFacts
+from qagent_mlflow.analysis.scenarios import scenario_of
 from qagent_mlflow.episode import UNKNOWN_TASK_HASH
 
 
@@ -20,6 +21,10 @@ class Pairing:
     def task_kind(self, task: str) -> str | None:
         """Return a shared task's kind. An older run may lack the label that the other has."""
         return next(filter(None, (episodes[0].task_kind for episodes in self.shared[task])), None)
+
+    def scenario(self, task: str) -> str:
+        ours, theirs = self.shared[task]
+        return scenario_of(task, {**theirs[0].labels, **ours[0].labels})
 
 
 def pair_tasks(baseline: Iterable[EpisodeFacts], candidate: Iterable[EpisodeFacts]) -> Pairing:

@@ -48,7 +48,7 @@ class Contrast:
 
     @cached_property
     def equivalence(self) -> Equivalence:
-        return Equivalence(self.margin, *interval(self.paired.differences("success"), 2 * ALPHA))
+        return Equivalence(self.margin, *interval(self.paired.scenario_differences("success"), 2 * ALPHA))
 
     @cached_property
     def flips(self) -> shifts.Flips:

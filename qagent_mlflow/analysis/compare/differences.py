@@ -45,7 +45,7 @@ class HypothesisTest:
 
 @dataclass
 class Difference(HypothesisTest):
-    """The change in one measure. Means are over tasks, and `difference` is candidate minus baseline."""
+    """The change in one measure. Means are over scenarios, and `difference` is candidate minus baseline."""
 
     measure: str
     baseline: float
@@ -68,13 +68,10 @@ def paired_differences(paired: Paired) -> Iterator[Difference]:
         if measure == "budget/1":
             yield from _budget_gaps(paired)
         elif measure.startswith(_TESTED) and measure not in _UNTESTED:
-            found = difference(
-                measure, paired.baseline.by_task(measure), paired.candidate.by_task(measure), owner=paired
-            )
+            ours, theirs = paired.by_scenario(measure)
+            found = difference(measure, ours, theirs, owner=paired)
             if measure.startswith("errors/"):
-                found.ratio = fieller(
-                    paired.candidate.by_task(measure), paired.baseline.by_task(measure), ALPHA
-                )
+                found.ratio = fieller(theirs, ours, ALPHA)
             yield found
 
 
@@ -122,9 +119,9 @@ def adjust_p_values(tests: Sequence[HypothesisTest]) -> int:
 def _budget_gaps(paired: Paired) -> Iterator[Difference]:
     """Test the whole budget curve as one hypothesis, with a confidence band that covers all budgets."""
     names = [name for name in paired.measures if name.startswith("budget/")]
-    together = max_t(np.column_stack([paired.differences(name) for name in names]), ALPHA)
+    together = max_t(np.column_stack([paired.scenario_differences(name) for name in names]), ALPHA)
     for name, p, half_width in zip(names, together.p, together.half_width, strict=True):
-        gap = difference(name, paired.baseline.by_task(name), paired.candidate.by_task(name), owner=paired)
+        gap = difference(name, *paired.by_scenario(name), owner=paired)
         gap.p, gap.member = float(p), gap.member and (paired, "budget")
         # The band collapses where few tasks differ, and the pointwise interval does not.
         gap.low = max(-1.0, min(gap.low, gap.difference - float(half_width)))

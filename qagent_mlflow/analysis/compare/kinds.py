@@ -29,10 +29,9 @@ def results_by_kind(paired: Paired) -> list[KindResult]:
     kinds = np.array(paired.task_kinds)
     measures = [name for name in KIND_MEASURES if name in paired.measures]
     for measure in measures:
-        ours, theirs = paired.baseline.by_task(measure), paired.candidate.by_task(measure)
         for result in results:
-            rows = kinds == result.kind
-            found = difference(f"kind/{result.kind}/{measure}", ours[rows], theirs[rows], owner=paired)
+            ours, theirs = paired.by_scenario(measure, kinds == result.kind)
+            found = difference(f"kind/{result.kind}/{measure}", ours, theirs, owner=paired)
             found.p = min(1.0, found.p * len(results) * len(measures))
             found.member = found.member and (paired, "kinds")
             result.differences[measure] = found
@@ -42,10 +41,11 @@ def results_by_kind(paired: Paired) -> list[KindResult]:
 def interval_by_kind(paired: Paired, found: Difference) -> tuple[float, float] | None:
     """Return the interval that treats the kinds as a sample of all possible kinds, or None without two kinds.
 
-    It is a cluster-robust t interval, widened where needed to hold the interval by task.
+    It is a cluster-robust t interval, widened where needed to hold the interval by task. Kinds that are
+    variants of the same scenarios are no such sample, and have none.
     """
     names, groups = np.unique([kind or "" for kind in paired.task_kinds], return_inverse=True)
-    if (count := len(names)) < 2:
+    if (count := len(names)) < 2 or len(set(paired.scenarios)) < len(paired.tasks):
         return None
     changes = paired.differences(found.measure)
     residuals = np.bincount(groups, changes - changes.mean())

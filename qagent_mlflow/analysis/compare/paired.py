@@ -6,12 +6,16 @@ from functools import cached_property
 from itertools import chain
 
 import numpy as np
+from numpy.typing import NDArray
 
 from qagent_mlflow.analysis.facts import EpisodeFacts, shared_measures
 from qagent_mlflow.analysis.pairing import Pairing
 from qagent_mlflow.analysis.run import Run
+from qagent_mlflow.analysis.scenarios import scenario_means
 from qagent_mlflow.analysis.stats.signflip import Floats
 from qagent_mlflow.episode import Episode
+
+_ALL = slice(None)
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,7 @@ class Paired:
     def __init__(self, pairing: Pairing, baseline: Run, candidate: Run) -> None:
         self.tasks = scored_in_both(pairing)
         self.task_kinds = [pairing.task_kind(task) for task in self.tasks]
+        self.scenarios = np.array([pairing.scenario(task) for task in self.tasks])
         ours, theirs = zip(*(pairing.shared[task] for task in self.tasks), strict=True)
         first, second = (shared_measures(chain.from_iterable(each)) for each in (ours, theirs))
         self.measures = [name for name in first if name in second]
@@ -73,6 +78,18 @@ class Paired:
     def differences(self, measure: str) -> Floats:
         """Return the candidate's value minus the baseline's, for each task."""
         return np.round(self.candidate.by_task(measure) - self.baseline.by_task(measure), 12)
+
+    def by_scenario(self, measure: str, tasks: NDArray[np.bool_] | slice = _ALL) -> tuple[Floats, Floats]:
+        """Return the baseline's and the candidate's value for each scenario, which are what a test takes."""
+        ours, theirs = (
+            scenario_means(run.by_task(measure)[tasks], self.scenarios[tasks])
+            for run in (self.baseline, self.candidate)
+        )
+        return ours, theirs
+
+    def scenario_differences(self, measure: str, tasks: NDArray[np.bool_] | slice = _ALL) -> Floats:
+        ours, theirs = self.by_scenario(measure, tasks)
+        return np.round(theirs - ours, 12)
 
     def examples(self, measure: str) -> list[Example]:
         """Return the tasks that differ.

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from qagent_mlflow.analysis.compare.contrast import Contrast
 from qagent_mlflow.analysis.compare.differences import Difference, HypothesisTest, difference
 from qagent_mlflow.analysis.compare.findings import Statement
@@ -76,7 +78,7 @@ def _beyond(reference: Contrast | None, contrast: Contrast, channel: Channel) ->
     if not shared:
         return None
     ours, theirs = (
-        each.paired.differences(measure)[[task in shared for task in each.paired.tasks]]
+        each.paired.scenario_differences(measure, np.array([task in shared for task in each.paired.tasks]))
         for each in (reference, contrast)
     )
     return difference(measure, ours, theirs, owner=(reference, contrast))

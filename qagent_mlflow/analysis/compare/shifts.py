@@ -9,6 +9,7 @@ from qagent_mlflow.analysis.coding import SolvePath
 from qagent_mlflow.analysis.compare.differences import ALPHA, HypothesisTest
 from qagent_mlflow.analysis.compare.paired import Paired, RunValues
 from qagent_mlflow.analysis.facts import EpisodeFacts
+from qagent_mlflow.analysis.scenarios import scenario_means
 from qagent_mlflow.analysis.stats.profile import profile_shift
 from qagent_mlflow.analysis.stats.signflip import Floats
 from qagent_mlflow.episode import Channel, Termination
@@ -89,7 +90,9 @@ def failure_profile(paired: Paired) -> list[FailureShare]:
     """Return each kind's share of the failures. Empty unless both runs have some."""
     kinds = sorted({failure_kind(each) or "" for each in paired.baseline.scored + paired.candidate.scored})
     kinds = [kind for kind in kinds if kind]
-    ours, theirs = _failures(paired.baseline, kinds), _failures(paired.candidate, kinds)
+    ours, theirs = (
+        scenario_means(_failures(arm, kinds), paired.scenarios) for arm in (paired.baseline, paired.candidate)
+    )
     if not (ours.any() and theirs.any()):
         return []
     before, after = ours.sum(axis=0) / ours.sum(), theirs.sum(axis=0) / theirs.sum()

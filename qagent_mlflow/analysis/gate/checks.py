@@ -169,9 +169,10 @@ def _check(evidence: Evidence, rule: Rule, levels: _Levels) -> Check:
         passing = observed.mean() > 0
         scale = evidence.ceiling(rule.measure)
         values, end = (observed, low) if passing else (-observed, -high)
-        needed = tasks_for_bound(
+        scenarios = tasks_for_bound(
             values / scale, end / scale, levels.fresh_run if passing else levels.suspicion
         )
+        needed = scenarios and scenarios * evidence.tasks // evidence.scenarios
     return Check(
         evidence.suite,
         str(rule),

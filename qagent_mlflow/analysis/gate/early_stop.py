@@ -5,7 +5,7 @@ It gives an early FAIL that is valid however often it is checked.
 While the margins hold, the bettor's wealth is not expected to grow, so it seldom ever reaches 1 / alpha.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
@@ -17,6 +17,7 @@ from qagent_mlflow.analysis.gate.policy import Policy
 from qagent_mlflow.analysis.gate.rules import Rule, RuleKind
 from qagent_mlflow.analysis.measures import is_share
 from qagent_mlflow.analysis.run import Run
+from qagent_mlflow.analysis.scenarios import scenario_of
 from qagent_mlflow.episode import Episode, SuiteKind
 from qagent_mlflow.io.hashing import content_hash
 
@@ -28,9 +29,9 @@ _EXPECTED_BREACH, _EXPECTED_VARIANCE, _PRIOR_TASKS = 0.1, 0.35, 100
 _MOST_STAKED = 0.95
 
 
-def shuffle_key(suite: str, task_id: str) -> str:
-    """Return the key by which the test orders tasks. Their order of finishing would favour the quick ones."""
-    return content_hash([suite, task_id])
+def shuffle_key(suite: str, scenario: str) -> str:
+    """Return the key by which the test orders scenarios. Their order of finishing would favour quick ones."""
+    return content_hash([suite, scenario])
 
 
 class SequentialTest:
@@ -57,9 +58,12 @@ class SequentialTest:
         self._target = 1 / (EARLY_SHARE * policy.settings.alpha)
         self.tasks = 0
 
-    def add(self, task: Evidence) -> str | None:
-        """Add the next task, and return the reason once the candidate is sure to FAIL."""
-        self.tasks += 1
+    def add(self, task: Evidence, variants: int = 1) -> str | None:
+        """Add the next task, and return the reason once the candidate is sure to FAIL.
+
+        The `variants` of one scenario come together, as the trials of one task.
+        """
+        self.tasks += variants
         for rule in (rule for rule in self.rules[task.suite] if task.has(rule.measure)):
             self._stake(
                 (task.suite, rule), -float(task.slack(rule, favoured=True)[0]), task.extremes(rule)[1]
@@ -86,10 +90,14 @@ class EarlyStop:
         self._baseline: dict[tuple[str, str], list[dict[str, float] | None]] = defaultdict(list)
         self._candidate: dict[tuple[str, str], list[dict[str, float] | None]] = defaultdict(list)
         self._hashes: dict[tuple[str, str], str] = {}
+        self._scenarios: dict[tuple[str, str], tuple[str, str]] = {}
         for episode in (each for each in baseline.facts if each.suite in suites):
-            self._baseline[episode.key[:2]].append(self._values(episode))
+            scenario = episode.suite, scenario_of(episode.task_id, episode.labels)
+            self._scenarios[episode.key[:2]] = scenario
+            self._baseline[scenario].append(self._values(episode))
             self._hashes[episode.key[:2]] = episode.task_hash
-        self._waiting = sorted(self._baseline, key=lambda task: shuffle_key(*task), reverse=True)
+        self._variants = Counter(self._scenarios.values())
+        self._waiting = sorted(self._baseline, key=lambda scenario: shuffle_key(*scenario), reverse=True)
         self.reason: str | None = None
 
     def __call__(self, episode: Episode) -> str | None:
@@ -97,12 +105,17 @@ class EarlyStop:
 
     def add(self, episode: EpisodeFacts) -> str | None:
         if self._hashes.get(episode.key[:2]) == episode.task_hash:
-            self._candidate[episode.key[:2]].append(self._values(episode))
-        while not self.reason and self._waiting and len(self._candidate[self._waiting[-1]]) >= self._trials:
-            suite, _ = task = self._waiting.pop()
-            ours, theirs = (self._table(suite, arm.pop(task)) for arm in (self._baseline, self._candidate))
-            self.reason = self._test.add(Evidence(suite, self._kinds[suite], ours, theirs))
+            self._candidate[self._scenarios[episode.key[:2]]].append(self._values(episode))
+        while not self.reason and self._waiting and self._is_played(self._waiting[-1]):
+            suite, _ = played = self._waiting.pop()
+            ours, theirs = (self._table(suite, arm.pop(played)) for arm in (self._baseline, self._candidate))
+            self.reason = self._test.add(
+                Evidence(suite, self._kinds[suite], ours, theirs), self._variants[played]
+            )
         return self.reason
+
+    def _is_played(self, scenario: tuple[str, str]) -> bool:
+        return len(self._candidate[scenario]) >= self._trials * self._variants[scenario]
 
     def _values(self, episode: EpisodeFacts) -> dict[str, float] | None:
         if not episode.scored:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from qagent_mlflow.analysis.gate.rules import KIND_SUCCESS, Rule
 from qagent_mlflow.analysis.measures import is_share
 from qagent_mlflow.analysis.pairing import Pairing
 from qagent_mlflow.analysis.run import Run
+from qagent_mlflow.analysis.scenarios import scenario_means
 from qagent_mlflow.analysis.stats.signflip import Floats
 from qagent_mlflow.episode import SuiteKind
 
@@ -27,10 +28,17 @@ class Evidence:
     candidate: Table
     # Each task's kind, or "" if it has none. Empty if no task has one.
     task_kinds: Sequence[str] = ()
+    # Each task's scenario. Empty if no two tasks share one.
+    task_scenarios: Sequence[str] = ()
 
     @property
     def tasks(self) -> int:
         return len(self.baseline["success"])
+
+    @property
+    def scenarios(self) -> int:
+        """The number of independent values that each test has."""
+        return len(set(self.task_scenarios)) or self.tasks
 
     @property
     def gaps(self) -> int:
@@ -44,7 +52,7 @@ class Evidence:
     def of_tasks(self, chosen: NDArray[np.bool_]) -> "Evidence":
         """Return the evidence of success alone, on some of the tasks."""
         ours, theirs = ({"success": table["success"][chosen]} for table in (self.baseline, self.candidate))
-        return Evidence(self.suite, self.kind, ours, theirs)
+        return Evidence(self.suite, self.kind, ours, theirs, (), self._scenarios_of(chosen))
 
     def ceiling(self, measure: str) -> float:
         """Return a measure's upper bound. A count has none, so twice the largest value seen serves as one."""
@@ -60,19 +68,27 @@ class Evidence:
         return float(slacks.min()), float(slacks.max())
 
     def slack(self, rule: Rule, *, favoured: bool) -> Floats:
-        """Return each task's slack, with every gap filled in the candidate's favour or against it."""
+        """Return each scenario's slack, with every gap filled in the candidate's favour or against it."""
         top = self.ceiling(rule.measure) / (1 if is_share(rule.measure) else 2)
         ours, theirs = (0, top) if favoured == (rule.sign > 0) else (top, 0)
-        return rule.slack(
+        by_task = rule.slack(
             np.nan_to_num(self.baseline[rule.measure], nan=ours).mean(axis=1),
             np.nan_to_num(self.candidate[rule.measure], nan=theirs).mean(axis=1),
         )
+        return scenario_means(by_task, self.task_scenarios)
 
     def observed(self, measure: str) -> tuple[Floats, Floats]:
-        """Return each run's mean over its scored trials, on the tasks that both have scored."""
+        """Return each run's mean in each scenario, over its scored trials of the tasks that both scored."""
         ours, theirs = self.baseline[measure], self.candidate[measure]
         both = np.isfinite(ours).any(axis=1) & np.isfinite(theirs).any(axis=1)
-        return np.nanmean(ours[both], axis=1), np.nanmean(theirs[both], axis=1)
+        first, second = (
+            scenario_means(np.nanmean(each[both], axis=1), self._scenarios_of(both))
+            for each in (ours, theirs)
+        )
+        return first, second
+
+    def _scenarios_of(self, chosen: NDArray[np.bool_]) -> list[str]:
+        return list(compress(self.task_scenarios, chosen))
 
 
 def gather_evidence(
@@ -100,7 +116,14 @@ def gather_evidence(
     )
     kinds = [pairing.task_kind(task) or "" for task in pairing.shared]
     kinds = kinds + [""] * (tasks - len(kinds)) if any(kinds) else []
-    return Evidence(suite, arms[0][0][0].kind, ours, theirs, kinds)
+    return Evidence(suite, arms[0][0][0].kind, ours, theirs, kinds, _scenarios(pairing, tasks))
+
+
+def _scenarios(pairing: Pairing, tasks: int) -> list[str]:
+    """Return each row's scenario, or nothing if no two share one. A row of gaps is a scenario of its own."""
+    known = [pairing.scenario(task) for task in pairing.shared]
+    gaps = [f"missing task {row}" for row in range(len(known), tasks)]
+    return known + gaps if len(set(known)) < len(known) else []
 
 
 def _table(arm: Sequence[Sequence[EpisodeFacts]], wanted: Collection[str], tasks: int, trials: int) -> Table:
