@@ -19,6 +19,7 @@ class Dispatcher:
     def __init__(self, briefing: Briefing) -> None:
         self._validators = {tool.name: Draft202012Validator(tool.parameters) for tool in briefing.tools}
         self._user_tools = briefing.user_tools
+        self._checks_calls = briefing.rules.checks_calls
 
     async def run(
         self, calls: Sequence[ToolCall], environment: Environment
@@ -40,6 +41,8 @@ class Dispatcher:
         return tuple(results), ends
 
     async def _outcome(self, call: ToolCall, environment: Environment) -> ToolResult:
+        if not self._checks_calls and call.name and isinstance(call.arguments, dict):
+            return await environment.call(call.name, call.arguments)
         if call.name is None or call.name not in self._validators:
             channel = Channel.WRONG_SIDE_TOOL if call.name in self._user_tools else Channel.UNKNOWN_TOOL
             return _refusal(channel, f"there is no tool named {call.name!r}")

@@ -2,11 +2,21 @@
 
 import copy
 import time
+from dataclasses import replace
 
 from qagent_mlflow.agent.calls import CALL_TAG, is_unfinished
 from qagent_mlflow.agent.dispatch import Dispatcher
 from qagent_mlflow.agent.formats import tool_format
-from qagent_mlflow.agent.protocols import Briefing, Environment, Model, Overflow, Request, Turn
+from qagent_mlflow.agent.protocols import (
+    Briefing,
+    Environment,
+    Model,
+    OffersTools,
+    Overflow,
+    Request,
+    Tool,
+    Turn,
+)
 from qagent_mlflow.episode import Message, Termination
 from qagent_mlflow.manifest import Budgets, Sampling, ToolFormat
 
@@ -28,7 +38,9 @@ class Agent:
         self.system = briefing.system
         self.sampling = sampling
         self.budgets = budgets
-        self._has_tools = bool(briefing.tools)
+        self._briefing = briefing
+        self._format_name = format_name
+        self._call_tag = call_tag
         self._dispatcher = Dispatcher(briefing)
 
     def through(self, model: Model) -> "Agent":
@@ -38,20 +50,25 @@ class Agent:
 
     async def converse(self, environment: Environment, messages: list[Message], seed: int) -> Termination:
         """Play the conversation to its end. It appends to `messages`, so the transcript survives a fault."""
-        turns, shown = self.format.preamble, 0
+        agent, rules = self, self._briefing.rules
+        offers = environment if isinstance(environment, OffersTools) else None
+        turns: tuple[Turn, ...] = ()
+        shown = steps = 0
         for turn in range(self.budgets.max_turns):
+            if offers:
+                agent = agent._with_tools(offers.tools)
             fresh = (message for message in messages[shown:] if message.role != "system")
-            turns += tuple(each for message in fresh for each in self.format.show(message))
+            turns += tuple(each for message in fresh for each in agent.format.show(message))
             shown = len(messages)
-            reply = await self._ask(environment, turns, seed + turn)
+            reply = await agent._ask(environment, agent.format.preamble + turns, seed + turn)
             if isinstance(reply, Overflow):
                 return Termination.CONTEXT_OVERFLOW
 
-            calls = self.format.read(reply) if self._has_tools else []
+            calls = agent.format.read(reply) if agent._briefing.tools else []
             if reply.cut_off and calls and is_unfinished(calls[-1], reply.content):
                 # The cut is the failure, and it is not counted again as a malformed call.
                 calls.pop()
-            results, ends = await self._dispatcher.run(calls, environment)
+            results, ends = await agent._dispatcher.run(calls, environment)
             messages.append(reply.model_copy(update={"calls": results}))
 
             if (
@@ -61,7 +78,11 @@ class Agent:
             ):
                 return Termination.CUT_OFF
             ending = Termination.AGENT_STOP if ends else None
-            if not calls and not (ending := ending_without_answer(reply, environment)):
+            if not calls:
+                ending = ending_without_answer(reply, environment)
+                if ending is Termination.EMPTY_REPLY and not rules.empty_reply_ends_episode:
+                    ending = None
+            if not calls and not ending:
                 reaction = await environment.respond(reply.content)
                 ending = reaction.ending
                 if reaction.message:
@@ -72,7 +93,16 @@ class Agent:
                 return Termination.ERROR_BUDGET
             if ending:
                 return ending
+            steps = steps + 1 if calls else 0
+            if rules.max_steps and steps > rules.max_steps:
+                break
         return Termination.MAX_TURNS
+
+    def _with_tools(self, tools: tuple[Tool, ...]) -> "Agent":
+        if tools is self._briefing.tools:
+            return self
+        briefing = replace(self._briefing, tools=tools)
+        return Agent(self.model, briefing, self._format_name, self.sampling, self.budgets, self._call_tag)
 
     async def _ask(self, conversation: object, turns: tuple[Turn, ...], seed: int) -> Message | Overflow:
         request = Request(

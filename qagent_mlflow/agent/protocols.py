@@ -122,7 +122,7 @@ class Environment(Protocol):
         return Message(role="user", content=task.prompt)
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
-        """Run a call that names one of the agent's tools and fits its schema."""
+        """Run a call. Under the usual LoopRules, it names one of the agent's tools and fits its schema."""
 
     def holds_answer(self, text: str) -> bool:
         """Return whether a reply that was cut off still holds a usable answer."""
@@ -135,6 +135,27 @@ class Environment(Protocol):
         """Score the episode, however it ended. The reward counts only if the agent or the user ended it."""
 
 
+@runtime_checkable
+class OffersTools(Protocol):
+    """An environment whose tools depend on its task or its turn. They replace the tools of the briefing."""
+
+    @property
+    def tools(self) -> tuple[Tool, ...]:
+        """The tools for the next request. It is the same object for as long as they do not change."""
+
+
+@dataclass(frozen=True)
+class LoopRules:
+    """Where a suite departs from the loop's usual rules, to play a benchmark as its makers do."""
+
+    # If False, the environment gets every well-formed call, and itself refuses a wrong name or argument.
+    checks_calls: bool = True
+    # If False, the environment responds to an empty reply as to any other.
+    empty_reply_ends_episode: bool = True
+    # The most replies in a row that may hold calls. One more ends the episode as `max_turns`.
+    max_steps: int | None = None
+
+
 @dataclass(frozen=True)
 class Briefing:
     """What the agent is told before any task. The examples are shown in the prompted format only."""
@@ -143,6 +164,7 @@ class Briefing:
     tools: tuple[Tool, ...]
     examples: tuple[Message, ...] = ()
     user_tools: frozenset[str] = frozenset()
+    rules: LoopRules = LoopRules()
 
 
 @dataclass(frozen=True)
@@ -204,6 +226,14 @@ class SkipsTasks(Protocol):
 
     # The reason for each task that `tasks` has left out, by the task's id.
     skipped: dict[str, str]
+
+
+@runtime_checkable
+class DownloadsData(Protocol):
+    """A suite that downloads its data on first use, unless --data names it."""
+
+    def published_tasks(self, limit: int | None) -> int | None:
+        """Return how many tasks would run, if that is known without a download."""
 
 
 @runtime_checkable

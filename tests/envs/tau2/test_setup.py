@@ -5,7 +5,7 @@ import pytest
 
 from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.envs.tau2.install import installed
-from qagent_mlflow.envs.tau2.process import Worker
+from qagent_mlflow.envs.tau2.process import tau2_worker
 from qagent_mlflow.envs.tau2.suite import RetailSuite
 from qagent_mlflow.episode import read_episodes
 from qagent_mlflow.errors import InputError, SetupFault
@@ -88,7 +88,7 @@ def test_tau2_cannot_reach_a_server(tmp_path, monkeypatch, server):
     )
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(SetupFault, match="no network"):
-        Worker().ask_blocking("load", domain="retail", solo=False)
+        tau2_worker().ask_blocking("load", domain="retail", solo=False)
 
 
 def test_evaluate(tmp_path, server, user):

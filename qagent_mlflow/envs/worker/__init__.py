@@ -1,0 +1,1 @@
+"""Runs another project's environments in a process of their own."""
