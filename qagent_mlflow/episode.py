@@ -115,6 +115,8 @@ class Message(Record):
     seconds: float | None = None
     # The model that a server says wrote this reply.
     model: str | None = None
+    # On a scripted user's message: whether it understood the agent's message before it.
+    understood: bool | None = None
 
     @property
     def spoken(self) -> str:
