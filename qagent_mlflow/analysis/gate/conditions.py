@@ -98,8 +98,9 @@ def _known_to_differ(baseline: Run, candidate: Run) -> bool:
 
 def check_evidence_size(evidence: Evidence, policy: Policy) -> Iterator[Check]:
     suite, settings = evidence.suite, policy.settings
-    if evidence.tasks < settings.min_tasks:
-        reason = f"It has {evidence.tasks} tasks, and min_tasks is {settings.min_tasks}."
+    if evidence.scenarios < settings.min_tasks:
+        units = "tasks" if evidence.scenarios == evidence.tasks else "distinct scenarios"
+        reason = f"It has {evidence.scenarios} {units}, and min_tasks is {settings.min_tasks}."
         yield replace(unmet_condition(suite, "enough tasks", reason), needs_more_tasks=True)
     for name, table in (("baseline", evidence.baseline), ("candidate", evidence.candidate)):
         if (share := np.isnan(table["success"]).mean()) > settings.max_unscored:
