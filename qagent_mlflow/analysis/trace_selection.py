@@ -1,29 +1,90 @@
-"""Selects the episodes that are most worth logging as traces."""
+"""Selects the episodes to log as traces: a sample that stands for the whole runs, and those that differ."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 
+import numpy as np
+
+from qagent_mlflow.analysis.facts import EpisodeFacts
 from qagent_mlflow.analysis.run import Run
+from qagent_mlflow.io.hashing import content_hash
 
 Key = tuple[str, str, int]
 
+# Beside success, a sample should match these, though they matter less. Each is scaled by its own spread.
+_MINOR_MEASURES = ("errors/all", "output_tokens")
+_MINOR_WEIGHT = 0.05
 
-def select_traces(runs: Sequence[Run], count: int) -> set[Key]:
-    """Return those whose outcome differs between the runs, then those whose errors do, then failures.
 
-    Among equals, suites take turns and every task comes before any task's second trial.
+@dataclass(frozen=True)
+class DifferingEpisode:
+    candidate: str
+    ours: EpisodeFacts
+    theirs: EpisodeFacts
+
+    @property
+    def change(self) -> str:
+        """What became of the baseline's episode, `ours`, in the candidate."""
+        if self.ours.success != self.theirs.success:
+            return "lost" if self.ours.success else "gained"
+        return "more errors" if self.theirs["errors/all"] > self.ours["errors/all"] else "fewer errors"
+
+
+def representative_sample(runs: Sequence[Run], count: int) -> set[Key]:
+    """Return episodes over which each run's success, and its change from the first run's, are as in all.
+
+    MLflow's views average over whatever traces a run has. A random sample of 20 would be about 10 points off,
+    so each next episode is the one that keeps the sample's totals nearest to their share of the whole.
     """
-    seen: dict[Key, list[tuple[bool, int]]] = defaultdict(list)
-    for run in runs:
-        for episode in run.facts:
-            if episode.scored:
-                seen[episode.key].append((episode.success, len(episode.signatures)))
-    ranks: dict[Key, tuple[int, int, int]] = {}
+    scored = [{each.key: each for each in run.facts if each.scored} for run in runs]
+    # Among equals the hash decides, so that no task is preferred for its name.
+    keys = sorted(set[Key]().union(*scored), key=content_hash)
+    if len(keys) <= count:
+        return set(keys)
+    success = [_centred(run, keys, "success") for run in scored]
+    minor = [_centred(run, keys, measure) for run in scored for measure in _MINOR_MEASURES]
+    suites = [np.array([key[0] == suite for key in keys]) for suite in sorted({key[0] for key in keys})]
+    deviations = np.column_stack(
+        [
+            *success,
+            *(each - success[0] for each in success[1:]),
+            *(each - each.mean() for each in suites),
+            *(_MINOR_WEIGHT * each / (each.std() or 1) for each in minor),
+        ]
+    )
+    total, free = np.zeros(deviations.shape[1]), np.ones(len(keys), dtype=bool)
+    for _ in range(count):
+        best = np.where(free, np.square(total + deviations).sum(axis=1), np.inf).argmin()
+        total, free[best] = total + deviations[best], False
+    return {key for key, left in zip(keys, free, strict=True) if not left}
+
+
+def differing_episodes(baseline: Run, candidates: Sequence[Run]) -> list[DifferingEpisode]:
+    """Return the episodes whose outcome a candidate changed, and then those whose errors it changed.
+
+    Among equals, candidates and suites take turns, and every task comes before any task's second trial.
+    """
+    references = {each.key: each for each in baseline.facts if each.scored}
+    ranked = []
     turns = Counter[tuple[object, ...]]()
-    for key in sorted(seen):
-        outcomes, errors = (set(values) for values in zip(*seen[key], strict=True))
-        dullness = [len(outcomes) > 1, len(errors) > 1, False in outcomes, True].index(True)
-        repeat = turns[dullness, *key[:2]]
-        ranks[key] = dullness, repeat, turns[dullness, repeat, key[0]]
-        turns.update([(dullness, *key[:2]), (dullness, repeat, key[0])])
-    return set(sorted(ranks, key=ranks.__getitem__)[:count])
+    for run in candidates:
+        for theirs in sorted((each for each in run.facts if each.scored), key=lambda each: each.key):
+            ours = references.get(theirs.key)
+            if not ours or ours.task_hash != theirs.task_hash:
+                continue
+            same_outcome = ours.success == theirs.success
+            if not same_outcome or ours["errors/all"] != theirs["errors/all"]:
+                group = run.name, same_outcome, theirs.suite
+                repeat = turns[*group, theirs.task_id]
+                ranked.append(
+                    ((same_outcome, repeat, turns[*group, repeat]), DifferingEpisode(run.name, ours, theirs))
+                )
+                turns.update([(*group, theirs.task_id), (*group, repeat)])
+    return [episode for _, episode in sorted(ranked, key=lambda each: each[0])]
+
+
+def _centred(run: dict[Key, EpisodeFacts], keys: Sequence[Key], measure: str) -> np.ndarray:
+    """Return each episode's value less the run's mean. An episode that the run lacks counts as 0."""
+    mean = np.mean([each[measure] for each in run.values()] or [0])
+    return np.array([run[key][measure] - mean if key in run else 0.0 for key in keys])

@@ -40,9 +40,14 @@ def document(comparison: Comparison) -> dict[str, Any]:
     }
 
 
-def as_csv(comparison: Comparison) -> str:
+def all_rows(comparison: Comparison) -> list[dict[str, Any]]:
+    """Return the rows of every difference, the repair arm's last."""
     found = document(comparison)
-    rows = found["comparisons"] + [row for effect in found["repairs"] for row in effect["comparisons"]]
+    return [*found["comparisons"], *(row for effect in found["repairs"] for row in effect["comparisons"])]
+
+
+def as_csv(comparison: Comparison) -> str:
+    rows = all_rows(comparison)
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(rows[0])

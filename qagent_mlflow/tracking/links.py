@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 from mlflow.entities import Run
 
 from qagent_mlflow.io.redact import without_login
+from qagent_mlflow.tracking import databricks
 from qagent_mlflow.tracking.store import tracking_uri
 
 _LOCAL_UI = "http://127.0.0.1:5000"
@@ -18,7 +19,7 @@ _LOCAL_UI = "http://127.0.0.1:5000"
 def how_to_view(run: Run, views: Mapping[str, str] | None = None) -> list[str]:
     """Return the command that opens the UI, unless a server has one already, and the run's address in it."""
     uri = without_login(tracking_uri())
-    if uri.startswith("databricks"):
+    if databricks.is_workspace():
         return [f"Run {run.info.run_id} of experiment {run.info.experiment_id} in your Databricks workspace"]
     lines = [run_page(run), *(f"{title}: {address}" for title, address in (views or {}).items())]
     return (
@@ -33,6 +34,9 @@ def run_page(run: Run) -> str:
 
 
 def artifact_page(run: Run, path: str) -> str:
+    if databricks.is_workspace():
+        # The tracking URI does not hold the workspace's address.
+        return f"runs:/{run.info.run_id}/{path}"
     return f"{run_page(run)}/artifacts/{path}"
 
 
@@ -51,6 +55,10 @@ def overlaid(parent: Run, run_ids: Sequence[str], metric: str) -> str:
 
 def paired_traces(parent: Run, baseline: str, candidate: str) -> str:
     return f"{_experiment(parent)}/evaluation-runs?selectedRunUuid={candidate}&compareToRunUuid={baseline}"
+
+
+def traces_page(run: Run) -> str:
+    return f"{run_page(run)}/traces"
 
 
 def _experiment(run: Run) -> str:

@@ -13,7 +13,16 @@ import mlflow
 from mlflow.entities import Run
 from mlflow.projects import utils
 from mlflow.projects.backend.loader import load_backend
-from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID, MLFLOW_PROJECT_BACKEND, MLFLOW_RUN_NAME
+from mlflow.utils.mlflow_tags import (
+    MLFLOW_GIT_COMMIT,
+    MLFLOW_PARENT_RUN_ID,
+    MLFLOW_PROJECT_BACKEND,
+    MLFLOW_PROJECT_ENTRY_POINT,
+    MLFLOW_RUN_NAME,
+    MLFLOW_SOURCE_NAME,
+    MLFLOW_SOURCE_TYPE,
+    MLFLOW_USER,
+)
 
 from qagent_mlflow.errors import RunError
 from qagent_mlflow.io.environment import environment_variables
@@ -22,6 +31,7 @@ from qagent_mlflow.tracking.owner import OWNER_VARIABLE
 from qagent_mlflow.tracking.store import ERROR_TAG, all_children, store_errors, tracking_uri
 
 _ADVICE = "Run the same command again to resume."
+_ENTRY_POINT = "evaluate"
 _FOLDERS = ("QAGENT_CACHE", "HF_HOME", "HF_HUB_CACHE", "TAU2_DATA_DIR")
 _KILLED = (-9, 128 + 9)
 # For a child to stop its server and send its last episodes.
@@ -49,8 +59,10 @@ class ChildProcess:
         run_id: str | None,
     ) -> None:
         """`placement` has its environment variables, and `run_id` is that of a run to continue."""
+        with store_errors(RunError, _ADVICE):
+            self.run_id = _reopened(run_id) if run_id else _new_child(parent, name)
         settings = {
-            utils.MLFLOW_LOCAL_BACKEND_RUN_ID_CONFIG: run_id,
+            utils.MLFLOW_LOCAL_BACKEND_RUN_ID_CONFIG: self.run_id,
             utils.PROJECT_ENV_MANAGER: "local",
             utils.PROJECT_SYNCHRONOUS: True,
         } | dict.fromkeys(
@@ -62,29 +74,16 @@ class ChildProcess:
             )
         )
         with store_errors(RunError, _ADVICE), _environment(placement):
-            client = mlflow.MlflowClient()
-            if run_id:
-                client.update_run(run_id, "RUNNING")
-                if ERROR_TAG in client.get_run(run_id).data.tags:
-                    client.delete_tag(run_id, ERROR_TAG)
             submitted = load_backend("local").run(  # type: ignore[no-untyped-call]
                 str(project_dir()),
-                "evaluate",
+                _ENTRY_POINT,
                 dict(parameters),
                 None,
                 settings,
                 tracking_uri(),
                 parent.info.experiment_id,
             )
-            self.run_id: str = submitted.run_id
             self._process: subprocess.Popen[bytes] = submitted.command_proc
-            tags = {
-                MLFLOW_RUN_NAME: name,
-                MLFLOW_PARENT_RUN_ID: parent.info.run_id,
-                MLFLOW_PROJECT_BACKEND: "local",
-            }
-            for key, value in tags.items():
-                client.set_tag(self.run_id, key, value)
 
     def result(self) -> Child | None:
         """Return how the run ended, or None while it is running."""
@@ -117,6 +116,27 @@ class ChildProcess:
         if run.info.status == "RUNNING":
             mlflow.MlflowClient().set_terminated(self.run_id, status)
         return run
+
+
+def _new_child(parent: Run, name: str) -> str:
+    """Create the child's run. MLflow would give it the command line's words as its parameters, for good."""
+    tags = {
+        MLFLOW_PARENT_RUN_ID: parent.info.run_id,
+        MLFLOW_SOURCE_NAME: str(project_dir()),
+        MLFLOW_SOURCE_TYPE: "PROJECT",
+        MLFLOW_PROJECT_ENTRY_POINT: _ENTRY_POINT,
+        MLFLOW_PROJECT_BACKEND: "local",
+    } | {key: value for key, value in parent.data.tags.items() if key in (MLFLOW_USER, MLFLOW_GIT_COMMIT)}
+    run = mlflow.MlflowClient().create_run(parent.info.experiment_id, tags=tags, run_name=name)
+    return str(run.info.run_id)
+
+
+def _reopened(run_id: str) -> str:
+    client = mlflow.MlflowClient()
+    client.update_run(run_id, "RUNNING")
+    if ERROR_TAG in client.get_run(run_id).data.tags:
+        client.delete_tag(run_id, ERROR_TAG)
+    return run_id
 
 
 def rename_superseded(parent: Run, name: str, run_id: str) -> None:

@@ -1,6 +1,8 @@
 """The model registry: versions, their tags and their aliases."""
 
+import json
 import re
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,12 +13,13 @@ from mlflow.exceptions import MlflowException
 
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.redact import redact
-from qagent_mlflow.tracking.store import few_retries, require_store, tracking_uri
+from qagent_mlflow.tracking import databricks
+from qagent_mlflow.tracking.store import few_retries, require_store
 
 _URI = re.compile(
     r"models:/(?P<name>[^/]+?)(?:/v?(?P<number>[0-9]{1,9})|@(?P<alias>[\w-]+))/?", re.IGNORECASE
 )
-_MISSING = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
+_MISSING = ("RESOURCE_DOES_NOT_EXIST", "NOT_FOUND", "INVALID_PARAMETER_VALUE")
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,13 @@ class Version:
     number: str
     source: str
     run_id: str | None
+    # As the registry stores them. Read one with `tag`, since Unity Catalog spells keys in its own way.
     tags: Mapping[str, str]
+    # In milliseconds since 1970.
+    created_at: int = 0
+
+    def tag(self, key: str) -> str | None:
+        return self.tags.get(key, self.tags.get(databricks.tag_key(key)))
 
     @property
     def uri(self) -> str:
@@ -38,6 +47,7 @@ def find_version(uri: str) -> Version:
         raise InputError(f"{uri} names no version. Write models:/NAME/NUMBER or models:/NAME@ALIAS.")
     require_store(uri)
     name, alias = match["name"], match["alias"]
+    databricks.check_registry(name)
     with few_retries():
         aliases = aliases_of(name)
         if alias and alias not in aliases:
@@ -60,8 +70,9 @@ def aliases_of(name: str) -> dict[str, str]:
     except MlflowException as error:
         if error.error_code not in _MISSING:
             raise
+        place = redact(mlflow.get_registry_uri())
         raise InputError(
-            f"No model {name!r} is registered in {redact(tracking_uri())}. Check the name and the store."
+            f"No model {name!r} is registered in {place}. Check the name and the store."
         ) from None
     return {alias: str(number) for alias, number in aliases.items()}
 
@@ -69,7 +80,10 @@ def aliases_of(name: str) -> dict[str, str]:
 def versions_of(name: str) -> list[Version]:
     """Return a registered model's versions, the oldest first."""
     quote = '"' if "'" in name else "'"
-    found = mlflow.MlflowClient().search_model_versions(f"name = {quote}{name}{quote}", max_results=1000)
+    found = mlflow.search_model_versions(filter_string=f"name={quote}{name}{quote}")
+    if databricks.is_unity_catalog():
+        # Its searches return no tags.
+        found = [mlflow.MlflowClient().get_model_version(name, each.version) for each in found]
     return sorted(map(_version, found), key=lambda each: int(each.number))
 
 
@@ -78,6 +92,7 @@ def check_name(name: str) -> None:
         raise InputError(
             f"A registered model cannot be named {name!r}. Use letters, digits, spaces, '.', '-' and '_'."
         )
+    databricks.check_registry(name)
 
 
 def check_alias(alias: str) -> None:
@@ -107,7 +122,9 @@ def upload_checkpoint(run_id: str, folder: Path, files: list[str]) -> str:
 
 def create_version(name: str, source: str, run_id: str, tags: Mapping[str, str], description: str) -> Version:
     return _version(
-        mlflow.MlflowClient().create_model_version(name, source, run_id, dict(tags), description=description)
+        mlflow.MlflowClient().create_model_version(
+            name, source, run_id, _stored(tags), description=description
+        )
     )
 
 
@@ -116,7 +133,7 @@ def download_version(version: Version, folder: Path) -> None:
 
 
 def set_tags(version: Version, tags: Mapping[str, str]) -> None:
-    for key, value in tags.items():
+    for key, value in _stored(tags).items():
         if version.tags.get(key) != value:
             mlflow.MlflowClient().set_model_version_tag(version.name, version.number, key, value)
 
@@ -126,6 +143,19 @@ def set_alias(version: Version, alias: str) -> None:
         mlflow.MlflowClient().set_registered_model_alias(version.name, alias, version.number)
 
 
+def alias_command(name: str, alias: str, number: str) -> str:
+    """Return a shell command that puts the alias on a version. MLflow's own CLI has none."""
+    call = f"set_registered_model_alias({', '.join(map(json.dumps, (name, alias, number)))})"
+    return shlex.join(["python", "-c", f"import mlflow; mlflow.MlflowClient().{call}"])
+
+
+def _stored(tags: Mapping[str, str]) -> dict[str, str]:
+    if not databricks.is_unity_catalog():
+        return dict(tags)
+    return {databricks.tag_key(key): databricks.tag_value(value) for key, value in tags.items()}
+
+
 def _version(found: ModelVersion) -> Version:
     # A version's number is an int from SQLite, and text from a server.
-    return Version(found.name, str(found.version), found.source or "", found.run_id or None, dict(found.tags))
+    number, run_id = str(found.version), found.run_id or None
+    return Version(found.name, number, found.source or "", run_id, dict(found.tags), found.creation_timestamp)

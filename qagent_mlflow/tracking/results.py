@@ -1,6 +1,7 @@
 """Logs a run's parameters, metrics and artifacts to MLflow."""
 
 import re
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -21,16 +22,16 @@ _HEADLINES = ("success", "budget/2", "errors/all", "failure/wrong_write", "path/
 
 
 def log_params(params: Mapping[str, object]) -> None:
-    """Log parameters. MLflow refuses a second value for one, so a number that changed becomes a tag."""
-    logged = mlflow.get_run(_run_id()).data.params
-    texts = {key: redact(str(value)) for key, value in params.items() if value is not None}
-    mlflow.log_params({key: text for key, text in texts.items() if key not in logged})
-    # `mlflow run` logs a parameter as it was typed, shell quotes included, so only numbers can be compared.
+    """Log parameters. MLflow refuses a second value for one, so a value that changed becomes a tag."""
+    run = mlflow.get_run(_run_id()).data
+    texts = {key: redact(str(value)) for key, value in params.items() if value not in (None, "")}
+    mlflow.log_params({key: text for key, text in texts.items() if key not in run.params})
+    # `mlflow run` logs a parameter as it was typed, with shell quotes.
     set_tags(
         {
             f"now.{key}": text
             for key, text in texts.items()
-            if text.isdecimal() and logged.get(key, text) != text
+            if run.params.get(key, text) not in (text, shlex.quote(text)) or f"now.{key}" in run.tags
         }
     )
 
@@ -60,8 +61,13 @@ def log_metrics(summary: Summary) -> None:
 
 def log_signatures(summary: Summary) -> None:
     found = [{"suite": name} | asdict(each) for name, suite in summary.items() for each in suite.signatures]
-    if found:
-        _log_table({key: [row[key] for row in found] for key in found[0]}, "error_signatures.json")
+    log_rows(found, "error_signatures.json")
+
+
+def log_rows(rows: Sequence[Mapping[str, Any]], name: str) -> None:
+    """Log a table, unless it has no rows."""
+    if rows:
+        _log_table({key: [row[key] for row in rows] for key in rows[0]}, name)
 
 
 def log_files(paths: Sequence[Path], folder: str | None = None) -> None:

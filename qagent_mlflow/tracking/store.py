@@ -16,6 +16,7 @@ from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID, MLFLOW_RUN_NAME
 from qagent_mlflow.errors import InputError, QagentError, RunError
 from qagent_mlflow.io.environment import environment_variables
 from qagent_mlflow.io.redact import redact
+from qagent_mlflow.tracking import databricks
 
 # For the packages that may not import MLflow.
 TrackedRun = Run
@@ -95,10 +96,6 @@ def active_run(name: str, experiment: str | None, earlier: Run | None = None) ->
 def mark_failed(reason: str) -> None:
     """Have the active run end as failed, though no error is raised."""
     mlflow.set_tag(ERROR_TAG, reason)
-
-
-def has_parent(run: Run) -> bool:
-    return MLFLOW_PARENT_RUN_ID in run.data.tags
 
 
 def parent_of(run: Run) -> Run | None:
@@ -186,7 +183,7 @@ def _reopen(earlier: Run) -> Run:
 def _start(name: str, experiment: str | None, earlier: Run | None) -> Run:
     waiting = existing_run(os.environ.get("MLFLOW_RUN_ID"))
     # A sweep has chosen its child's run itself.
-    if earlier and not (waiting and (has_parent(waiting) or waiting.info.run_id == earlier.info.run_id)):
+    if earlier and not (waiting and (parent_of(waiting) or waiting.info.run_id == earlier.info.run_id)):
         return _reopen(earlier)
     if "MLFLOW_RUN_ID" in os.environ:
         run = mlflow.start_run()
@@ -200,8 +197,10 @@ def _start(name: str, experiment: str | None, earlier: Run | None) -> Run:
         return run
     nested = mlflow.active_run() is not None
     if experiment or not (nested or os.environ.keys() & {"MLFLOW_EXPERIMENT_NAME", "MLFLOW_EXPERIMENT_ID"}):
+        experiment = experiment or DEFAULT_EXPERIMENT
+        databricks.check_experiment(experiment)
         client = mlflow.MlflowClient()
-        found = client.get_experiment_by_name(experiment or DEFAULT_EXPERIMENT)
-        chosen = found.experiment_id if found else client.create_experiment(experiment or DEFAULT_EXPERIMENT)
+        found = client.get_experiment_by_name(experiment)
+        chosen = found.experiment_id if found else client.create_experiment(experiment)
         return mlflow.start_run(run_name=name, experiment_id=chosen, nested=nested)
     return mlflow.start_run(run_name=name, nested=nested)

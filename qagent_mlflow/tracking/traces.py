@@ -1,7 +1,8 @@
 """Episodes as MLflow traces, logged after the fact."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 
 import mlflow
 from mlflow.entities import AssessmentSource, LiveSpan, SpanType
@@ -19,48 +20,64 @@ _INSTANT = 10**6
 _SPANS_AT_ONCE = 500
 
 
-def log_traces(run_id: str, episodes: Iterable[Episode], cap: int) -> None:
+@dataclass(frozen=True)
+class Traced:
+    """An episode to log, and what to show beside it."""
+
+    episode: Episode
+    # MLflow's views show the mean of each over a run's traces.
+    feedback: Mapping[str, float] = field(default_factory=dict)
+    # These join the task's id in the trace's inputs, which the list of traces shows and searches.
+    labels: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def tag(self) -> str:
+        return content_hash([*self.episode.key, *self.labels.values()])[:16]
+
+
+def log_traces(run_id: str, wanted: Iterable[Traced], cap: int) -> None:
     """Log episodes as traces. Traces that the run already has are skipped, and count toward the cap."""
     experiment = mlflow.get_run(run_id).info.experiment_id
     known = mlflow.search_traces(
         locations=[experiment], run_id=run_id, return_type="list", include_spans=False
     )
     logged = {trace.info.tags.get(_EPISODE_TAG) for trace in known}
-    missing = [each for each in episodes if _tag(each) not in logged]
+    missing = [each for each in wanted if each.tag not in logged]
     for batch in _batches(missing[: max(cap - len(known), 0)]):
-        rewards = {_trace(episode, run_id, experiment): episode.reward for episode in batch}
+        traces = {_trace(each, run_id, experiment): each for each in batch}
         # Feedback needs its trace in the store.
         mlflow.flush_trace_async_logging()
-        for trace_id, reward in rewards.items():
-            mlflow.log_feedback(trace_id=trace_id, name="reward", value=reward, source=_SOURCE)
+        for trace_id, each in traces.items():
+            for name, value in each.feedback.items():
+                # MLflow refuses a dot in the name.
+                mlflow.log_feedback(
+                    trace_id=trace_id, name=name.replace(".", "_"), value=value, source=_SOURCE
+                )
 
 
-def _batches(episodes: Iterable[Episode]) -> Iterator[list[Episode]]:
-    batch: list[Episode] = []
+def _batches(wanted: Iterable[Traced]) -> Iterator[list[Traced]]:
+    batch: list[Traced] = []
     spans = 0
-    for episode in episodes:
-        size = 1 + sum(1 + len(message.calls) for message in episode.messages)
+    for each in wanted:
+        size = 1 + sum(1 + len(message.calls) for message in each.episode.messages)
         if batch and spans + size > _SPANS_AT_ONCE:
             yield batch
             batch, spans = [], 0
-        batch.append(episode)
+        batch.append(each)
         spans += size
     if batch:
         yield batch
 
 
-def _tag(episode: Episode) -> str:
-    return content_hash(episode.key)[:16]
-
-
-def _trace(episode: Episode, run_id: str, experiment: str) -> str:
+def _trace(traced: Traced, run_id: str, experiment: str) -> str:
+    episode = traced.episode
     now = int((episode.started_at or time.time()) * _SECOND)
     root = mlflow.start_span_no_context(
         episode.suite,
         SpanType.AGENT,
         # MLflow pairs the traces of two runs by these, so they hold nothing that a model can change.
-        inputs={"task": episode.task_id, "trial": episode.trial, "suite": episode.suite},
-        tags={_EPISODE_TAG: _tag(episode)},
+        inputs={"task": episode.task_id, "trial": episode.trial, "suite": episode.suite, **traced.labels},
+        tags={_EPISODE_TAG: traced.tag},
         metadata={TraceMetadataKey.SOURCE_RUN: run_id},
         experiment_id=experiment,
         start_time_ns=now,

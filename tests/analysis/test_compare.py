@@ -5,7 +5,6 @@ import pytest
 from qagent_mlflow import InputError, compare
 from qagent_mlflow.analysis.compare.comparison import compare_groups
 from qagent_mlflow.analysis.run import Run
-from qagent_mlflow.analysis.trace_selection import select_traces
 from qagent_mlflow.episode import Message
 from qagent_mlflow.manifest import Weights
 from qagent_mlflow.report.data import document
@@ -127,12 +126,3 @@ def test_throughput_leaves_out_the_pause_before_a_resume():
     ]
     cost = compare(of("a", *timed), of("b", *timed)).costs["a"]
     assert (cost.throughput, cost.tokens_per_solved, cost.latency_median) == (18, 90, None)
-
-
-def test_episodes_that_differ_are_the_most_telling():
-    ours = of("a", episode("a"), episode("b", reward=0), episode("c"), episode("d"))
-    theirs = of(
-        "b", episode("a"), episode("b", reward=0), episode("c", errors=["other"]), episode("d", reward=0)
-    )
-    chosen = ["".join(sorted(key[1] for key in select_traces([ours, theirs], count))) for count in (1, 2, 3)]
-    assert chosen == ["d", "cd", "bcd"]

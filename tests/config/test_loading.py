@@ -57,8 +57,8 @@ def test_mlproject_passes_each_parameter_to_a_flag_of_its_name():
     for entry in yaml.safe_load((PROJECT / "MLproject").read_text())["entry_points"].values():
         _, _, _, name, *flags = entry["command"].split()
         known = {flag for parameter in qagent.commands[name].params for flag in parameter.opts}
-        sources = [f"{{{key}}}" for key in entry["parameters"] if key in ("baseline", "candidate")]
-        options = list(entry["parameters"])[len(sources) :]
+        sources = [f"{{{key}}}" for key in entry.get("parameters", ()) if key in ("baseline", "candidate")]
+        options = list(entry.get("parameters", ()))[len(sources) :]
         assert flags == sources + [f"--{key.replace('_', '-')}={{{key}}}" for key in options]
         assert {flag.split("=")[0] for flag in flags[len(sources) :]} <= known
 

@@ -86,6 +86,8 @@ def test_the_printed_links_open_the_report_the_curves_and_the_paired_traces(swep
     page.goto(links["Traces"])
     expect(page.get_by_text("reward").first).to_be_visible()
     assert page.locator("#injected").count() == 0
+    page.goto(links["Differing"])
+    expect(page.get_by_text("gptq4: more errors").first).to_be_visible()
 
 
 def test_both_runs_have_traces_of_the_same_episodes_and_no_more_after_a_rerun(swept, monkeypatch):
@@ -111,7 +113,12 @@ def test_both_runs_have_traces_of_the_same_episodes_and_no_more_after_a_rerun(sw
     assert (len(inputs[0]), inputs[0]) == (3, inputs[1])
     spans = [(span.span_type, span.status.status_code) for span in traces[0].data.spans]
     assert spans[:3] == [("AGENT", "OK"), ("CHAT_MODEL", "OK"), ("TOOL", "ERROR")]
-    assert [(each.name, each.value) for each in traces[0].info.assessments] == [("reward", 1)]
+    feedback = {each.name: each.value for each in traces[0].info.assessments}
+    assert feedback == {"reward": 1, f"{TOOLS} success (all episodes)": 1}
+    differing = client.search_traces(locations=[experiment], run_id=json.loads(again.stdout)["run_id"])
+    shown = sorted((each["run"], each["change"]) for each in (t.data.spans[0].inputs for t in differing))
+    assert shown == [("bf16", "gptq4: more errors"), ("gptq4", "gptq4: more errors")]
+    assert not any(trace.info.assessments for trace in differing)
 
 
 def test_a_report_that_cannot_hold_every_episode_says_so(page, monkeypatch, tmp_path):

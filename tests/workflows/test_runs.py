@@ -39,6 +39,10 @@ def test_mlflow_run_compares_a_real_model_with_its_four_bit_version(tmp_path):
     }
     assert "| bf16 &emsp;| rtn4 |" in parent.data.tags["mlflow.note.content"]
     assert "more than precision" not in done.stdout
+    used = {"model": SMALL_MODEL, "limit": "2", "trials": "1", "seed": "1234", "backend": "hf"}
+    for each in (parent, *runs.values()):
+        assert each.data.params.items() >= used.items()
+        assert not {"", "''"} & set(each.data.params.values())
 
     loaded = {}
     for label, child in runs.items():

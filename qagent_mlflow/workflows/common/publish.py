@@ -1,17 +1,18 @@
 """Logs a finished evaluation or import to its MLflow run."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from qagent_mlflow.analysis.run import Run
-from qagent_mlflow.analysis.trace_selection import select_traces
+from qagent_mlflow.analysis.trace_selection import DifferingEpisode, differing_episodes, representative_sample
+from qagent_mlflow.episode import Episode
 from qagent_mlflow.errors import RunError
 from qagent_mlflow.io.output_folder import EPISODES_FILE, MANIFEST_FILE, server_log
 from qagent_mlflow.report.charts import save_charts
 from qagent_mlflow.tracking import results
 from qagent_mlflow.tracking.store import store_errors
-from qagent_mlflow.tracking.traces import log_traces
+from qagent_mlflow.tracking.traces import Traced, log_traces
 
 
 def log_run(run: Run, folder: Path, run_id: str, traces: int, baseline: Run | None = None) -> None:
@@ -23,18 +24,67 @@ def log_run(run: Run, folder: Path, run_id: str, traces: int, baseline: Run | No
     results.log_metrics(run.summary)
     results.log_signatures(run.summary)
     results.log_files(save_charts({run.name: run.summary}, folder / "charts"), "charts")
-    log_selected_traces({run_id: run}, traces, baseline)
+    log_sampled_traces({run_id: run}, traces, baseline)
+    if baseline:
+        log_differing_episodes(differing_episodes(baseline, [run]))
 
 
-def log_selected_traces(runs: Mapping[str, Run], cap: int, baseline: Run | None = None) -> None:
-    """Log the same episodes of each run as traces. `runs` is keyed by run id. A failure only warns."""
-    if not cap:
-        return
-    chosen = select_traces([*runs.values(), *filter(None, [baseline])], cap)
+def log_sampled_traces(runs: Mapping[str, Run], cap: int, baseline: Run | None = None) -> None:
+    """Log the same representative episodes of each run as traces. `runs` is keyed by run id."""
+    chosen = representative_sample([*filter(None, [baseline]), *runs.values()], cap) if cap else set()
+    for run_id, run in runs.items():
+        sample = (run.episodes[each.index] for each in run.facts if each.key in chosen and each.scored)
+        _log_traces(run_id, (Traced(each, _feedback(each, run)) for each in sample), cap)
+
+
+def log_differing_traces(parent_id: str, runs: Sequence[Run], cap: int) -> None:
+    """Log the episodes in which the candidates differ from the first run, each beside the first run's.
+
+    They go to the sweep's own run and have no feedback, so that they change no average.
+    """
+    baseline, *candidates = runs
+    by_name = {run.name: run for run in candidates}
+    found = differing_episodes(baseline, candidates)
+    log_differing_episodes(found)
+    pairs = (
+        Traced(
+            run.episodes[facts.index], labels={"run": run.name, "change": f"{each.candidate}: {each.change}"}
+        )
+        for each in found[: cap // 2]
+        for run, facts in ((baseline, each.ours), (by_name[each.candidate], each.theirs))
+    )
+    _log_traces(parent_id, pairs, cap)
+
+
+def log_differing_episodes(found: Sequence[DifferingEpisode]) -> None:
+    """List the differing episodes in a table of the active run."""
+    rows = [
+        {
+            "candidate": each.candidate,
+            "change": each.change,
+            "suite": each.ours.suite,
+            "task": each.ours.task_id,
+            "trial": each.ours.trial,
+            "baseline_errors": each.ours["errors/all"],
+            "candidate_errors": each.theirs["errors/all"],
+            "candidate_ended": each.theirs.termination.value,
+        }
+        for each in found
+    ]
+    results.log_rows(rows, "differing_episodes.json")
+
+
+def _feedback(episode: Episode, run: Run) -> dict[str, float]:
+    """A sample's mean is only near the run's, so each trace also carries the exact value."""
+    success = run.summary[episode.suite].success or 0
+    return {"reward": episode.reward or 0, f"{episode.suite} success (all episodes)": success}
+
+
+def _log_traces(run_id: str, wanted: Iterable[Traced], cap: int) -> None:
+    """A failure only warns."""
     try:
         with store_errors(RunError, "The episodes are logged, but not all their traces."):
-            for run_id, run in runs.items():
-                wanted = (each.index for each in run.facts if each.key in chosen and each.scored)
-                log_traces(run_id, (run.episodes[index] for index in wanted), cap)
+            if cap:
+                log_traces(run_id, wanted, cap)
     except RunError as error:
         logging.getLogger(__name__).warning("%s", error)

@@ -1,7 +1,8 @@
 """`qagent evaluate`: runs one arm, from its checkpoint to its MLflow run."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,12 +15,13 @@ from qagent_mlflow.errors import InputError, QagentError, RunError
 from qagent_mlflow.io.output_folder import CONFIG_FILE, EPISODES_FILE, is_sweep_folder, server_log
 from qagent_mlflow.tracking import results
 from qagent_mlflow.tracking.links import how_to_view
-from qagent_mlflow.tracking.store import COMMAND_TAG, active_run, has_parent, store_errors
+from qagent_mlflow.tracking.store import COMMAND_TAG, active_run, parent_of, store_errors
 from qagent_mlflow.tracking.uploads import drop_parts, uploading
 from qagent_mlflow.workflows.common import resuming
 from qagent_mlflow.workflows.common.arms import Plan, plan_evaluation
 from qagent_mlflow.workflows.common.completion_check import is_done, request_hash
 from qagent_mlflow.workflows.common.folder_names import output_folder, short_model_name
+from qagent_mlflow.workflows.common.parameters import arm_parameters
 from qagent_mlflow.workflows.common.publish import log_run
 from qagent_mlflow.workflows.common.sources import load_run
 from qagent_mlflow.workflows.doctor.config import check_suites_and_arms
@@ -71,13 +73,12 @@ def evaluate(config: Config, precision: str | None = None) -> Evaluation:
             run = load_run(folder)
             logger.info("Saved in %s. Logging to MLflow.", folder)
             with store_errors(RunError, f"The episodes are safe in {folder}. The same command uploads them."):
-                results.log_params(
-                    {"model": run.manifest and run.manifest.weights.model, "precision": arm.label}
-                )
+                results.log_params(arm_parameters(arm, run.manifest))
                 log_run(run, folder, run_id, config.traces, baseline)
                 drop_parts(run_id)
+                nested = parent_of(tracked) is not None
         resuming.write_link(folder, run_id, logged=True)
-    return Evaluation(run, folder, run_id, has_parent(tracked), how_to_view(tracked))
+    return Evaluation(run, folder, run_id, nested, how_to_view(tracked))
 
 
 def _sweep_fields(config: Config) -> dict[str, object]:
@@ -121,7 +122,10 @@ def _link_folder_to_run(plan: Plan, folder: Path, run_id: str) -> None:
     resuming.write_config(folder / CONFIG_FILE, plan.config)
     tags = {COMMAND_TAG: "evaluate", _PRECISION_TAG: str(arm.precision)}
     # The model is loaded by now, so a store that has just gone down must not stop the episodes.
-    _try_to_log(folder, [folder / CONFIG_FILE], tags | ({_ROLE_TAG: arm.role.value} if arm.role else {}))
+    with _only_warning(folder):
+        results.log_files([folder / CONFIG_FILE])
+        results.set_tags(tags | ({_ROLE_TAG: arm.role.value} if arm.role else {}))
+        results.log_params(arm_parameters(arm))
 
 
 def _play(arm: Arm, journal: Journal, run_id: str) -> None:
@@ -136,7 +140,8 @@ def _play(arm: Arm, journal: Journal, run_id: str) -> None:
                 enforce([probe_result(arm, started.model)])
             run_suites(started, arm.settings, journal)
     except BaseException as error:
-        _try_to_log(folder, [server_log(folder, arm.backend.name)], {})
+        with _only_warning(folder):
+            results.log_files([server_log(folder, arm.backend.name)])
         if isinstance(error, RunError) and journal.begun:
             raise RunError(
                 f"{error}\nFinished episodes are in {folder}. The same command resumes, "
@@ -145,10 +150,11 @@ def _play(arm: Arm, journal: Journal, run_id: str) -> None:
         raise
 
 
-def _try_to_log(folder: Path, files: Sequence[Path], tags: dict[str, str]) -> None:
+@contextmanager
+def _only_warning(folder: Path) -> Iterator[None]:
+    """Turn a failure of the store into a warning."""
     try:
         with store_errors(RunError, f"The files are in {folder}."):
-            results.log_files(files)
-            results.set_tags(tags)
+            yield
     except QagentError as error:
         logger.warning("%s", error)

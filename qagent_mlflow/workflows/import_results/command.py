@@ -12,7 +12,7 @@ from qagent_mlflow.importers.error_rules import read_rules
 from qagent_mlflow.io.output_folder import EPISODES_FILE, MANIFEST_FILE
 from qagent_mlflow.tracking import results
 from qagent_mlflow.tracking.links import how_to_view
-from qagent_mlflow.tracking.store import active_run, has_parent, store_errors
+from qagent_mlflow.tracking.store import active_run, parent_of, store_errors
 from qagent_mlflow.workflows.common.folder_names import output_folder
 from qagent_mlflow.workflows.common.publish import log_run
 from qagent_mlflow.workflows.evaluate.command import Evaluation
@@ -58,4 +58,4 @@ def import_results(
                 }
             )
             log_run(run, folder, tracked.info.run_id, config.traces)
-        return Evaluation(run, folder, tracked.info.run_id, has_parent(tracked), how_to_view(tracked))
+        return Evaluation(run, folder, tracked.info.run_id, bool(parent_of(tracked)), how_to_view(tracked))

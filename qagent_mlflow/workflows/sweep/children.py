@@ -22,8 +22,6 @@ from qagent_mlflow.workflows.common.completion_check import is_done
 from qagent_mlflow.workflows.common.sources import load_run
 from qagent_mlflow.workflows.sweep.baseline_check import BaselineCheck
 
-# The config file has these too. They are also passed as parameters so that the UI shows them on each child.
-_SHOWN_PARAMETERS = ("limit", "trials", "seed", "max_errors", "backend")
 _POLL_SECONDS = 0.1
 _ADVICE = "Run the same command again."
 
@@ -88,8 +86,7 @@ class Children:
             return None
         continued = earlier.info.run_id if earlier and resuming.can_continue(earlier, folder) else None
         resuming.write_config(config_file, child_config(self.plan.config, arm))
-        own = {"config": str(config_file), "precision": str(arm.precision), "output": str(folder)}
-        parameters = shown_parameters(arm.settings, self.plan.model and arm.settings.model) | own
+        parameters = {"config": str(config_file), "precision": str(arm.precision), "output": str(folder)}
         return ChildProcess(self.parent, arm.name, parameters, placement, continued)
 
     def _end(self, arm: Arm, child: Child, check: BaselineCheck | None) -> None:
@@ -120,17 +117,6 @@ def child_config(sweep: Config, arm: Arm) -> Config:
         # The parent logs the traces, once it knows on which tasks the arms differ.
         traces=0,
     )
-
-
-def shown_parameters(settings: ArmSettings, model: str | None) -> dict[str, str]:
-    shown = {name: getattr(settings, name) for name in _SHOWN_PARAMETERS} | {
-        "tasks": ",".join(settings.tasks),
-        "model": model,
-        "repair": ",".join(settings.repair) or None,
-    }
-    if isinstance(settings.limit, dict):
-        shown["limit"] = ",".join(f"{suite}={number}" for suite, number in settings.limit.items())
-    return {name: str(value) for name, value in shown.items() if value is not None}
 
 
 def _await_stop(process: ChildProcess) -> None:

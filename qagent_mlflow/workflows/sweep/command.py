@@ -29,7 +29,7 @@ from qagent_mlflow.workflows.doctor.probes import probe_result
 from qagent_mlflow.workflows.doctor.resources import resource_results
 from qagent_mlflow.workflows.doctor.results import enforce
 from qagent_mlflow.workflows.sweep.baseline_check import BaselineCheck, BrokenBaseline
-from qagent_mlflow.workflows.sweep.children import Children, shown_parameters
+from qagent_mlflow.workflows.sweep.children import Children
 from qagent_mlflow.workflows.sweep.conclusion import Sweep, SweepRuns, conclude
 from qagent_mlflow.workflows.sweep.gpu_groups import open_placements
 from qagent_mlflow.workflows.sweep.repair import run_repair
@@ -84,10 +84,7 @@ def _begin(plan: Plan, folder: Path, parent: TrackedRun) -> None:
     with store_errors(InputError, "Check that you may write artifacts and models to it."):
         results.set_tags({COMMAND_TAG: "sweep"})
         results.log_files([folder / CONFIG_FILE])
-        results.log_params(
-            shown_parameters(config, plan.model)
-            | {"precisions": ",".join(map(str, listed_precisions(config)))}
-        )
+        results.log_params({"precisions": ",".join(map(str, listed_precisions(config)))})
         if config.register:
             registry.ensure_model(config.register)
     logger.info("If this machine is lost, continue with: qagent sweep --resume %s", parent.info.run_id)

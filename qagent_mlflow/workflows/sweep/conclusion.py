@@ -1,5 +1,6 @@
 """Ends a sweep: compares its runs, gates each candidate, and logs both to the parent run."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -15,7 +16,8 @@ from qagent_mlflow.tracking import links, results
 from qagent_mlflow.tracking.projects import Child
 from qagent_mlflow.tracking.store import TrackedRun, mark_failed, store_errors
 from qagent_mlflow.workflows.common.arms import Plan
-from qagent_mlflow.workflows.common.publish import log_selected_traces
+from qagent_mlflow.workflows.common.parameters import arm_parameters, shared_parameters
+from qagent_mlflow.workflows.common.publish import log_differing_traces, log_sampled_traces
 from qagent_mlflow.workflows.compare import REPORT_FILE, log_comparison
 from qagent_mlflow.workflows.sweep.repair import Repair
 
@@ -111,8 +113,11 @@ def conclude(plan: Plan, policy: Policy, played: SweepRuns, folder: Path, parent
     )
     with store_errors(RunError, f"The episodes are safe in {folder}. The same command logs them."):
         _log(result)
+        _log_parameters(plan, runs)
+        if choice:
+            log_differing_traces(parent.info.run_id, list(runs.values()), plan.config.traces)
     for group in (list(runs.values()), repair.runs if repair else []):
-        log_selected_traces({children[run.name].run_id: run for run in group}, plan.config.traces)
+        log_sampled_traces({children[run.name].run_id: run for run in group}, plan.config.traces)
     return replace(result, how_to_view=links.how_to_view(parent, _views(result, parent, plan.config.traces)))
 
 
@@ -144,6 +149,11 @@ def _log(result: Sweep) -> None:
         mark_failed(f"Failed: {', '.join(result.failed)}")
 
 
+def _log_parameters(plan: Plan, runs: Mapping[str, Run]) -> None:
+    manifests = [(arm, runs[arm.label].manifest) for arm in plan.arms if arm.label in runs]
+    results.log_params(shared_parameters([arm_parameters(arm, each) for arm, each in manifests]))
+
+
 def _views(result: Sweep, parent: TrackedRun, traces: int) -> dict[str, str]:
     if not result.comparison:
         return {}
@@ -155,4 +165,6 @@ def _views(result: Sweep, parent: TrackedRun, traces: int) -> dict[str, str]:
     for label in candidates if traces else ():
         ids = result.children[baseline].run_id, result.children[label].run_id
         views[f"Traces of {label} beside {baseline}"] = links.paired_traces(parent, *ids)
+    if traces and candidates:
+        views["Differing episodes"] = links.traces_page(parent)
     return views
