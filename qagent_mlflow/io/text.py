@@ -24,7 +24,7 @@ def read_text(path: Path, what: str, largest: int | None = None) -> str:
     """
     largest = largest or LARGEST_FILE
     chunks: list[str] = []
-    with _opened(path, what) as file:
+    with open_text(path, what) as file:
         size, lines = path.stat().st_size, 1
         while size <= largest and (chunk := file.read(_CHUNK)):
             chunks.append(_checked(chunk, lines, path, what))
@@ -38,7 +38,7 @@ def read_text(path: Path, what: str, largest: int | None = None) -> str:
 
 def read_lines(path: Path, what: str) -> Iterator[str]:
     """As `read_text`, one line at a time. Only the last can lack its "\\n"."""
-    with _opened(path, what) as file:
+    with open_text(path, what) as file:
         for number, line in enumerate(iter(lambda: file.readline(LONGEST_LINE + 1), ""), 1):
             if len(line) > LONGEST_LINE:
                 raise InputError(
@@ -54,12 +54,13 @@ def mebibytes(size: int) -> str:
 
 def starts_with(path: Path, prefix: str, what: str) -> bool:
     """Return whether the file's text begins with `prefix`, without reading the rest of it."""
-    with _opened(path, what) as file:
+    with open_text(path, what) as file:
         return file.read(len(prefix)) == prefix
 
 
 @contextmanager
-def _opened(path: Path, what: str) -> Iterator[io.TextIOWrapper]:
+def open_text(path: Path, what: str) -> Iterator[io.TextIOWrapper]:
+    """Open a user's file as text. Bytes that are not UTF-8 come as lone surrogates."""
     try:
         # xopen is given a file with no name, so that the content decides the compression and not the suffix.
         with os.fdopen(os.open(path, os.O_RDONLY), "rb") as file, xopen(file, "rb", threads=0) as data:
