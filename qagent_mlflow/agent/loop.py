@@ -98,11 +98,14 @@ class Agent:
                 break
         return Termination.MAX_TURNS
 
+    def briefed(self, briefing: Briefing, budgets: Budgets) -> "Agent":
+        """Return the same model with other instructions, tools and limits."""
+        return Agent(self.model, briefing, self._format_name, self.sampling, budgets, self._call_tag)
+
     def _with_tools(self, tools: tuple[Tool, ...]) -> "Agent":
         if tools is self._briefing.tools:
             return self
-        briefing = replace(self._briefing, tools=tools)
-        return Agent(self.model, briefing, self._format_name, self.sampling, self.budgets, self._call_tag)
+        return self.briefed(replace(self._briefing, tools=tools), self.budgets)
 
     async def _ask(self, conversation: object, turns: tuple[Turn, ...], seed: int) -> Message | Overflow:
         request = Request(

@@ -19,6 +19,8 @@ from qagent_mlflow.manifest import ServerChanges
 _GIVE_UP_AFTER = 16
 # Episodes of one suite that start together, so that even a small cache keeps their shared prompt.
 _EPISODES_PER_BATCH = 8
+# Where a suite's tasks have prompts of their own, those with the same value of this label start together.
+PROMPT_GROUP = "prompt_group"
 
 logger = logging.getLogger(__name__)
 
@@ -56,7 +58,8 @@ class RunProgress:
         self._server_changes = ServerChanges()
         for episode in stored:
             self._count(episode)
-        self.pending = _interleave_suites(list(self._missing.values()))
+        by_prompt = sorted(self._missing.values(), key=lambda job: job.task.labels.get(PROMPT_GROUP, ""))
+        self.pending = _interleave_suites(by_prompt)
         if journal and journal.stop_when:
             self.pending.sort(
                 key=lambda job: shuffle_key(job.suite_name, scenario_of(job.task.id, job.task.labels))
