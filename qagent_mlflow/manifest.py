@@ -14,6 +14,8 @@ from qagent_mlflow.role import Role
 ToolFormat = Literal["native", "prompted"]
 
 FLOAT_DTYPES = {"bf16": "bfloat16", "fp16": "float16", "fp32": "float32"}
+# The floating-point formats that only vLLM runs. It can make them from 16-bit weights as it loads those.
+LOW_FLOAT_METHODS = ("fp8", "nvfp4", "mxfp4")
 _FLOAT_CLAIM = re.compile(r"(bf16|fp16|fp32|fp8)(?:[-_.]|$)")
 _INTEGER_CLAIM = re.compile(r"(gptq|awq|rtn)(?:[-_]?(?:int|w)?([1-8])(?:bit|a16)?)?(?:[-_.]|$)")
 _FP4_CLAIM = re.compile(r"(nvfp4|mxfp4)(?:[-.]|$)")
@@ -71,7 +73,7 @@ class PrecisionSpec(Record):
     @property
     def load_type(self) -> str | None:
         """The type that the checkpoint is converted to as it loads. bf16 and fp8 can share their files."""
-        return "fp8" if self.method == "fp8" else self.dtype
+        return self.method if self.method in LOW_FLOAT_METHODS else self.dtype
 
 
 class Weights(Record):

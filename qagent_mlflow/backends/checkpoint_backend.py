@@ -1,22 +1,29 @@
-"""The base class of back ends for Hugging Face checkpoints, which it downloads, quantizes and hashes."""
+"""The base class of back ends that load a checkpoint, which it downloads, quantizes and hashes."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import Any
 
 from qagent_mlflow.agent.parsers.choice import shows_tools
 from qagent_mlflow.agent.protocols import Model, ModelUnderTest
 from qagent_mlflow.agent.setup import check_reply_fits
 from qagent_mlflow.backends.protocol import Arm, Backend
+from qagent_mlflow.backends.server.model import ServerModel
+from qagent_mlflow.config.options import DEFAULT_CONCURRENCY, ArmSettings
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.hashing import content_hash
 from qagent_mlflow.manifest import PrecisionSpec, Weights
 from qagent_mlflow.precision.calibration import read_samples
 from qagent_mlflow.precision.checkpoint import Checkpoint, fingerprint
 from qagent_mlflow.precision.checks import check_precision, starting_checkpoint
+from qagent_mlflow.precision.gguf.names import is_gguf
+from qagent_mlflow.precision.gguf_build import gguf_recipe, prepare_gguf
 from qagent_mlflow.precision.gpus import gpu_count
 from qagent_mlflow.precision.quantize import prepare_checkpoint, recipe
+from qagent_mlflow.precision.spec import Precision
+from qagent_mlflow.precision.stored_format import GGUF
 
 
 class CheckpointBackend(Backend):
@@ -32,6 +39,22 @@ class CheckpointBackend(Backend):
     @abstractmethod
     def load(self, arm: Arm, checkpoint: Checkpoint, folder: Path) -> AbstractContextManager[Model]:
         """Load the checkpoint on this machine at the arm's precision, and free it when the block ends."""
+
+    def check_settings(self, arm: Arm) -> None:
+        """Refuse GGUF and a type for the KV cache. A back end that has either overrides this."""
+        self.check_not_gguf(arm)
+        if arm.settings.kv_cache:
+            raise InputError(
+                f"The {self.name} back end cannot give {arm.label} a KV cache of another type. "
+                "Use the vllm or the llamacpp back end."
+            )
+
+    def check_not_gguf(self, arm: Arm) -> None:
+        if wants_gguf(arm.precision, arm.settings):
+            raise InputError(
+                f"The {self.name} back end cannot run {arm.label}, which is GGUF. Set its back end to "
+                "llamacpp or auto."
+            )
 
     def takes_tools(self, arm: Arm, checkpoint: Checkpoint) -> bool:
         """Return whether the chat template can show tools to the model."""
@@ -52,6 +75,7 @@ class CheckpointBackend(Backend):
                 f"The chat template of {checkpoint.name} takes no tools. Pass --tool-format prompted."
             )
         if runs_here:
+            self.check_installed(arm)
             self.check_checkpoint(arm, checkpoint)
 
     @contextmanager
@@ -59,7 +83,7 @@ class CheckpointBackend(Backend):
         checkpoint = prepared_checkpoint(arm)
         weights = describe_weights(arm, checkpoint)
         with self.load(arm, checkpoint, folder) as model:
-            yield ModelUnderTest(model, weights)
+            yield ModelUnderTest(model, weights, default_concurrency(model))
 
     def weights_identity(self, arm: Arm) -> object:
         source = source_checkpoint(arm)
@@ -68,21 +92,38 @@ class CheckpointBackend(Backend):
         return [files, calibration and content_hash(read_samples(calibration))]
 
 
+def wants_gguf(precision: Precision, settings: ArmSettings) -> bool:
+    """Return whether the precision is a GGUF type, or its weights come from a GGUF file."""
+    return precision.method == GGUF or is_gguf(precision.source or settings.model)
+
+
+def default_concurrency(model: Model) -> int:
+    """Return the capacity of a server that qagent started, where it is known."""
+    return (model.capacity if isinstance(model, ServerModel) else None) or DEFAULT_CONCURRENCY
+
+
 def source_checkpoint(arm: Arm) -> Checkpoint:
-    """Return the checkpoint that the arm starts from, before any quantizing. No weights are downloaded."""
+    """Return the checkpoint that the arm starts from, before any quantizing.
+
+    No weights are downloaded, except a GGUF file, which holds its own description.
+    """
     return starting_checkpoint(arm.settings.model, arm.precision, arm.settings.revision)
 
 
 def prepared_checkpoint(arm: Arm) -> Checkpoint:
     """Return the checkpoint to load, and quantize it first if the arm asks for that."""
     settings = arm.settings
+    if arm.backend.loads_gguf:
+        return prepare_gguf(arm.precision, settings)
     return prepare_checkpoint(settings.model, arm.precision, settings.quantize, revision=settings.revision)
 
 
 def describe_weights(arm: Arm, checkpoint: Checkpoint) -> Weights:
     """Hash the prepared checkpoint, and describe it for the manifest."""
     found, stored, spec = fingerprint(checkpoint), checkpoint.quantization, arm.precision.spec
-    if not spec.method:
+    if checkpoint.gguf and stored:
+        spec = PrecisionSpec(method=GGUF, bits=stored.bits, gguf_type=checkpoint.gguf.type)
+    elif not arm.precision.method:
         # A free label such as `my-int4` was not checked against the checkpoint, so the checkpoint decides.
         unquantized_bits = 32 if checkpoint.stored_dtype == "float32" else 16
         spec = PrecisionSpec(bits=stored.bits if stored else unquantized_bits)
@@ -94,5 +135,15 @@ def describe_weights(arm: Arm, checkpoint: Checkpoint) -> Weights:
         checkpoint=checkpoint.name,
         checkpoint_hash=found.sha256,
         checkpoint_bytes=found.size_bytes,
-        quantization=recipe(checkpoint) or (stored.summary() if stored else None),
+        quantization=_quantization(checkpoint),
+    )
+
+
+def _quantization(checkpoint: Checkpoint) -> dict[str, Any] | None:
+    if not (stored := checkpoint.quantization):
+        return None
+    return (
+        gguf_recipe(checkpoint) | stored.summary()
+        if checkpoint.gguf
+        else recipe(checkpoint) or stored.summary()
     )

@@ -73,6 +73,8 @@ class Backend(Protocol):
 
     # The value of --backend, which is also the manifest's `engine.backend`.
     name: str
+    # Whether it loads GGUF files, and not checkpoints in Hugging Face's format.
+    loads_gguf: bool = False
     # Whether the model runs on this machine, so that this machine's GPUs and libraries matter.
     runs_here: bool = True
     # For --executor ray only: whether each replica takes a whole node of a cluster that has no GPUs.
@@ -85,6 +87,10 @@ class Backend(Protocol):
 
         This is called when the options are parsed, so it may not use the network, a GPU or the weights.
         """
+        return
+
+    def check_installed(self, arm: Arm) -> None:
+        """Raise InputError, with the install command, if this machine lacks the engine's program."""
         return
 
     def check(self, arm: Arm) -> None:

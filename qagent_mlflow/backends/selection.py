@@ -1,12 +1,18 @@
 """Chooses the back end for a precision."""
 
 from qagent_mlflow.backends import backend_class
+from qagent_mlflow.backends.checkpoint_backend import wants_gguf
+from qagent_mlflow.backends.llamacpp.command import CACHE_BITS
 from qagent_mlflow.backends.protocol import Backend
 from qagent_mlflow.backends.ray.backend import RayBackend
 from qagent_mlflow.config.options import ArmSettings
 from qagent_mlflow.errors import InputError
+from qagent_mlflow.manifest import LOW_FLOAT_METHODS
+from qagent_mlflow.precision.gguf.names import FLOAT_TYPES
 from qagent_mlflow.precision.gpus import gpu_count
 from qagent_mlflow.precision.spec import Precision
+
+_GGUF_CACHE_TYPES = CACHE_BITS.keys() - FLOAT_TYPES.values()
 
 
 def choose_backend(precision: Precision, settings: ArmSettings) -> Backend:
@@ -35,6 +41,10 @@ def _name(precision: Precision, settings: ArmSettings) -> str:
         )
     if settings.backend != "auto":
         return settings.backend
+    if wants_gguf(precision, settings) or settings.kv_cache in _GGUF_CACHE_TYPES:
+        return "llamacpp"
+    if settings.kv_cache or precision.method in LOW_FLOAT_METHODS:
+        return "vllm"
     # This machine's GPUs say nothing about a cluster's.
     on_cluster = settings.executor == "ray" and settings.ray.address
     return "vllm" if on_cluster or gpu_count() else "hf"

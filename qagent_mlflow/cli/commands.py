@@ -108,10 +108,10 @@ def judge(problem_dir: Path, program: Path, as_json: bool, **flags: str | None) 
 
 @qagent.command()
 @_precision
-@config_flags(only={"model", "revision", "quantize"})
+@config_flags(only={"model", "revision", "quantize", "llamacpp.converter"})
 @as_json
 def quantize(precision: str | None, as_json: bool, **flags: str | None) -> None:
-    """Make a quantized checkpoint, or find it in the cache, and print its folder."""
+    """Make a quantized checkpoint, or find it in the cache, and print its path."""
     config = config_from(flags)
     if not precision:
         raise InputError("No precision was named. Pass --precision, such as gptq4.")

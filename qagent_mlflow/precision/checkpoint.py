@@ -1,4 +1,4 @@
-"""Describes a checkpoint from its JSON files alone, without torch, transformers or the weights."""
+"""Describes a checkpoint from its JSON files or its GGUF metadata, without torch or transformers."""
 
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -8,10 +8,13 @@ from typing import Any
 
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.hashing import content_hash
+from qagent_mlflow.manifest import PrecisionSpec
 from qagent_mlflow.precision.digests import file_digest
+from qagent_mlflow.precision.gguf.metadata import GgufMetadata, read_metadata
+from qagent_mlflow.precision.gguf.names import FLOAT_TYPES, is_gguf
 from qagent_mlflow.precision.repository import CONFIG, Repository, open_repository
 from qagent_mlflow.precision.spec import absolute_if_local
-from qagent_mlflow.precision.stored_format import Quantization, read_quantization
+from qagent_mlflow.precision.stored_format import GGUF, Quantization, read_quantization
 
 __all__ = [
     "Checkpoint",
@@ -35,6 +38,8 @@ class Checkpoint:
     chat_template: str | None
     context_length: int | None
     quantization: Quantization | None
+    # None for a checkpoint in Hugging Face's format.
+    gguf: GgufMetadata | None = None
 
     @property
     def text_config(self) -> Mapping[str, Any]:
@@ -60,12 +65,15 @@ class Fingerprint:
 
 
 def inspect_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
-    """Describe a checkpoint. `name` is a folder, a hub id, or a hub id with `@revision`."""
+    """Describe a checkpoint. `name` is a folder or a hub id, or a GGUF file in either.
+
+    A name on the hub may end in `@revision`.
+    """
     name = absolute_if_local(name.strip())
     if Path(name).is_absolute():
         if revision:
             raise InputError(
-                f"{name} is a folder, so it has no revision '{revision}'. Leave the revision out."
+                f"{name} is on this machine, so it has no revision '{revision}'. Leave the revision out."
             )
     elif "@" in name:
         name, _, pinned = name.partition("@")
@@ -73,6 +81,8 @@ def inspect_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
             raise InputError(f"{name} is given two revisions, '{pinned}' and '{revision}'. Remove one.")
         revision = pinned
     repository = open_repository(name, revision or None)
+    if is_gguf(name):
+        return _gguf_checkpoint(repository)
     config = repository.document(CONFIG)
     repository.weight_files()
     return Checkpoint(
@@ -97,8 +107,33 @@ def fingerprint(checkpoint: Checkpoint) -> Fingerprint:
     weights = [folder / file for file in checkpoint.repository().weight_files()]
     with ThreadPoolExecutor(4) as pool:
         digests = list(pool.map(file_digest, weights))
-    sha256 = content_hash({"config": checkpoint.config, "weights": digests})
+    if checkpoint.gguf:
+        # The hash of a single file is its own SHA-256, which the hub and `sha256sum` show too.
+        sha256 = digests[0] if len(digests) == 1 else content_hash(digests)
+    else:
+        sha256 = content_hash({"config": checkpoint.config, "weights": digests})
     return Fingerprint(sha256, sum(path.stat().st_size for path in weights))
+
+
+def _gguf_checkpoint(repository: Repository) -> Checkpoint:
+    metadata = read_metadata([repository.folder / file for file in repository.weight_files()])
+    dtype = next((dtype for dtype, name in FLOAT_TYPES.items() if name == metadata.type), None)
+    details = {
+        "type": metadata.type,
+        "bits_per_weight": metadata.bits_per_weight,
+        "weights_by_type": metadata.weights_by_type,
+        "imatrix": "quantize.imatrix.file" in metadata.values,
+    }
+    bits = PrecisionSpec.of_label(metadata.type).bits or int(metadata.bits_per_weight)
+    return Checkpoint(
+        name=repository.name,
+        revision=repository.commit,
+        config={"model_type": metadata.architecture, "dtype": dtype},
+        chat_template=metadata.chat_template,
+        context_length=metadata.size("context_length") or None,
+        quantization=None if dtype else Quantization(GGUF, bits, None, settings=details),
+        gguf=metadata,
+    )
 
 
 def _text_config(config: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -140,4 +175,7 @@ def _quantization(repository: Repository, config: Mapping[str, Any]) -> Quantiza
     for file, method in _EARLY_SETTINGS.items():
         if settings := repository.document(file):
             return read_quantization({"quant_method": method} | settings)
+    # NVIDIA's ModelOpt writes its settings beside the config.
+    if isinstance(settings := repository.document("hf_quant_config.json").get("quantization"), Mapping):
+        return read_quantization({"quant_method": "modelopt", **settings})
     return None

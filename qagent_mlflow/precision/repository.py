@@ -14,6 +14,7 @@ from huggingface_hub import errors as hub_errors
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.redact import redact
 from qagent_mlflow.io.text import read_text
+from qagent_mlflow.precision.gguf.names import is_gguf, models_among, shards_of
 
 CONFIG = "config.json"
 
@@ -56,6 +57,8 @@ class Repository:
 
     def weight_files(self) -> list[str]:
         """Return the files of one copy of the weights. Repositories often hold them in several formats."""
+        if CONFIG not in self.files and models_among(self.files):
+            return sorted(self.files)
         for whole in ("model.safetensors", "pytorch_model.bin"):
             if whole in self.files:
                 return [whole]
@@ -88,7 +91,9 @@ class Repository:
 
 
 def open_repository(name: str, revision: str | None) -> Repository:
-    """Open a checkpoint's files. `name` is an absolute folder or a hub id."""
+    """Open a checkpoint's files. `name` is an absolute folder or a hub id, or a GGUF file in either."""
+    if is_gguf(name):
+        return _local_gguf(Path(name)) if Path(name).is_absolute() else _gguf_on_hub(name, revision)
     if not Path(name).is_absolute():
         return _on_hub(name, revision)
     folder = Path(name)
@@ -99,6 +104,40 @@ def open_repository(name: str, revision: str | None) -> Repository:
     if CONFIG not in repository.files:
         raise InputError(_no_config(name, repository.files))
     return repository
+
+
+def _local_gguf(path: Path) -> Repository:
+    """Open a GGUF model. Its repository has its own files only, though their folder may hold other models."""
+    if path.is_dir():
+        if len(models := models_among(_files_in(path))) > 1:
+            raise InputError(_no_config(str(path), models))
+        path /= models[0]
+    shards = shards_of(path.name)
+    if missing := [shard for shard in shards if not (path.parent / shard).is_file()]:
+        raise InputError(f"The GGUF file {path.parent / missing[0]} does not exist. Check the path.")
+    return Repository(str(path.parent / shards[0]), None, path.parent, frozenset(shards))
+
+
+@functools.cache
+def _gguf_on_hub(name: str, revision: str | None) -> Repository:
+    """Download the GGUF model ORG/REPOSITORY/FILE.gguf, since its metadata is inside its files."""
+    if name.count("/") < 2:
+        raise InputError(
+            f"The GGUF file {name} does not exist. Check the path, or for a file on the hub write "
+            "ORG/REPOSITORY/FILE.gguf."
+        )
+    owner, model, file = name.split("/", 2)
+    shards, folder = shards_of(file), None
+    with _hub_errors(name, revision):
+        for shard in shards:
+            # The later shards come from the same commit as the first.
+            path = huggingface_hub.hf_hub_download(
+                f"{owner}/{model}", shard, revision=folder.name if folder else revision
+            )
+            folder = Path(path).parents[shard.count("/")]
+    assert folder
+    names = frozenset(Path(shard).name for shard in shards)
+    return Repository(f"{owner}/{model}/{shards[0]}", folder.name, (folder / file).parent, names)
 
 
 def _files_in(folder: Path) -> frozenset[str]:
@@ -139,8 +178,8 @@ def _in_hub_cache(name: str, revision: str | None) -> Repository | None:
 def _no_config(name: str, files: Collection[str]) -> str:
     if "adapter_config.json" in files:
         return f"{name} is an adapter, not a whole model. Merge it into its base model first."
-    if any(file.endswith(".gguf") for file in files):
-        return f"{name} holds GGUF files, which qagent cannot load. Serve one, and give label=URL."
+    if models := models_among(files):
+        return f"{name} holds GGUF files. Name one of them, such as {name}/{models[0]}."
     return f"{name} has no {CONFIG}. Give a checkpoint in Hugging Face's format."
 
 

@@ -13,8 +13,6 @@ from qagent_mlflow.precision.gguf.names import GGUF_TYPES, is_gguf
 
 NAMES = ("bf16", "fp16", "fp32", "fp8", "nvfp4", "mxfp4", "gptq8", "gptq4", "awq4", "rtn8", "rtn4")
 INTEGER_METHODS = ("gptq", "awq", "rtn")
-# The floating-point formats that only vLLM runs.
-LOW_FLOAT_METHODS = ("fp8", "nvfp4", "mxfp4")
 
 _SPELLED_OUT = {dtype: name for name, dtype in FLOAT_DTYPES.items()} | {
     "int8": "rtn8",
@@ -27,7 +25,9 @@ _SPELLED_OUT = {dtype: name for name, dtype in FLOAT_DTYPES.items()} | {
 _SAFE_LABEL = re.compile(r"[a-z0-9]([a-z0-9_.-]{0,62}[a-z0-9])?")
 _GROUP_CLAIM = re.compile(r"[-_.]g([1-9][0-9]*)(?:[-_.]|$)")
 _BUILT_WITH_GROUP = re.compile(r"(gptq[48]|awq4|rtn[48])-g[1-9][0-9]*")
-_KV_SUFFIX = re.compile(r"(.+)-kv((?:b?f|fp|nvfp|int|i?q)[0-9]\w*|turboquant\w+)")
+_KV_SUFFIX = re.compile(
+    r"(.+)-kv((?:b?f|b?float|(?:nv|mx)?fp|int|i?q)[0-9]\w*|(?:turboquant|ultraquant|octave)_\w+)"
+)
 _BARE_HOST = re.compile(r"[\w.-]+:[0-9]+(/|$)")
 
 

@@ -1,10 +1,12 @@
 """What a checkpoint's config says about how its weights are stored."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 COMPRESSED_TENSORS = "compressed-tensors"
+GGUF = "gguf"
 
 _FP8_METHODS = ("fp8", "fbgemm_fp8")
 _METHOD_ALIASES = {"gptq_marlin": "gptq", "awq_marlin": "awq", "compressed_tensors": COMPRESSED_TENSORS}
@@ -44,9 +46,20 @@ class Quantization:
         return str(next(filter(None, map(self.settings.get, keys)), usual)).lower()
 
     def summary(self) -> dict[str, Any]:
-        return {"method": self.algorithm, "bits": self.bits, "group_size": self.group_size}
+        details = self.settings if self.method == GGUF else {}
+        return {"method": self.algorithm, "bits": self.bits, "group_size": self.group_size, **details}
+
+    @property
+    def float_format(self) -> str | None:
+        """fp8, nvfp4 or mxfp4, if the weights are small floats of one of those formats."""
+        if not self.floating or self.bits not in (4, 8):
+            return None
+        # NVFP4 has a scale for each 16 weights, and MXFP4 for each 32.
+        return "fp8" if self.bits == 8 else "nvfp4" if self.group_size == 16 else "mxfp4"
 
     def __str__(self) -> str:
+        if self.method == GGUF:
+            return f"GGUF {self.settings['type']}"
         width = f"{self.bits}-bit {'floating-point ' if self.floating else ''}" if self.bits else ""
         groups = f" with group size {self.group_size}" if self.group_size else ""
         return f"{width}{self.algorithm}{groups}"
@@ -60,6 +73,8 @@ def read_quantization(settings: Mapping[str, Any]) -> Quantization | None:
         return _compressed_tensors(settings)
     if method in _FP8_METHODS or str(settings.get("quant_algo")).upper() == "FP8":
         return Quantization(method, 8, None, floating=True, settings=settings)
+    if fp4 := re.search("(nv|mx)fp4", f"{method} {settings.get('quant_algo')}".lower()):
+        return Quantization(method, 4, 16 if fp4[1] == "nv" else 32, floating=True, settings=settings)
     bits = _positive(settings.get("bits") or settings.get("w_bit"))
     if method == "bitsandbytes":
         bits = 4 if settings.get("load_in_4bit") else 8

@@ -1,6 +1,12 @@
 """Fixes the date that a chat template prints, so that a prompt does not depend on the day of the run."""
 
 from datetime import datetime
+from pathlib import Path
+
+from qagent_mlflow.errors import InputError
+from qagent_mlflow.io.hashing import content_hash
+from qagent_mlflow.io.paths import cache_dir
+from qagent_mlflow.io.writing import write_atomically
 
 # It is the same for every run, so that runs from different days can be compared and resumed.
 TEMPLATE_DATE = datetime(2025, 7, 1, 12)
@@ -25,3 +31,16 @@ def with_fixed_date(template: str) -> str:
     filters = "".join(f" | replace('{directive}', '{value}')" for directive, value in values.items())
     # The macro's closing tag strips no white space, since the template's own may matter.
     return f"{{% macro {_CLOCK}(format) %}}{{{{ format{filters} }}}}{{% endmacro %}}\n{template}"
+
+
+def saved_template(template: str) -> Path:
+    """Return a file in the cache with this template, for a server to read."""
+    path = cache_dir() / "templates" / f"{content_hash(template)[:16]}.jinja"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, template)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {path}: {error.strerror}. Set QAGENT_CACHE to another folder."
+        ) from None
+    return path

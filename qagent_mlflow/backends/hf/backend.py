@@ -11,6 +11,7 @@ from qagent_mlflow.backends.hf.support import check_in_process
 from qagent_mlflow.backends.in_process.model import LocalModel
 from qagent_mlflow.backends.protocol import Arm, MemoryNeed
 from qagent_mlflow.errors import InputError
+from qagent_mlflow.manifest import LOW_FLOAT_METHODS
 from qagent_mlflow.precision import sizes
 from qagent_mlflow.precision.checkpoint import Checkpoint
 
@@ -18,6 +19,13 @@ from qagent_mlflow.precision.checkpoint import Checkpoint
 class HfBackend(CheckpointBackend):
     name = "hf"
     takes_cpu_node = True
+
+    def check_settings(self, arm: Arm) -> None:
+        super().check_settings(arm)
+        if arm.precision.method in LOW_FLOAT_METHODS:
+            raise InputError(
+                f"{arm.label} needs a GPU and vLLM, so the hf back end cannot run it. Try gptq8 or rtn8."
+            )
 
     def check_checkpoint(self, arm: Arm, checkpoint: Checkpoint) -> None:
         settings = arm.settings

@@ -19,10 +19,12 @@ _REFUSALS = {
     "--api-key --api-key-file -hft --hf-token": (
         "It would be logged with the run, and a local server with a local file needs none. Remove it."
     ),
-    "--tools --agent --ui-mcp-proxy --webui-mcp-proxy": (
+    "--tools -ag --agent --mcp-servers-config --mcp-servers-json --ui-mcp-proxy --webui-mcp-proxy": (
         "It would let any program on this machine run commands through the server. Remove it."
     ),
-    "-c --ctx-size": "The slots would share it. Set --context-length, which each slot gets whole.",
+    "-c --ctx-size -kvu --kv-unified": (
+        "The slots would share a context. Set --context-length, which each slot gets whole."
+    ),
     "-np --parallel": "Set --concurrency, and qagent makes that many slots.",
     "--context-shift": "The server would then drop the start of a long conversation without saying so.",
     "--no-jinja": "Native tool calls need it. For calls in the text, pass --tool-format prompted.",

@@ -70,13 +70,18 @@ class ManagedServer:
     def url(self) -> str:
         return f"http://{HOST}:{self._port}/v1"
 
-    def model(self, engine_facts: Mapping[str, Any]) -> ServerModel:
+    def model(self, engine_facts: Mapping[str, Any], *, capacity: int | None = None) -> ServerModel:
         """Return a client that restarts this server when it stops answering.
 
         `engine_facts` are the fields of the manifest's Engine that the back end knows, `backend` among them.
+        `capacity` is the number of conversations that the server can work on at once.
         """
         endpoint = Endpoint(self.url, recover=self._restart_in_thread)
-        return ServerModel(endpoint, self._command.served_name, known={**engine_facts, "served_model": None})
+        known = {**engine_facts, "served_model": None}
+        return ServerModel(endpoint, self._command.served_name, known=known, capacity=capacity)
+
+    def log_lines(self) -> list[str]:
+        return self._log.lines()
 
     async def _restart_in_thread(self) -> str:
         """Ctrl-C would wait for a thread of the event loop's own, and a start can take half an hour."""

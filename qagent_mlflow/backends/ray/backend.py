@@ -8,7 +8,7 @@ from pathlib import Path
 from qagent_mlflow.agent.protocols import ModelUnderTest
 from qagent_mlflow.backends.protocol import Arm, Backend, MemoryNeed, Placement
 from qagent_mlflow.backends.ray.cluster import connected, share_cluster
-from qagent_mlflow.errors import require_extra
+from qagent_mlflow.errors import InputError, require_extra
 from qagent_mlflow.manifest import Engine
 
 
@@ -25,6 +25,8 @@ class RayBackend(Backend):
 
     def check_settings(self, arm: Arm) -> None:
         self._inner.check_settings(arm)
+        if self._inner.loads_gguf:
+            raise InputError(f"--executor ray cannot run {arm.label}, which is GGUF. Use --executor local.")
 
     def check(self, arm: Arm) -> None:
         require_extra("ray", "ray")

@@ -1,4 +1,4 @@
-"""Tells a hung server from one that is still generating, and reads vLLM's counters.
+"""Tells a hung server from one that is still generating, and reads vLLM's and llama.cpp's counters.
 
 Replies are not streamed, because servers parse a streamed tool call by other code than a whole one. So
 the signs of life come from beside the request.
@@ -22,7 +22,7 @@ _MARGIN = 4
 _COUNTERS = {
     f"vllm:{name}_total": name
     for name in ("generation_tokens", "prompt_tokens", "prefix_cache_hits", "prefix_cache_queries")
-}
+} | {"llamacpp:n_decode_total": "decode_steps"}
 
 
 class Hung(SetupFault):
@@ -30,7 +30,7 @@ class Hung(SetupFault):
 
 
 def counters(page: bytes) -> Counter[str]:
-    """Read vLLM's counters from a Prometheus page, summed over engines. Other servers give none."""
+    """Read the counters from a Prometheus page, summed over engines. Other servers give none."""
     found = Counter[str]()
     with suppress(ValueError, OverflowError):
         for family in text_string_to_metric_families(page.decode(errors="replace")):

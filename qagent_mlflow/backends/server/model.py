@@ -37,11 +37,14 @@ class ServerModel:
         *,
         any_name: bool = False,
         known: Mapping[str, Any] | None = None,
+        capacity: int | None = None,
     ) -> None:
         """With `any_name`, an endpoint that serves one model may call it by another name than `name`.
 
-        `known` has the Engine fields that the caller knows because it started the server.
+        `known` has the Engine fields that the caller knows because it started the server, and
+        `capacity` the number of conversations that such a server can work on at once.
         """
+        self.capacity = capacity
         self._endpoint = endpoint
         self._requests = RequestBuilder(name)
         self._any_name = any_name

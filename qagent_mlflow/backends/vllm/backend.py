@@ -11,12 +11,13 @@ from qagent_mlflow.agent.protocols import Model
 from qagent_mlflow.backends.chat.reasoning import tags_in
 from qagent_mlflow.backends.chat.template_date import template_date
 from qagent_mlflow.backends.checkpoint_backend import CheckpointBackend, source_checkpoint
+from qagent_mlflow.backends.context_length import default_context_length
 from qagent_mlflow.backends.process.managed_server import serve
 from qagent_mlflow.backends.protocol import Arm, MemoryNeed
 from qagent_mlflow.backends.vllm.arguments import count, read_extra
-from qagent_mlflow.backends.vllm.command import ServePlan, default_context_length, serve_plan, served_template
+from qagent_mlflow.backends.vllm.capacity import capacity
+from qagent_mlflow.backends.vllm.command import ServePlan, cache_type, serve_plan, served_template
 from qagent_mlflow.backends.vllm.program import check_vllm, server_command
-from qagent_mlflow.config.options import DEFAULT_CONCURRENCY
 from qagent_mlflow.io.hashing import content_hash
 from qagent_mlflow.io.output_folder import server_log
 from qagent_mlflow.precision import sizes
@@ -34,8 +35,14 @@ class VllmBackend(CheckpointBackend):
         template = served_template(checkpoint, arm.settings.vllm)
         return checkpoint.config.get("model_type") in BUILT_IN or template is None or shows_tools(template)
 
-    def check_checkpoint(self, arm: Arm, checkpoint: Checkpoint) -> None:
+    def check_settings(self, arm: Arm) -> None:
+        self.check_not_gguf(arm)
+        cache_type(arm.settings.kv_cache, read_extra(arm.settings.vllm.args))
+
+    def check_installed(self, arm: Arm) -> None:
         check_vllm()
+
+    def check_checkpoint(self, arm: Arm, checkpoint: Checkpoint) -> None:
         self.plan(arm, checkpoint)
 
     def memory(self, arm: Arm, *, on_gpu: bool) -> MemoryNeed:
@@ -46,7 +53,7 @@ class VllmBackend(CheckpointBackend):
             tokens = int(given) if given.isdecimal() else 0
         return MemoryNeed(
             weights=sizes.packed_bytes(checkpoint, arm.precision, arm.precision.dtype),
-            kv_cache=sizes.cache_bytes(checkpoint, tokens, extra.get("--kv-cache-dtype")),
+            kv_cache=sizes.cache_bytes(checkpoint, tokens, cache_type(arm.settings.kv_cache, extra)),
             gpus=arm.settings.vllm.tensor_parallel,
             offloads="--cpu-offload-gb" in extra,
         )
@@ -62,7 +69,7 @@ class VllmBackend(CheckpointBackend):
         plan = self.plan(arm, checkpoint)
         facts = self._engine_facts(arm, checkpoint, plan)
         with serve(server_command(plan), server_log(folder, self.name)) as server:
-            yield server.model(facts)
+            yield server.model(facts, capacity=capacity(server.log_lines(), plan.most_sequences))
 
     def plan(self, arm: Arm, checkpoint: Checkpoint) -> ServePlan:
         return serve_plan(
@@ -71,7 +78,8 @@ class VllmBackend(CheckpointBackend):
             arm.settings.vllm,
             native_tools=arm.settings.tool_format != "prompted" and self.takes_tools(arm, checkpoint),
             context_length=_context_length(arm, checkpoint),
-            concurrency=arm.settings.fixed_concurrency or DEFAULT_CONCURRENCY,
+            concurrency=arm.settings.fixed_concurrency,
+            kv_cache=arm.settings.kv_cache,
             seed=arm.settings.seed,
             gpus=gpu_count(),
             baseline_dtype=arm.baseline_dtype,

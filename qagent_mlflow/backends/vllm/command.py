@@ -7,23 +7,22 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from qagent_mlflow.agent.parsers import choice
-from qagent_mlflow.backends.chat.template_date import template_date, with_fixed_date
+from qagent_mlflow.backends.chat.template_date import saved_template, template_date, with_fixed_date
 from qagent_mlflow.backends.process.extra_arguments import masked_args
 from qagent_mlflow.backends.process.managed_server import HOST
 from qagent_mlflow.backends.vllm.arguments import count, read_extra
+from qagent_mlflow.backends.vllm.capacity import default_sequences
+from qagent_mlflow.backends.vllm.online_quantization import online_quantization
 from qagent_mlflow.backends.vllm.tensor_parallel import tensor_parallel
-from qagent_mlflow.config.options import DEFAULT_CONCURRENCY, VllmOptions
+from qagent_mlflow.config.options import VllmOptions
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.io.hashing import content_hash
-from qagent_mlflow.io.paths import cache_dir
 from qagent_mlflow.io.text import read_text
-from qagent_mlflow.io.writing import write_atomically
 from qagent_mlflow.precision.checkpoint import Checkpoint
+from qagent_mlflow.precision.kv_cache import cache_type_name
 from qagent_mlflow.precision.spec import Precision
 
 # The value of vllm.reasoning_parser that leaves thinking in the text.
 NO_PARSER = "none"
-_DEFAULT_CONTEXT = 32_768
 _DTYPES = {
     "bfloat16": "bfloat16",
     "float16": "float16",
@@ -31,8 +30,11 @@ _DTYPES = {
     "float32": "float32",
     "float": "float32",
 }
-# Values of --quantization that only choose the kernel for weights that are quantized already.
-_KERNELS = ("compressed-tensors", "humming", "moe_wna16")
+# The types of KV cache that vLLM has for any model. Others can be given as --kv-cache-dtype in vllm.args.
+CACHE_TYPES = tuple(
+    "float16 bfloat16 fp8 fp8_e4m3 fp8_e5m2 fp8_per_token_head int8_per_token_head int4_per_token_head nvfp4 "
+    "turboquant_k8v4 turboquant_4bit_nc turboquant_k3v4_nc turboquant_3bit_nc".split()
+)
 
 logger = logging.getLogger(__name__)
 
@@ -43,6 +45,8 @@ class ServePlan:
     served_name: str
     arguments: tuple[str, ...]
     startup_timeout: float
+    # The value of --max-num-seqs.
+    most_sequences: int
     # For the manifest: what applies once the user's extra arguments have had their say.
     settings: dict[str, str | int | None]
 
@@ -62,7 +66,8 @@ def serve_plan(
     seed: int,
     gpus: int,
     baseline_dtype: str | None = None,
-    concurrency: int = DEFAULT_CONCURRENCY,
+    concurrency: int | None = None,
+    kv_cache: str | None = None,
 ) -> ServePlan:
     """Plan the command line. Raises InputError for whatever can be known to fail before the server starts.
 
@@ -81,15 +86,18 @@ def serve_plan(
         reasoning = None
     dtype = _compute_dtype(precision, extra, baseline_dtype)
     split = _split(checkpoint, options, extra, gpus)
+    cache = cache_type(kv_cache, extra)
+    online = online_quantization(checkpoint, precision, extra, gpus)
+    sequences = count(extra, "--max-num-seqs") or concurrency or default_sequences(checkpoint)
 
     ours = {
         "--revision": checkpoint.revision,
         "--dtype": dtype,
-        "--quantization": _online_quantization(checkpoint, precision, extra, gpus),
+        **online.flags,
+        "--kv-cache-dtype": cache,
         "--tensor-parallel-size": split,
         "--max-model-len": context_length,
-        # vLLM's default is 1,024 on a large GPU. A hybrid model needs a Mamba cache block for each of them.
-        "--max-num-seqs": concurrency,
+        "--max-num-seqs": sequences,
         "--seed": seed,
         # A checkpoint's own sampling defaults could differ between arms.
         "--generation-config": "vllm",
@@ -111,44 +119,21 @@ def serve_plan(
     arguments += options.args
     if template and template_date(template):
         # It comes last, so that it also replaces a template that the user gave.
-        arguments += ["--chat-template", str(_saved(with_fixed_date(template)))]
+        arguments += ["--chat-template", str(saved_template(with_fixed_date(template)))]
     settings = {
         "compute_dtype": dtype,
-        "kv_cache_dtype": _kv_cache_dtype(checkpoint, extra, dtype),
+        "kv_cache_dtype": cache or _stored_cache_type(checkpoint) or dtype,
         "tool_parser": tool,
         "reasoning_parser": reasoning,
         "tensor_parallel": split,
         "args": shlex.join(masked_args(options.args)),
     }
-    if ours["--quantization"]:
-        # vLLM's on-line fp8 rounds the inputs of each layer as well as its weights.
-        settings["activation_dtype"] = "fp8"
+    if online.activations:
+        settings["activation_dtype"] = online.activations
     if variables := extra.get("--default-chat-template-kwargs"):
         settings["chat_template_kwargs"] = variables
     name = f"qagent-{precision.label}"
-    return ServePlan(checkpoint.name, name, tuple(arguments), options.startup_timeout, settings)
-
-
-def default_context_length(checkpoint: Checkpoint, max_tokens: int | None) -> int | None:
-    """Return the context to serve when the user names none. It is the same for every precision.
-
-    vLLM's own default is the model's whole length, and it refuses to start if that does not fit beside the
-    weights. A 16-bit baseline could then fail where its 4-bit candidates start.
-    """
-    wanted = max(_DEFAULT_CONTEXT, 2 * (max_tokens or 0))
-    return wanted if (checkpoint.context_length or 0) > wanted else None
-
-
-def _saved(template: str) -> Path:
-    path = cache_dir() / "templates" / f"{content_hash(template)[:16]}.jinja"
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, template)
-    except OSError as error:
-        raise InputError(
-            f"Cannot write {path}: {error.strerror}. Set QAGENT_CACHE to another folder."
-        ) from None
-    return path
+    return ServePlan(checkpoint.name, name, tuple(arguments), options.startup_timeout, sequences, settings)
 
 
 def served_template(checkpoint: Checkpoint, options: VllmOptions) -> str | None:
@@ -187,27 +172,6 @@ def _compute_dtype(precision: Precision, extra: Mapping[str, str], baseline: str
     return asked or ("float16" if baseline == "float16" else "bfloat16")
 
 
-def _online_quantization(
-    checkpoint: Checkpoint, precision: Precision, extra: Mapping[str, str], gpus: int
-) -> str | None:
-    # gptqmodel saves RTN in GPTQ's format.
-    family = "gptq" if precision.method == "rtn" else precision.method
-    asked = extra.get("--quantization")
-    kernels = _KERNELS if checkpoint.quantization or precision.needs_quantizing else ()
-    if asked and family and (family == "float" or (family not in asked and asked not in kernels)):
-        raise InputError(
-            f"--quantization {asked} in vllm.args contradicts {precision.label}. "
-            "Remove it: vllm.args apply to every precision, and each precision sets its own."
-        )
-    if "--quantization-config" in extra and family not in (None, "fp8"):
-        raise InputError(f"--quantization-config in vllm.args contradicts {precision.label}. Remove it.")
-    if family != "fp8":
-        return None
-    if gpus == 0:
-        raise InputError(f"{precision.label} needs a GPU, and there is none. Try gptq8 or rtn8.")
-    return None if checkpoint.quantization else "fp8_per_tensor"
-
-
 def _split(checkpoint: Checkpoint, options: VllmOptions, extra: Mapping[str, str], gpus: int) -> int:
     _chosen(extra, "--tensor-parallel-size", options.tensor_parallel, "tensor_parallel")
     wanted = count(extra, "--tensor-parallel-size") or options.tensor_parallel
@@ -237,11 +201,25 @@ def _mistral_format(checkpoint: Checkpoint, template: str | None) -> dict[str, s
     return {"--tokenizer-mode": "mistral"}
 
 
-def _kv_cache_dtype(checkpoint: Checkpoint, extra: Mapping[str, str], compute_dtype: str) -> str:
-    if (asked := extra.get("--kv-cache-dtype", "auto")) != "auto":
-        return asked
-    # `auto` follows the checkpoint where that quantizes the cache too.
-    scheme = (checkpoint.config.get("quantization_config") or {}).get("kv_cache_scheme")
-    if isinstance(scheme, Mapping):
+def cache_type(asked: str | None, extra: Mapping[str, str]) -> str | None:
+    """Return the value for --kv-cache-dtype, or None to leave the choice to vLLM."""
+    given = extra.get("--kv-cache-dtype", "auto")
+    if asked is None:
+        return None if given == "auto" else given
+    if (name := cache_type_name(asked)) not in CACHE_TYPES:
+        raise InputError(
+            f"vLLM has no KV cache of the type {asked}. Choose one of {', '.join(CACHE_TYPES)}, or another "
+            "back end."
+        )
+    if extra.get("--kv-cache-dtype", name) != name:
+        raise InputError(f"The KV cache is {asked}, but vllm.args has --kv-cache-dtype {given}. Remove one.")
+    return name
+
+
+def _stored_cache_type(checkpoint: Checkpoint) -> str | None:
+    """Return the type that vLLM chooses by itself for a checkpoint that quantizes its KV cache too."""
+    stored = checkpoint.config.get("quantization_config") or {}
+    settings = checkpoint.quantization.settings if checkpoint.quantization else stored
+    if isinstance(scheme := settings.get("kv_cache_scheme"), Mapping):
         return f"{'fp' if scheme.get('type') == 'float' else 'int'}{scheme.get('num_bits')}"
-    return compute_dtype
+    return str(settings.get("kv_cache_quant_algo") or "").lower() or None

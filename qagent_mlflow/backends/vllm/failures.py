@@ -26,6 +26,7 @@ _HINTS = {
         "The model does not fit. Use more GPUs (vllm.tensor_parallel), lower --context-length, "
         "or put a lower --max-num-seqs in vllm.args."
     ),
+    r"requires a Blackwell": "vLLM makes nvfp4 experts only on a Blackwell GPU. Give a quantized checkpoint.",
     r"bfloat16 is only supported": (
         "This GPU has no bfloat16. Use fp16 as the baseline, and put --dtype float16 in vllm.args."
     ),

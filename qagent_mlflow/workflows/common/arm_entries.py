@@ -109,8 +109,8 @@ def _precision_of(entry: Entry, config: Config) -> Precision:
         raise InputError(
             f"The precision {label or redact(name)} names its weights twice. Remove one of the two."
         )
-    shares_endpoint = allows_endpoint(entry.get("backend")) and config.base_url
-    target = target or url or (config.base_url if shares_endpoint else checkpoint)
+    shared_url = config.base_url if allows_endpoint(entry.get("backend")) else None
+    target = target or url or shared_url or checkpoint
     if not (target or text or is_built_in(label)):
         raise InputError(
             f"The precision {label} does not say which weights it runs. Add `precision`, as in {_EXAMPLE}, "

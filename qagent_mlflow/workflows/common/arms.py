@@ -13,6 +13,7 @@ from qagent_mlflow.envs.catalog import catalog, find_suites
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.precision.checkpoint import inspect_checkpoint
 from qagent_mlflow.precision.declarations import declarations, normalize_declaration
+from qagent_mlflow.precision.labels import fitting_label
 from qagent_mlflow.precision.spec import Precision, parse_precision
 from qagent_mlflow.role import Role
 from qagent_mlflow.workflows.common.arm_entries import (
@@ -147,8 +148,9 @@ def own_precision(config: Config) -> Precision:
     checkpoint = inspect_checkpoint(config.model, config.revision)
     if stored := checkpoint.quantization:
         pinned = f"{checkpoint.name}@{checkpoint.revision}" if checkpoint.revision else checkpoint.name
-        return Precision(f"{stored.algorithm}{stored.bits or ''}", source=pinned)
-    return parse_precision({"float16": "fp16", "float32": "fp32"}.get(checkpoint.stored_dtype or "", "bf16"))
+        label = checkpoint.gguf.type if checkpoint.gguf else f"{stored.algorithm}{stored.bits or ''}"
+        return Precision(label, source=pinned)
+    return parse_precision(fitting_label(checkpoint))
 
 
 def _arm(config: Config, precision: Precision, listed: Sequence[Precision]) -> Arm:

@@ -1,0 +1,120 @@
+"""Finds llama.cpp's programs, asks them about their build, and runs those that make files."""
+
+import functools
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from qagent_mlflow.errors import InputError, RunError
+from qagent_mlflow.io.redact import redact
+
+SERVER, QUANTIZE, IMATRIX = "llama-server", "llama-quantize", "llama-imatrix"
+INSTALL = "Install llama.cpp with `conda install -c conda-forge llama.cpp`, or put your own build on PATH"
+
+_ASK_SECONDS = 120
+_DEVICE = re.compile(r"^\s+(\w+): (.+) \((\d+) MiB, (\d+) MiB free\)$", re.MULTILINE)
+_ERROR_LINE = re.compile(
+    r"error|failed|invalid|need at least|cannot|couldn't|not supported|^[\d.]+ E ", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class Device:
+    # llama.cpp's name for it, such as CUDA0.
+    name: str
+    description: str
+    free_bytes: int
+
+
+def find_program(name: str) -> Path:
+    """Find a program beside this Python, since a conda environment may not be activated, or on PATH."""
+    found = shutil.which(name, path=Path(sys.executable).parent) or shutil.which(name)
+    if found is None:
+        raise InputError(f"{name} is not installed. {INSTALL}.")
+    return Path(found).absolute()
+
+
+def environment() -> dict[str, str]:
+    """Return this process's environment without llama.cpp's variables, which would set options unseen."""
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("LLAMA_ARG_", "LLAMA_API_KEY"))
+    }
+
+
+def version() -> str:
+    """Return the build's number and commit. llama-quantize cannot say, so the server speaks for all."""
+    program = find_program(SERVER)
+    if not (found := re.search(r"^version: (.+)$", _ask(program, "--version"), re.MULTILINE)):
+        raise InputError(f"{program} printed no version. {INSTALL}.")
+    return found[1].strip()
+
+
+def gpus() -> list[Device]:
+    """Return the GPUs that this build can use. A BLAS library is listed as a device too, with no memory."""
+    listed = _DEVICE.findall(_ask(find_program(SERVER), "--list-devices"))
+    return [
+        Device(name, description, int(free) * 2**20)
+        for name, description, total, free in listed
+        if int(total)
+    ]
+
+
+def run_logged(title: str, command: Sequence[str | Path], log: Path) -> None:
+    """Run a program that makes a file, and log its output. RunError gives the cause of a failure."""
+    print(f"{title} (once; the result is cached)", file=sys.stderr)
+    done = subprocess.run(
+        command,
+        cwd=log.parent,
+        env=environment() | {"HF_HUB_OFFLINE": "1"},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        errors="replace",
+    )
+    output = redact(done.stdout)
+    log.write_text(f"$ {shlex.join(map(str, command))}\n{output}", encoding="utf-8")
+    if done.returncode:
+        cause = first_error(output.splitlines()) or f"it ended with status {done.returncode}"
+        raise RunError(f"{title} failed: {cause}\nThe full log is {log}")
+
+
+def first_error(lines: Sequence[str]) -> str | None:
+    """Return the cause of a failure from a program's output.
+
+    llama.cpp reports the cause first and its effects after it. Python reports the cause last.
+    """
+    if any(line.startswith("Traceback") for line in lines):
+        return lines[-1].strip()[:500]
+    # A line of metadata can hold any word, and a line of the level I or W reports no failure.
+    reports = (line for line in lines if not re.search(r"^[\d.]+ [IW] |- kv +\d+:|^\$ ", line))
+    return next(
+        (re.sub(r"^[\d.]+ E ", "", line).strip()[:500] for line in reports if _ERROR_LINE.search(line)), None
+    )
+
+
+@functools.cache
+def _ask(program: Path, flag: str) -> str:
+    try:
+        done = subprocess.run(
+            [program, flag],
+            env=environment(),
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=_ASK_SECONDS,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise InputError(f"{program} does not run ({error}). {INSTALL}.") from None
+    if done.returncode:
+        reason = done.stderr.strip().rpartition("\n")[2] or f"exit status {done.returncode}"
+        raise InputError(f"{program} does not run ({redact(reason)}). {INSTALL}.")
+    return done.stdout + done.stderr
