@@ -12,6 +12,9 @@ from .manifest import Manifest as Manifest
 from .workflows.common.sources import load_run as load_run
 from .workflows.compare import compare as compare
 from .workflows.evaluate.command import evaluate as evaluate
+from .workflows.frames import comparison_frame as comparison_frame
+from .workflows.frames import episodes_frame as episodes_frame
+from .workflows.frames import tool_calls_frame as tool_calls_frame
 from .workflows.gate import gate as gate
 from .workflows.quantize import quantize as quantize
 from .workflows.sweep.command import sweep as sweep
