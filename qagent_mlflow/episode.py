@@ -73,7 +73,7 @@ class FailureCause(StrEnum):
     NOT_TOLD = "not_told"
 
 
-SuiteKind = Literal["tools", "coding"]
+SuiteKind = Literal["tools", "coding", "replay"]
 
 
 class Record(BaseModel):
@@ -100,6 +100,31 @@ class ToolCall(Record):
     run: ProgramRun | None = None
 
 
+class Replayed(Record):
+    """How the model's reply to a recorded history compares with the reply that was recorded."""
+
+    # With the recorded results of its calls. None in an episode without its text.
+    recorded: "Message | None" = None
+    # The tools that the recorded reply called.
+    recorded_tools: tuple[str, ...] = ()
+    # Set if the model's reply was cut off or empty, or the history did not fit in the context.
+    ending: Termination | None = None
+    # Whether the reply is whole, has no failed call that the recording lacks, and differs in nothing below.
+    agrees: bool = False
+    # None if either reply is incomplete. The last two are also None if the recording made no call.
+    same_action: bool | None = None
+    same_tool: bool | None = None
+    same_arguments: bool | None = None
+    # The arguments that differ, such as book_flight.passengers.
+    changed: tuple[str, ...] = ()
+    # The identifiers in the reply's calls that are nowhere in the history.
+    ungrounded: tuple[str, ...] = ()
+    # False if the traffic has no usable schema for a tool, so that wrong arguments can go unnoticed.
+    has_schemas: bool = True
+    # A salted hash of the reply, which shows whether two runs replied alike when the text is withheld.
+    digest: str = ""
+
+
 class Message(Record):
     """One turn. A call's result is stored on the call, so there is no tool role."""
 
@@ -117,6 +142,8 @@ class Message(Record):
     model: str | None = None
     # On a scripted user's message: whether it understood the agent's message before it.
     understood: bool | None = None
+    # On the model's replies in a replay. Its other assistant messages are recorded history.
+    replayed: Replayed | None = None
 
     @property
     def spoken(self) -> str:
@@ -171,6 +198,8 @@ class Episode(Record):
     first_verdict: Verdict | None = None
     # Whether the agent had to be asked for its final program. None if the rules never asked for one.
     asked_to_submit: bool | None = None
+    # Whether its text must stay out of MLflow, CI files and logs. See analysis/replay/privacy.py.
+    private: bool = False
     # The task's, such as its difficulty.
     labels: dict[str, str] = Field(default_factory=dict)
     prompt_tokens: int = 0

@@ -170,6 +170,10 @@ class SuiteRun(Record):
     modules: dict[str, str] | None = None
     # How many tasks the suite has in all. None if it generates them, or if the run did not record it.
     available_tasks: int | None = None
+    # What a reader must know about the suite's data, such as the records of a log that were skipped.
+    notes: tuple[str, ...] = ()
+    # Whether its episodes are private, so that the server's log is not uploaded either.
+    private: bool = False
 
 
 class ServerChanges(Record):
@@ -270,7 +274,7 @@ class Manifest(Record):
         defining = {"weights", "engine", "sampling", "seed", "trials", "suites"}
         # Rules are compared in play_rules.py. The others follow from the tasks' hash and from the weights.
         apart: dict[str, Any] = {
-            "suites": {"__all__": {"rules", "skipped", "available_tasks"}},
+            "suites": {"__all__": {"rules", "skipped", "available_tasks", "notes", "private"}},
             "weights": {"precision_spec"},
         }
         return dict(_flatten(self.model_dump(mode="json", include=defining, exclude=apart)))

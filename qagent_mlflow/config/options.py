@@ -87,6 +87,17 @@ class CodingOptions(Options):
     )
 
 
+class ReplayOptions(Options):
+    tool_schemas: Path | None = Field(None, description="A JSON list of tools, for traffic that has none.")
+    exact_arguments: Names = Field(
+        (), description="Arguments in which any change counts, such as search.query or *.title."
+    )
+    free_text_arguments: Names = Field((), description="Arguments in which no change counts.")
+    share_traffic: Switch = Field(
+        False, description="Let the conversations' text reach MLflow and CI files. Default: off."
+    )
+
+
 class RayOptions(Options):
     address: str | None = Field(None, description="An existing Ray cluster. Default: start a local one.")
     replicas: int | None = Field(
@@ -152,6 +163,12 @@ class AgentOptions(Options):
     data: Annotated[Path | None, Identity.BY_CONTENT] = Field(
         None, description="OJBench's folder, or your own problems. Default: the hub."
     )
+    traffic: Annotated[str | None, Identity.BY_CONTENT, AddedLater] = Field(
+        None, description="Your agent's logs, for qagent_replay: a file, a folder or experiment:NAME."
+    )
+    traffic_sample: Annotated[Path | None, Identity.NONE, NoFlag] = Field(
+        None, description="The file that keeps the sampled conversations, so that all arms replay the same."
+    )
     user: Annotated[Literal["auto", "scripted", "llm", "solo"], AnyCase, Identity.BY_VALUE] = Field(
         "auto", description="Who the agent talks to. auto is llm if --user-model is given, else scripted."
     )
@@ -178,6 +195,7 @@ class AgentOptions(Options):
         None, gt=0, description="Tasks for --held-out and --repair auto. Default: as many as --limit."
     )
     coding: Annotated[CodingOptions, Identity.BY_VALUE] = CodingOptions()
+    replay: Annotated[ReplayOptions, Identity.BY_VALUE, AddedLater] = ReplayOptions()
     server_errors: Annotated[ServerErrorOptions, Identity.NONE, PerArm] = ServerErrorOptions()
 
     @property
