@@ -76,6 +76,26 @@ class PrecisionSpec(Record):
         return self.method if self.method in LOW_FLOAT_METHODS else self.dtype
 
 
+class BuildCheck(Record):
+    """How far a checkpoint that qagent made is from its source on held-out text, in nats a token."""
+
+    divergence: float
+    # The same for plain rounding to the same bits.
+    rounding_divergence: float
+    tokens: int
+
+    @property
+    def is_broken(self) -> bool:
+        # Below the last term, the arithmetic's own rounding decides.
+        return self.divergence > 2 * self.rounding_divergence + 1e-6
+
+    def __str__(self) -> str:
+        return (
+            f"it diverges from its source by {self.divergence:.3g} nats a token, and plain rounding to the "
+            f"same bits by {self.rounding_divergence:.3g}"
+        )
+
+
 class Weights(Record):
     """What was evaluated. An endpoint shows no weights, so it has only a name."""
 
@@ -90,6 +110,7 @@ class Weights(Record):
     # True where the checkpoint is the user's word for what an endpoint serves.
     declared: bool = False
     quantization: dict[str, JsonValue] | None = None
+    build_check: BuildCheck | None = None
 
     @property
     def spec(self) -> PrecisionSpec:
@@ -275,7 +296,7 @@ class Manifest(Record):
         # Rules are compared in play_rules.py. The others follow from the tasks' hash and from the weights.
         apart: dict[str, Any] = {
             "suites": {"__all__": {"rules", "skipped", "available_tasks", "notes", "private"}},
-            "weights": {"precision_spec"},
+            "weights": {"precision_spec", "build_check"},
         }
         return dict(_flatten(self.model_dump(mode="json", include=defining, exclude=apart)))
 

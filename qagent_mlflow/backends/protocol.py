@@ -23,6 +23,8 @@ class EarlyStopping:
 
     baseline: str | None
     policy: Path | None
+    # In a search: also end the run once a PASS is unlikely.
+    drop_unlikely: bool = False
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import (
+    ByteSize,
     Field,
 )
 
@@ -42,10 +43,14 @@ class QuantizeOptions(Options):
         None, gt=0, description="Weights that share a scale. Default: the largest of 128, 64, 32 that fits."
     )
     calibration: Path | None = Field(
-        None, description="Calibration text for GPTQ, AWQ and --imatrix. Default: a built-in set."
+        None,
+        description="Calibration text for GPTQ, AWQ and --imatrix. Default: public data on a GPU, else a built-in set.",
     )
     calibration_tokens: int | None = Field(
         None, gt=0, description="How many tokens of the calibration text to use."
+    )
+    eight_bit_blocks: Annotated[Names, AddedLater] = Field(
+        (), description="Blocks that gptq4 and rtn4 keep at 8 bits, such as 0.self_attn,5.mlp."
     )
     imatrix: Annotated[Switch, AddedLater] = Field(
         False, description="Make GGUF types with an importance matrix from the calibration text."
@@ -291,6 +296,22 @@ class Config(ArmSettings):
     )
     checkpoint: Annotated[Names, Identity.BY_CONTENT] = Field(
         (), description="The weights that an endpoint serves: CHECKPOINT, or LABEL=CHECKPOINT for several."
+    )
+    # `qagent search` has its own flags for these three.
+    max_size: Annotated[ByteSize | None, Identity.BY_CONTENT, AddedLater, NoFlag] = Field(
+        None, gt=0, description="Try no checkpoint whose weights are larger, such as 4.5GB."
+    )
+    max_bits: Annotated[float | None, Identity.BY_CONTENT, AddedLater, NoFlag] = Field(
+        None, gt=0, description="Try no checkpoint with more bits for each quantized weight."
+    )
+    max_episodes: Annotated[int | None, Identity.NONE, NoFlag] = Field(
+        None,
+        gt=0,
+        description="The most episodes to play, the baseline's included. "
+        "Default: half of a sweep of the ladder, and at least 4.5 runs.",
+    )
+    drop_unlikely: Annotated[Switch, Identity.NONE, NoFlag] = Field(
+        False, description="Whether --stop-early also ends a search's candidate that is unlikely to PASS."
     )
     role: Annotated[Role | None, Identity.NONE, NoFlag] = Field(
         None, description="The run's role in its sweep."
