@@ -8,6 +8,7 @@ from qagent_mlflow.precision.spec import Precision
 
 # A 16-bit scale and a zero point for each group of 128, spread over its weights.
 _GROUP_BITS = 20 / 128
+_EXPERT_KEYS = ("num_experts", "num_local_experts", "n_routed_experts")
 _CACHELESS = ("linear_attention", "mamba", "conv", "recurrent")
 # Hybrids that say in some way of their own which layers have a cache.
 _HYBRID_KEYS = ("hybrid_override_pattern", "attn_layer_period", "full_attention_interval", "mamba_d_state")
@@ -91,7 +92,7 @@ def _embeddings(shapes: Mapping[str, Any]) -> int:
 
 def _layers(shapes: Mapping[str, Any]) -> int:
     attention = 2 * (attention_heads(shapes) + _kv_heads(shapes)) * _head_width(shapes)
-    experts = size_of(shapes, "num_experts", "num_local_experts", "n_routed_experts")
+    experts = size_of(shapes, *_EXPERT_KEYS)
     inner = size_of(shapes, *(["moe_intermediate_size"] if experts else []), "intermediate_size")
     return _depth(shapes) * _width(shapes) * (attention + 3 * inner * max(experts, 1))
 
@@ -121,3 +122,15 @@ def attention_heads(shapes: Mapping[str, Any]) -> int:
 def size_of(values: Mapping[str, Any], *keys: str) -> int:
     """Return the first of these sizes that is a number in the config, or 0, which everything divides."""
     return next((values[key] for key in keys if isinstance(values.get(key), int)), 0)
+
+
+def has_recurrent_layers(checkpoint: Checkpoint) -> bool:
+    """Return whether some layers keep a state of their own for each sequence, as Mamba's do."""
+    shapes = checkpoint.text_config
+    if isinstance(kinds := shapes.get("layer_types"), list):
+        return any(kind in _CACHELESS for kind in kinds)
+    return any(key in shapes for key in _HYBRID_KEYS)
+
+
+def has_experts(checkpoint: Checkpoint) -> bool:
+    return size_of(checkpoint.text_config, *_EXPERT_KEYS) > 1
