@@ -2,11 +2,12 @@
 
 from qagent_mlflow.config.options import QuantizeOptions
 from qagent_mlflow.errors import InputError, require_extra
+from qagent_mlflow.manifest import LOW_FLOAT_METHODS
 from qagent_mlflow.precision import calibration
 from qagent_mlflow.precision.checkpoint import Checkpoint, inspect_checkpoint
 from qagent_mlflow.precision.group_size import choose_group_size
+from qagent_mlflow.precision.labels import check_label_fits
 from qagent_mlflow.precision.spec import Precision
-from qagent_mlflow.precision.stored_format import COMPRESSED_TENSORS, Quantization
 from qagent_mlflow.precision.tokenizer import load_tokenizer
 
 # The built-in set has more tokens than this for any tokenizer, which saves importing one to count them.
@@ -24,7 +25,7 @@ def check_precision(
     gpu: bool,
 ) -> Checkpoint:
     """Return the checkpoint that the precision starts from. `revision` is the model's, not a label's."""
-    if precision.method == "fp8" and not gpu:
+    if precision.method in LOW_FLOAT_METHODS and not gpu:
         raise InputError(
             f"{precision.label} needs a GPU and vLLM, and there is no GPU here. Try gptq8 or rtn8."
         )
@@ -50,7 +51,7 @@ def starting_checkpoint(model: str | None, precision: Precision, revision: str |
             f"Give --model, or write {precision.label}=CHECKPOINT."
         )
     _check_generates_text(checkpoint)
-    _check_label(checkpoint, precision)
+    check_label_fits(checkpoint, precision)
     return checkpoint
 
 
@@ -76,42 +77,3 @@ def _check_generates_text(checkpoint: Checkpoint) -> None:
             f"{checkpoint.name} is not a causal language model ({', '.join(names) or 'encoder-decoder'}). "
             "Give a chat model."
         )
-
-
-def _check_label(checkpoint: Checkpoint, precision: Precision) -> None:
-    stored = checkpoint.quantization
-    if precision.needs_quantizing:
-        if stored:
-            raise InputError(
-                f"{checkpoint.name} is already quantized ({stored}), so {precision.label} cannot be made "
-                "from it. Give the original as --model; to run this one as it is, write "
-                f"{_fitting_label(stored)}={checkpoint.name}."
-            )
-    elif not _fits(precision, stored):
-        raise InputError(
-            f"The label {precision.label} contradicts {checkpoint.name}, whose config says that it is "
-            f"{stored or 'not quantized'}. Give another checkpoint, or a label that fits, such as "
-            f"{_fitting_label(stored)}={checkpoint.name}."
-        )
-
-
-def _fits(precision: Precision, stored: Quantization | None) -> bool:
-    if precision.method is None:
-        return True
-    if stored is None:
-        # vLLM makes fp8 from the model as it loads it.
-        return precision.method == "float" or (precision.method == "fp8" and precision.source is None)
-    if precision.method in ("float", "fp8"):
-        return precision.method == "fp8" and stored.floating and stored.bits == 8
-    return (
-        not stored.floating
-        and stored.algorithm in (precision.method, COMPRESSED_TENSORS)
-        and precision.bits in (None, stored.bits)
-        and precision.group_size in (None, stored.group_size)
-    )
-
-
-def _fitting_label(stored: Quantization | None) -> str:
-    if stored is None:
-        return "bf16"
-    return f"{stored.algorithm}{stored.bits or ''}" if stored.method in ("gptq", "awq") else "mine"
