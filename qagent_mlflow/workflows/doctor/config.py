@@ -4,13 +4,12 @@ import logging
 from collections.abc import Sequence
 
 from qagent_mlflow.agent.blocking import run_blocking
-from qagent_mlflow.agent.protocols import Suite
+from qagent_mlflow.agent.protocols import DownloadsData, Suite
 from qagent_mlflow.agent.repair import automatic_suites
 from qagent_mlflow.agent.setup import chosen_tasks
 from qagent_mlflow.backends.protocol import Arm
 from qagent_mlflow.config.options import ArmSettings
 from qagent_mlflow.envs.catalog import build_suite, find_suites
-from qagent_mlflow.envs.ojbench.suite import OjbenchSuite
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.tracking.registry import check_name
 
@@ -20,8 +19,10 @@ logger = logging.getLogger(__name__)
 def check_suites_and_arms(settings: ArmSettings, arms: Sequence[Arm]) -> None:
     """Raise InputError if a suite or an arm cannot run. `arms` are those with episodes left to play."""
     suites = {entry.name: build_suite(entry.target, settings) for entry in find_suites(settings.tasks)}
-    if settings.data and not any(isinstance(suite, OjbenchSuite) for suite in suites.values()):
-        raise InputError("None of these suites reads --data. Add qagent_ojbench_cpp or _python to --tasks.")
+    if settings.data and not any(isinstance(suite, DownloadsData) for suite in suites.values()):
+        raise InputError(
+            "None of these suites reads --data. Remove it, or add an OJBench or BFCL suite to --tasks."
+        )
     for suite in suites.values():
         suite.describe()
     for arm in arms:

@@ -1,0 +1,1 @@
+"""BFCL's multi-turn sets, played with the data, environments and checker of its makers' wheel."""
