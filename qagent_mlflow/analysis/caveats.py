@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from qagent_mlflow.analysis.facts import EpisodeFacts, listed_tasks
+from qagent_mlflow.analysis.parser_debris import DEBRIS
 from qagent_mlflow.analysis.summary import Summary
 from qagent_mlflow.analysis.unscored import MOST_CAUSES, unscored_causes
 from qagent_mlflow.episode import Channel
@@ -52,6 +53,11 @@ def run_caveats(
             and suite.errors["malformed_call"] >= _NEARLY_ALL * suite.tool_calls
         ):
             yield f"{name}: nearly every call is malformed. Does --tool-format or the parser fit the model?"
+        if debris := [each for each in suite.signatures if each.message == DEBRIS]:
+            yield (
+                f"{name}: {sum(each.count for each in debris)} unknown_tool errors have {DEBRIS}, as in "
+                f"{debris[0].tool!r:.60}. Check the server's tool parser before you blame the weights."
+            )
         for each in [each for each in suite.signatures if each.channel is Channel.OTHER][:3]:
             yield f"{name}: no rule knows this error of {each.tool}, seen {each.count} times: {each.message}"
         for reason, flag in _LIMITS.items():

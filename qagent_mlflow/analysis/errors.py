@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from pydantic import JsonValue
 
+from qagent_mlflow.analysis.parser_debris import DEBRIS, has_debris
 from qagent_mlflow.episode import Channel, Episode, ToolCall
 
 _LONGEST_MESSAGE = 200
@@ -50,6 +51,8 @@ def repeated_failures(episode: Episode) -> int:
 
 def error_pattern(call: ToolCall) -> str:
     """Return the error's text without the ids, numbers and arguments that differ from task to task."""
+    if has_debris(call.error, call.name):
+        return DEBRIS
     text = " ".join((call.result or "").split())[: 4 * _LONGEST_MESSAGE].removeprefix("Error: ")
     for value in sorted(_strings(call.arguments), key=len, reverse=True):
         if len(value) > 1 and value in text:
