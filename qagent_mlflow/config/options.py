@@ -166,7 +166,7 @@ class AgentOptions(Options):
         3600, gt=0, description="Seconds to wait for one reply from a server."
     )
     data: Annotated[Path | None, Identity.BY_CONTENT] = Field(
-        None, description="OJBench's folder, or your own problems. Default: the hub."
+        None, description="OJBench's folder, your own problems, or BFCL's wheel. Default: download."
     )
     traffic: Annotated[str | None, Identity.BY_CONTENT, AddedLater] = Field(
         None, description="Your agent's logs, for qagent_replay: a file, a folder or experiment:NAME."

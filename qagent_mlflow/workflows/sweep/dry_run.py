@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from qagent_mlflow.agent.protocols import DownloadsData
 from qagent_mlflow.agent.sampling import sampling_of
 from qagent_mlflow.agent.setup import check_reply_fits, chosen_tasks
 from qagent_mlflow.backends.checkpoint_backend import source_checkpoint
 from qagent_mlflow.backends.protocol import Arm
 from qagent_mlflow.config.options import ArmSettings, Config
 from qagent_mlflow.envs.catalog import SuiteEntry, build_suite, find_suites
-from qagent_mlflow.envs.ojbench.suite import OjbenchSuite
 from qagent_mlflow.precision.calibration import read_samples
 from qagent_mlflow.workflows.common.arms import plan_sweep
 
@@ -61,7 +61,7 @@ def _described(arm: Arm) -> str:
 
 def _task_count(entry: SuiteEntry, settings: ArmSettings) -> int | None:
     suite = build_suite(entry.target, settings)
-    if isinstance(suite, OjbenchSuite) and settings.data is None:
+    if isinstance(suite, DownloadsData) and settings.data is None:
         return suite.published_tasks(settings.limit_for(entry.name))
     suite.describe()
     return len(chosen_tasks(suite, settings, settings.limit_for(entry.name)))
