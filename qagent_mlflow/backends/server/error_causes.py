@@ -59,6 +59,7 @@ WORDINGS = (
     # vLLM and SGLang with gpt-oss, whose parser raises errors
     Wording(Cause.MALFORMED_CALL, r"unexpected tokens remaining in message header|HarmonyError"),
     Wording(Cause.MALFORMED_CALL, r"unexpected (token \d+|EOS) while|unknown (channel|recipient): "),
+    Wording(Cause.MALFORMED_CALL, r"unknown role: (final|analysis|commentary)|channel marker present but"),
     Wording(Cause.MALFORMED_CALL, r"failed to parse reasoning content", ambiguous=True),
     # Ollama, which passes on the error of each family's parser
     Wording(Cause.MALFORMED_CALL, r"error parsing tool call|XML syntax error|expected element type <"),
