@@ -23,6 +23,8 @@ class Origin:
     resume: str
     # How many candidates the sweep has now, which can be more than when this run was played.
     candidates: int = 1
+    # For a sweep that reused a stored baseline: the shell command that plays that baseline afresh.
+    baseline_again: str | None = None
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,8 @@ from qagent_mlflow.io.writing import write_atomically
 EPISODES_FILE = "episodes.jsonl"
 MANIFEST_FILE = "manifest.json"
 CONFIG_FILE = "config.yaml"
+# In a sweep that reuses a stored baseline: the config that plays that baseline anew.
+BASELINE_CONFIG_FILE = "baseline.yaml"
 # The subfolder in which a sweep writes the config of each child run.
 CHILD_CONFIGS = "configs"
 

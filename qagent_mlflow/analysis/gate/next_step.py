@@ -4,6 +4,7 @@ from math import ceil
 
 from qagent_mlflow.analysis.gate.checks import GateVerdict
 from qagent_mlflow.analysis.gate.decision import Decision
+from qagent_mlflow.io.hashing import content_hash
 
 # When no number of tasks can be estimated, a run this much larger may still move the estimate.
 _GROWTH = 4
@@ -43,6 +44,12 @@ def next_commands(decision: Decision) -> list[str]:
         flags += f" --trials {trials}"
         # Greedy trials would repeat each other.
         flags += "" if manifest.sampling.temperature else " --temperature 0.7"
+    if (ours := origins[-1]).baseline_again:
+        # A stored baseline has only its own tasks, so it must play the new ones first.
+        folder = f"qagent-runs/baseline-{content_hash([ours.baseline_again, flags])[:8]}"
+        return [
+            f"{ours.baseline_again} {flags} --output {folder} && {ours.again} {flags} --baseline {folder}"
+        ]
     return list(dict.fromkeys(f"{origin.again} {flags}" for origin in origins))
 
 
