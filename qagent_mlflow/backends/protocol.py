@@ -83,6 +83,8 @@ class Backend(Protocol):
     takes_cpu_node: bool = False
     # Whether to test the tool parser and the chat template with a few requests once the model has started.
     probe_after_start: bool = False
+    # The extra of qagent's package that installs the engine. A registered version's requirements name it.
+    extra: str | None = None
 
     def check_settings(self, arm: Arm) -> None:
         """Raise InputError if the back end can never run the arm's precision and settings.
@@ -106,6 +108,13 @@ class Backend(Protocol):
 
         The result has the manifest's `weights`. Its model's `connect` reports the manifest's `engine`.
         """
+
+    def command_line(self, arm: Arm, evaluated: Engine, port: int) -> list[str] | None:
+        """Return the program and the arguments that serve the arm on hardware like that of its evaluation.
+
+        The arm's checkpoint is ready, and the engine need not be installed. None if it has no server.
+        """
+        return None
 
     def weights_identity(self, arm: Arm) -> object:
         """Return a JSON value that changes whenever the arm's weights do, without starting the model."""

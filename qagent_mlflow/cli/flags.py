@@ -83,8 +83,9 @@ def config_from(flags: Mapping[str, str | None]) -> Config:
         if value := (flags.get(flag_name(key)) or "").strip():
             section, _, name = key.rpartition(".")
             (given.setdefault(section, {}) if section else given)[name] = value
-    # MLproject passes the demo's config unless it is given another, and a resumed run has its own.
-    return load_config(None if given.get("resume") and flags["config"] == _DEMO else flags["config"], **given)
+    # MLproject passes the demo's config unless it is given another, and a stored run has its own.
+    has_own = given.keys() & {"resume", "baseline"}
+    return load_config(None if has_own and flags["config"] == _DEMO else flags["config"], **given)
 
 
 def _metavar(key: str, field: FieldInfo) -> str:

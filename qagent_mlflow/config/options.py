@@ -289,7 +289,15 @@ class Config(ArmSettings):
         False, description="Run the baseline again with another sampling seed, to show the noise."
     )
     baseline: Annotated[str | None, Identity.BY_CONTENT] = Field(
-        None, description="The SOURCE that --stop-early and --traces compare with."
+        None,
+        description="A finished run or a version. A sweep reuses it with its tasks and settings, and plays "
+        "only candidates. For evaluate, it is what --stop-early and --traces compare with.",
+    )
+    baseline_label: Annotated[str | None, Identity.NONE, NoFlag] = Field(
+        None, description="The label of a sweep's reused baseline. Its precisions are then all candidates."
+    )
+    baseline_dtype: Annotated[str | None, Identity.NONE, NoFlag] = Field(
+        None, description="The floating-point type of a sweep's reused baseline."
     )
     register: Annotated[str | None, Identity.NONE] = Field(
         None, description="Register each precision as a version of this model."
@@ -319,6 +327,11 @@ class Config(ArmSettings):
     sweep_policy_hash: Annotated[str | None, Identity.NONE, NoFlag] = Field(
         None, description="The hash of the policy by which the run's sweep judges it."
     )
+
+    @property
+    def candidate_count(self) -> int:
+        """How many candidates a sweep with these options tries."""
+        return max(len(self.precisions) - (not self.baseline_label), 1)
 
     def arm_settings(self) -> ArmSettings:
         return ArmSettings(**{name: getattr(self, name) for name in ArmSettings.model_fields})

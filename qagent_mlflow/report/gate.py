@@ -49,7 +49,17 @@ def reasons(decision: Decision) -> Iterator[str]:
         causes = [f"the runs were extended {looks.extensions} time(s)"] * bool(looks.extensions)
         causes += [f"{looks.candidates} candidates were tried"] * (looks.candidates > 1)
         yield f"A PASS is held to an alpha of {decision.alpha:.2g}, because {' and '.join(causes)}."
+    yield from _baseline_reuse(decision)
     yield from (f"To decide it, run: {command}" for command in next_commands(decision))
+
+
+def _baseline_reuse(decision: Decision) -> Iterator[str]:
+    if count := decision.earlier_candidates:
+        yield (
+            f"This baseline run has already judged {count} earlier candidate{'s' * (count > 1)}. "
+            "The verdicts share its luck and its tasks, and are not corrected for that. "
+            "Renew it with another --seed."
+        )
 
 
 def coverage(decision: Decision) -> Iterator[str]:
@@ -110,6 +120,7 @@ def choice_lines(choice: Choice) -> list[str]:
         lines += [f"To decide {label}, run: {command}" for command in next_commands(decision)]
     if choice.control:
         lines.append(_control_line(choice.control))
+    lines += _baseline_reuse(decisions[0])
     tried = max(each.looks.candidates for each in decisions)
     corrected = f", corrected for {tried} candidates" if tried > 1 else ""
     if not choice.smallest:
@@ -192,6 +203,7 @@ def document(decision: Decision) -> dict[str, Any]:
         "next_commands": next_commands(decision),
         "alpha": decision.alpha,
         "policy_hash": decision.policy.hash,
+        "earlier_candidates": decision.earlier_candidates,
     }
 
 

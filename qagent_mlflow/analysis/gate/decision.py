@@ -36,6 +36,8 @@ class Decision:
     checks: list[Check]
     # Whether this is the sweep's own decision.
     in_sweep: bool = False
+    # How many candidates of earlier sweeps and gates were judged against this same baseline run.
+    earlier_candidates: int = 0
 
     @property
     def verdict(self) -> GateVerdict:
@@ -125,12 +127,18 @@ class Decision:
 
 
 def decide(
-    baseline: Run, candidate: Run, policy: Policy, *, candidates: int = 1, extensions: int = 0
+    baseline: Run,
+    candidate: Run,
+    policy: Policy,
+    *,
+    candidates: int = 1,
+    extensions: int = 0,
+    is_itself: bool = False,
 ) -> Decision:
     """Gate a candidate. `candidates` is the number that were tried, of which any that passes could ship.
 
     The number that the candidate's sweep stored counts if it is larger. `extensions` counts those that are
-    known otherwise than by the manifests.
+    known otherwise than by the manifests. With `is_itself`, the caller knows that both are the same run.
     """
     runs = baseline, candidate
     manifests = [run.manifest for run in runs if run.manifest]
@@ -140,7 +148,7 @@ def decide(
     checks = [
         *_stopped_early(baseline, candidate, policy),
         *conditions.check_runs(baseline, candidate, policy),
-        *conditions.check_not_identical(baseline, candidate, policy),
+        *(() if is_itself else conditions.check_not_identical(baseline, candidate, policy)),
     ]
     evidence = []
     for suite in suites:

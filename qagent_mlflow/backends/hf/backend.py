@@ -18,6 +18,7 @@ from qagent_mlflow.precision.checkpoint import Checkpoint
 
 class HfBackend(CheckpointBackend):
     name = "hf"
+    extra = "hf"
     takes_cpu_node = True
 
     def check_settings(self, arm: Arm) -> None:

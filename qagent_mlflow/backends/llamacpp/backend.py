@@ -16,6 +16,7 @@ from qagent_mlflow.backends.protocol import Arm, MemoryNeed
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.hashing import content_hash
 from qagent_mlflow.io.output_folder import server_log
+from qagent_mlflow.manifest import Engine
 from qagent_mlflow.precision.calibration import read_samples
 from qagent_mlflow.precision.checkpoint import Checkpoint
 from qagent_mlflow.precision.gguf import programs
@@ -66,6 +67,12 @@ class LlamacppBackend(CheckpointBackend):
         options = arm.settings.quantize
         calibrates = uses_imatrix(source_checkpoint(arm), arm.precision, options)
         return [super().weights_identity(arm), calibrates and content_hash(read_samples(options.calibration))]
+
+    def command_line(self, arm: Arm, evaluated: Engine, port: int) -> list[str]:
+        checkpoint = source_checkpoint(arm)
+        slots = capacity.choose_slots(checkpoint, arm.settings, gpus=())
+        plan, name = serve_plan(checkpoint, arm.settings), f"qagent-{arm.precision.label}"
+        return [programs.SERVER, *plan.command(first_file(checkpoint), name, slots, port)]
 
     @contextmanager
     def load(self, arm: Arm, checkpoint: Checkpoint, folder: Path) -> Iterator[Model]:

@@ -20,6 +20,7 @@ from qagent_mlflow.backends.vllm.command import ServePlan, cache_type, serve_pla
 from qagent_mlflow.backends.vllm.program import check_vllm, server_command
 from qagent_mlflow.io.hashing import content_hash
 from qagent_mlflow.io.output_folder import server_log
+from qagent_mlflow.manifest import Engine
 from qagent_mlflow.precision import sizes
 from qagent_mlflow.precision.checkpoint import Checkpoint
 from qagent_mlflow.precision.gpus import gpu_count
@@ -29,6 +30,7 @@ _ENGINE_FIELDS = ("compute_dtype", "kv_cache_dtype", "tool_parser", "reasoning_p
 
 class VllmBackend(CheckpointBackend):
     name = "vllm"
+    extra = "vllm"
     probe_after_start = True
 
     def takes_tools(self, arm: Arm, checkpoint: Checkpoint) -> bool:
@@ -71,7 +73,14 @@ class VllmBackend(CheckpointBackend):
         with serve(server_command(plan), server_log(folder, self.name)) as server:
             yield server.model(facts, capacity=capacity(server.log_lines(), plan.most_sequences))
 
-    def plan(self, arm: Arm, checkpoint: Checkpoint) -> ServePlan:
+    def command_line(self, arm: Arm, evaluated: Engine, port: int) -> list[str]:
+        gpus = self.requested_gpus(arm) or 1
+        if isinstance(split := evaluated.settings.get("tensor_parallel"), int):
+            extra = read_extra(arm.settings.vllm.args)
+            gpus = split * prod(count(extra, f"--{kind}-parallel-size") or 1 for kind in ("pipeline", "data"))
+        return ["vllm", *self.plan(arm, source_checkpoint(arm), gpus).command(port)]
+
+    def plan(self, arm: Arm, checkpoint: Checkpoint, gpus: int | None = None) -> ServePlan:
         return serve_plan(
             checkpoint,
             arm.precision,
@@ -81,7 +90,7 @@ class VllmBackend(CheckpointBackend):
             concurrency=arm.settings.fixed_concurrency,
             kv_cache=arm.settings.kv_cache,
             seed=arm.settings.seed,
-            gpus=gpu_count(),
+            gpus=gpus or gpu_count(),
             baseline_dtype=arm.baseline_dtype,
         )
 

@@ -30,7 +30,7 @@ class Plan:
     """A command's options in their normal form, and the arms that follow from them."""
 
     config: Config
-    # In a sweep, the baseline is first.
+    # In a sweep, the baseline is first, unless a stored one is reused.
     arms: Sequence[Arm]
     # The model to name runs after. None if every precision has its own endpoint, which may serve any model.
     model: str | None
@@ -47,7 +47,7 @@ def plan_sweep(config: Config) -> Plan:
         raise InputError(
             "No precision was named. Pass --precisions, such as bf16,gptq4 with the baseline first."
         )
-    if is_automatic(config.repair) and (len(precisions) < 2 or config.held_out):
+    if is_automatic(config.repair) and (len(precisions) < 2 - bool(config.baseline_label) or config.held_out):
         raise InputError("--repair auto needs a candidate beside the baseline, and sets --held-out itself.")
     if unknown := {label.lower() for label in config.repair_precisions} - {each.label for each in precisions}:
         raise InputError(f"--repair-precisions names {min(unknown)}, which is not among --precisions.")
@@ -56,7 +56,7 @@ def plan_sweep(config: Config) -> Plan:
         replace(
             arm,
             settings=arm.settings.model_copy(update={"repair": ()}),
-            role=Role.CANDIDATE if position else Role.BASELINE,
+            role=Role.CANDIDATE if position or config.baseline_label else Role.BASELINE,
         )
         for position, arm in enumerate(plan.arms)
     ]
@@ -155,6 +155,10 @@ def own_precision(config: Config) -> Precision:
     return parse_precision(fitting_label(checkpoint))
 
 
+def baseline_dtype(config: Config, listed: Sequence[Precision]) -> str | None:
+    return listed[0].dtype if listed and not config.baseline_label else config.baseline_dtype
+
+
 def _arm(config: Config, precision: Precision, listed: Sequence[Precision]) -> Arm:
     declared, settings = None, settings_of(config, precision)
     if url := precision.url or (None if precision.source else settings.base_url):
@@ -168,7 +172,7 @@ def _arm(config: Config, precision: Precision, listed: Sequence[Precision]) -> A
         precision,
         choose_backend(precision, settings),
         settings,
-        baseline_dtype=listed[0].dtype if listed else None,
+        baseline_dtype=baseline_dtype(config, listed),
         declared_checkpoint=declared,
     )
     arm.backend.check_settings(arm)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from qagent_mlflow.analysis.run import Origin
 from qagent_mlflow.config.loading import load_config
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.io.output_folder import CONFIG_FILE, is_sweep_folder
+from qagent_mlflow.io.output_folder import BASELINE_CONFIG_FILE, CONFIG_FILE, is_sweep_folder
 from qagent_mlflow.manifest import Manifest
 from qagent_mlflow.precision.spec import parse_precision
 from qagent_mlflow.workflows.common.arm_entries import listed_precisions
@@ -24,9 +24,15 @@ def origin_of_folder(folder: Path, manifest: Manifest) -> Origin | None:
     output = folder.parent if in_sweep else folder
     if not (config := output / CONFIG_FILE).exists():
         return None
-    command = ["sweep"] if in_sweep else ["evaluate", *_precision_flag(config, manifest)]
+    command = ["sweep"] if in_sweep else ["evaluate", *precision_flag(config, manifest)]
     again = shlex.join(["qagent", *command, "--config", str(config)])
-    return Origin(again, f"{again} --output {shlex.quote(str(output))}", in_sweep or 1)
+    baseline = output / BASELINE_CONFIG_FILE
+    return Origin(
+        again,
+        f"{again} --output {shlex.quote(str(output))}",
+        in_sweep or 1,
+        shlex.join(["qagent", "evaluate", "--config", str(baseline)]) if baseline.exists() else None,
+    )
 
 
 def origin_of_run(run: "TrackedRun", manifest: Manifest) -> Origin | None:
@@ -41,26 +47,34 @@ def origin_of_run(run: "TrackedRun", manifest: Manifest) -> Origin | None:
         if not (config := download_file(run_id, CONFIG_FILE, Path(scratch))):
             return None
         candidates = 1 if owner is run else _sweep_candidates(config, manifest) or 1
-        command = ["evaluate", *_precision_flag(config, manifest)] if owner is run else ["sweep"]
-    folder = f"qagent-runs/config-{run_id[:8]}"
-    download = (
-        f"mlflow artifacts download --run-id {run_id} --artifact-path {CONFIG_FILE} --dst-path {folder}"
+        command = ["evaluate", *precision_flag(config, manifest)] if owner is run else ["sweep"]
+        reuses = owner is not run and download_file(run_id, BASELINE_CONFIG_FILE, Path(scratch))
+    return Origin(
+        _from_stored_config(run_id, CONFIG_FILE, command),
+        f"qagent {command[0]} --resume {run_id}",
+        candidates,
+        _from_stored_config(run_id, BASELINE_CONFIG_FILE, ["evaluate"]) if reuses else None,
     )
-    again = shlex.join(["qagent", *command, "--config", f"{folder}/{CONFIG_FILE}"])
-    return Origin(f"{download} && {again}", f"qagent {command[0]} --resume {run_id}", candidates)
+
+
+def _from_stored_config(run_id: str, name: str, command: list[str]) -> str:
+    folder = f"qagent-runs/config-{run_id[:8]}"
+    download = f"mlflow artifacts download --run-id {run_id} --artifact-path {name} --dst-path {folder}"
+    return f"{download} && {shlex.join(['qagent', *command, '--config', f'{folder}/{name}'])}"
 
 
 def _sweep_candidates(config: Path, manifest: Manifest) -> int | None:
     """Return the number of the sweep's candidates, or None if this run is not one of its arms."""
     # A config that no longer loads, or belongs to another program, must not keep the run from opening.
     with suppress(InputError):
-        labels = [each.label for each in listed_precisions(load_config(config))]
+        stored = load_config(config)
+        labels = [stored.baseline_label, *(each.label for each in listed_precisions(stored))]
         if manifest.role or manifest.weights.precision in labels:
-            return max(len(labels) - 1, 1)
+            return stored.candidate_count
     return None
 
 
-def _precision_flag(config: Path, manifest: Manifest) -> list[str]:
+def precision_flag(config: Path, manifest: Manifest) -> list[str]:
     """Return the --precision of an evaluation, which its config may not hold."""
     label = manifest.weights.precision or ""
     with suppress(InputError):

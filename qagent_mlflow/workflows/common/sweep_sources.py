@@ -37,7 +37,8 @@ def load_sweep(source: str | Path) -> list[Run] | None:
 
 
 def _runs(source: str | Path, config: Path, found: dict[str, str]) -> list[Run]:
-    labels = [each.label for each in listed_precisions(load_config(config))]
+    stored = load_config(config)
+    labels = [*filter(None, [stored.baseline_label]), *(each.label for each in listed_precisions(stored))]
     if missing := [label for label in labels if label not in found]:
         raise InputError(
             f"The sweep {source} has no episodes of {', '.join(missing)}. Finish it, or name single runs."
