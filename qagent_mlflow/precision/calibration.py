@@ -48,7 +48,7 @@ def token_rows(
     for number, sample in enumerate(samples, 1):
         if len(tokens) >= limit:
             break
-        tokens += _tokens(sample, number, tokenizer, limit)
+        tokens += sample_tokens(sample, number, tokenizer, limit)
     if len(tokens) < FEWEST_TOKENS:
         raise InputError(
             f"The calibration text has {len(tokens)} tokens, and at least {FEWEST_TOKENS} are needed. "
@@ -139,7 +139,7 @@ def _call(call: Any) -> Any:
         return call
 
 
-def _tokens(sample: Sample, number: int, tokenizer: Any, limit: int) -> list[int]:
+def sample_tokens(sample: Sample, number: int, tokenizer: Any, limit: int) -> list[int]:
     templated = "messages" in sample and bool(tokenizer.chat_template)
     if templated:
         try:

@@ -4,7 +4,10 @@ from qagent_mlflow.config.options import QuantizeOptions
 from qagent_mlflow.errors import InputError, require_extra
 from qagent_mlflow.manifest import LOW_FLOAT_METHODS
 from qagent_mlflow.precision import calibration
+from qagent_mlflow.precision.blocks import check_blocks
+from qagent_mlflow.precision.calibration_size import choose_calibration, quantizing_device
 from qagent_mlflow.precision.checkpoint import Checkpoint, inspect_checkpoint
+from qagent_mlflow.precision.families import check_family
 from qagent_mlflow.precision.group_size import choose_group_size
 from qagent_mlflow.precision.labels import check_label_fits
 from qagent_mlflow.precision.spec import Precision
@@ -57,15 +60,19 @@ def starting_checkpoint(model: str | None, precision: Precision, revision: str |
 
 def check_build(source: Checkpoint, precision: Precision, options: QuantizeOptions) -> None:
     choose_group_size(source, precision.group_size or options.group_size)
+    check_family(source, precision.method)
+    if options.eight_bit_blocks and precision.method == "awq":
+        raise InputError("vLLM cannot load AWQ with some blocks at 8 bits. Use gptq4 with eight_bit_blocks.")
+    check_blocks(options.eight_bit_blocks, source)
     require_extra("quantize", "gptqmodel", "torch", "transformers")
     if precision.method == "rtn":
         return
     wanted = options.calibration_tokens
     if wanted and wanted < calibration.FEWEST_TOKENS:
         raise InputError(f"calibration_tokens is {wanted}. Raise it to {calibration.FEWEST_TOKENS} or more.")
-    if options.calibration or (wanted or 0) > BUILT_IN_TOKENS_AT_LEAST:
-        samples = calibration.read_samples(options.calibration)
-        calibration.token_rows(samples, load_tokenizer(source), wanted, source.context_length)
+    if options.calibration or (wanted or 0) > BUILT_IN_TOKENS_AT_LEAST or quantizing_device() == "cuda":
+        chosen = choose_calibration(source, options)
+        calibration.token_rows(chosen.samples, load_tokenizer(source), chosen.tokens, source.context_length)
 
 
 def _check_generates_text(checkpoint: Checkpoint) -> None:

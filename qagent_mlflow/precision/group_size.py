@@ -25,9 +25,13 @@ _WIDTH_KEYS = (
 )
 
 
+def fitting_group_sizes(checkpoint: Checkpoint) -> list[int]:
+    widths = _input_widths(checkpoint.text_config).values()
+    return [size for size in GROUP_SIZES if all(width % size == 0 for width in widths)]
+
+
 def choose_group_size(checkpoint: Checkpoint, wanted: int | None) -> int:
-    widths = _input_widths(checkpoint.text_config)
-    fitting = [size for size in GROUP_SIZES if all(width % size == 0 for width in widths.values())]
+    widths, fitting = _input_widths(checkpoint.text_config), fitting_group_sizes(checkpoint)
     if fitting and wanted in (None, *fitting):
         return wanted or fitting[0]
     fix = (
@@ -43,6 +47,11 @@ def choose_group_size(checkpoint: Checkpoint, wanted: int | None) -> int:
                 f"{checkpoint.name}. {fix}"
             )
     raise InputError(f"vLLM's kernels do not take the group size {size}. {fix}")
+
+
+def widest_input(checkpoint: Checkpoint) -> int:
+    """Return the most inputs that any of the model's layers has, as far as its config says."""
+    return max(_input_widths(checkpoint.text_config).values(), default=0)
 
 
 def _input_widths(config: Mapping[str, Any]) -> dict[str, int]:

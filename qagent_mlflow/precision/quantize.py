@@ -1,19 +1,29 @@
 """Makes GPTQ, AWQ and RTN checkpoints, or finds them in the cache."""
 
 import json
+import logging
 import shutil
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from qagent_mlflow.analysis.build_warnings import build_warnings
 from qagent_mlflow.config.options import QuantizeOptions
 from qagent_mlflow.io.hashing import content_hash
+from qagent_mlflow.precision import sizes
+from qagent_mlflow.precision.blocks import HIGH_BITS, in_order
+from qagent_mlflow.precision.build_check import measure_build, stored_check
 from qagent_mlflow.precision.cache import RECIPE_FILE, cached_build, write_json
-from qagent_mlflow.precision.calibration import Sample, read_samples
+from qagent_mlflow.precision.calibration_size import (
+    Calibration,
+    choose_calibration,
+    quantizing_device,
+    shortage,
+)
 from qagent_mlflow.precision.checkpoint import Checkpoint, download, fingerprint, inspect_checkpoint
 from qagent_mlflow.precision.checks import check_build, starting_checkpoint
 from qagent_mlflow.precision.digests import file_digest
-from qagent_mlflow.precision.gpus import gpu_count
+from qagent_mlflow.precision.families import has_experts
 from qagent_mlflow.precision.group_size import choose_group_size
 from qagent_mlflow.precision.quantize_process import QuantizeJob, run_job
 from qagent_mlflow.precision.repository import CONFIG
@@ -21,7 +31,10 @@ from qagent_mlflow.precision.spec import Precision
 
 # Raise it when a change to qagent's own code would change a checkpoint's bytes.
 _RECIPE_VERSION = 1
+_AWQ_SCALING_VERSION = 1
 _LIBRARIES = ("gptqmodel", "torch", "transformers")
+
+logger = logging.getLogger(__name__)
 
 
 def prepare_checkpoint(
@@ -32,19 +45,25 @@ def prepare_checkpoint(
     if not precision.needs_quantizing:
         return source
     check_build(source, precision, options)
-    samples = [] if precision.method == "rtn" else read_samples(options.calibration)
-    wanted = _recipe(source, precision, options, samples)
+    calibration = Calibration([], None) if precision.method == "rtn" else choose_calibration(source, options)
+    wanted = _recipe(source, precision, options, calibration)
     kind = f"{precision.method}{precision.bits}"
+    if calibration.samples and (warning := shortage(source, calibration)):
+        logger.warning("%s: %s", precision.label, warning)
 
     def build(output: Path, log: Path) -> dict[str, Any]:
-        job = QuantizeJob(str(download(source)), str(output), wanted, samples)
+        job = QuantizeJob(str(download(source)), str(output), wanted, calibration.samples)
         outcome = run_job(
             job, f"{Path(source.name).name} to {kind} on {wanted['device']}", output.parent, log
         )
         _restore_source_files(source, output)
         return outcome
 
-    return inspect_checkpoint(str(cached_build(source.name, kind, wanted, build)))
+    built = inspect_checkpoint(str(cached_build(source.name, kind, wanted, build)))
+    measure_build(source, built, wanted)
+    for warning in build_warnings(recipe(built), stored_check(built)):
+        logger.warning("%s: %s", precision.label, warning)
+    return built
 
 
 def recipe(checkpoint: Checkpoint) -> dict[str, Any] | None:
@@ -53,11 +72,17 @@ def recipe(checkpoint: Checkpoint) -> dict[str, Any] | None:
 
 
 def _recipe(
-    source: Checkpoint, precision: Precision, options: QuantizeOptions, samples: list[Sample]
+    source: Checkpoint, precision: Precision, options: QuantizeOptions, calibration: Calibration
 ) -> dict[str, Any]:
-    device = "cuda" if gpu_count() and not version("torch").endswith("+cpu") else "cpu"
-    folder = download(source)
-    return {
+    device, folder, samples = quantizing_device(), download(source), calibration.samples
+    # These are left out where they do not apply, so that other checkpoints keep their place in the cache.
+    special = {
+        "awq_scaling": precision.method == "awq" and _AWQ_SCALING_VERSION,
+        "published_names": source.config.get("model_type") == "gemma3",
+        "calibrates_all_experts": bool(samples) and has_experts(source),
+        "eight_bit_blocks": precision.bits != HIGH_BITS and in_order(options.eight_bit_blocks),
+    }
+    return {key: value for key, value in special.items() if value} | {
         "version": _RECIPE_VERSION,
         "source_sha256": fingerprint(source).sha256,
         "tokenizer_sha256": content_hash({file: file_digest(folder / file) for file in _kept_files(source)}),
@@ -68,7 +93,7 @@ def _recipe(
         "symmetric": precision.method != "awq",
         # The text is hashed and not its tokens, because some chat templates write today's date.
         "calibration_sha256": content_hash(samples) if samples else None,
-        "calibration_token_limit": options.calibration_tokens if samples else None,
+        "calibration_token_limit": calibration.tokens,
         "device": device,
         "dtype": _working_dtype(source, precision, device),
         "libraries": {name: version(name) for name in _LIBRARIES},
@@ -104,3 +129,9 @@ def _restore_source_files(source: Checkpoint, output: Path) -> None:
         shutil.copyfile(original / file, output / file)
     write_json(output / CONFIG, source.config | {"quantization_config": settings})
     write_json(output / "quantize_config.json", settings)
+
+
+def host_bytes(source: Checkpoint, precision: Precision) -> int:
+    """Estimate the host's memory that a build takes. gptqmodel holds the whole model there, also on a GPU."""
+    dtype = _working_dtype(source, precision, quantizing_device())
+    return sizes.parameter_count(source) * sizes.dtype_bytes(dtype) + sizes.packed_bytes(source, precision)

@@ -1,4 +1,7 @@
-"""Runs gptqmodel in a process of its own: it patches torch and transformers, and keeps GPU memory."""
+"""Quantizes and measures in processes of their own.
+
+gptqmodel patches torch and transformers, and torch keeps GPU memory that the model's server will need.
+"""
 
 import json
 import os
@@ -21,7 +24,6 @@ from qagent_mlflow.precision.calibration import Sample
 EVENT = "qagent-event: "
 JOB_FILE = "job.json"
 
-_WORKER = "qagent_mlflow.precision.quantize_worker"
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} layers [{elapsed}<{remaining}]"
 
@@ -39,12 +41,17 @@ def run_job(job: QuantizeJob, title: str, scratch: Path, log: Path) -> dict[str,
 
     gptqmodel writes in `scratch`.
     """
-    (scratch / JOB_FILE).write_text(json.dumps(asdict(job)), encoding="utf-8")
     print(f"Quantizing {title} (once; the result is cached)", file=sys.stderr)
+    return run_worker("quantize_worker", asdict(job), f"quantize {title}", scratch, log)
+
+
+def run_worker(module: str, job: dict[str, Any], action: str, scratch: Path, log: Path) -> dict[str, Any]:
+    """Run a module of this package that calls `worker.serve`, and return its outcome."""
+    (scratch / JOB_FILE).write_text(json.dumps(job), encoding="utf-8")
     with (
         log.open("w", encoding="utf-8", buffering=1) as file,
         subprocess.Popen(
-            [sys.executable, "-P", "-m", _WORKER],
+            [sys.executable, "-P", "-m", f"{__package__}.{module}"],
             cwd=scratch,
             env=_environment(),
             # Nothing is written to it. The worker exits when it closes, as it does however we end.
@@ -65,7 +72,7 @@ def run_job(job: QuantizeJob, title: str, scratch: Path, log: Path) -> dict[str,
             raise
     if status == 0 and "outcome" in last:
         return dict(last["outcome"])
-    raise RunError(f"Could not quantize {title}: {_cause(last, status)}. The full log is {log}")
+    raise RunError(f"Could not {action}: {_cause(last, status)}. The full log is {log}")
 
 
 def _environment() -> dict[str, str]:
@@ -125,5 +132,7 @@ def _cause(ending: dict[str, Any], status: int) -> str:
         advice = ". Free the device, or lower calibration_tokens" if "out of memory" in error.lower() else ""
         return error + advice
     if status == -signal.SIGKILL:
-        return "gptqmodel was killed, most likely for lack of memory. Free some, or lower calibration_tokens"
-    return f"gptqmodel ended with {f'signal {-status}' if status < 0 else f'exit status {status}'}"
+        return (
+            "its process was killed, most likely for lack of memory. Free some, or lower calibration_tokens"
+        )
+    return f"its process ended with {f'signal {-status}' if status < 0 else f'exit status {status}'}"

@@ -1,19 +1,16 @@
-"""The program that `quantize_process` starts, and the only code that imports gptqmodel."""
+"""The program that runs gptqmodel. qagent's own process never imports that library."""
 
-import json
-import os
-import sys
-import threading
-import traceback
 from pathlib import Path
 from typing import Any
 
-from qagent_mlflow.errors import QagentError, RunError
+from qagent_mlflow.errors import RunError
 from qagent_mlflow.io.hashing import content_hash
+from qagent_mlflow.precision.blocks import HIGH_BITS, block_of, dynamic_rules
 from qagent_mlflow.precision.calibration import token_rows
 from qagent_mlflow.precision.checkpoint import inspect_checkpoint
-from qagent_mlflow.precision.quantize_process import EVENT, JOB_FILE, QuantizeJob
-from qagent_mlflow.precision.tokenizer import load_tokenizer, one_line
+from qagent_mlflow.precision.quantize_process import QuantizeJob
+from qagent_mlflow.precision.tokenizer import load_tokenizer
+from qagent_mlflow.precision.worker import report, serve
 
 
 def quantize(job: QuantizeJob) -> dict[str, Any]:
@@ -33,8 +30,12 @@ def quantize(job: QuantizeJob) -> dict[str, Any]:
 
     import gptqmodel
 
-    _guard_granite_patch()
+    from qagent_mlflow.precision.gptqmodel_patches import apply_patches, rounded_modules
+    from qagent_mlflow.precision.tensor_names import restore_tensor_names
+
+    apply_patches()
     torch.manual_seed(0)
+    blocks = recipe.get("eight_bit_blocks", [])
     configs = {"gptq": gptqmodel.GPTQConfig, "awq": gptqmodel.AWQConfig, "rtn": gptqmodel.RTNConfig}
     config = configs[recipe["method"]](
         bits=recipe["bits"],
@@ -43,52 +44,58 @@ def quantize(job: QuantizeJob) -> dict[str, Any]:
         desc_act=False,
         device=recipe["device"],
         offload_to_disk=False,
+        dynamic=dynamic_rules(blocks) or None,
+        **_expert_settings(recipe),
     )
     model = gptqmodel.GPTQModel.load(job.source, config, dtype=getattr(torch, recipe["dtype"]))
     layers = model.config.get_text_config().num_hidden_layers
-    _report(layers=layers)
-    model.layer_callback = lambda layer_idx, submodule_finalized: _report(done=min(layer_idx + 1, layers))
+    report(layers=layers)
+    model.layer_callback = lambda layer_idx, submodule_finalized: report(done=min(layer_idx + 1, layers))
     model.quantize(
         [{"input_ids": row, "attention_mask": [1] * len(row)} for row in rows] or None,
         # The plain kernels pack the same format as the fast ones, and need no compiler.
         backend=gptqmodel.BACKEND.AWQ_TORCH if recipe["method"] == "awq" else gptqmodel.BACKEND.GPTQ_TORCH,
     )
-    _check_layers(model.model, recipe["group_size"])
+    packed = {name: module for name, module in model.model.named_modules() if hasattr(module, "qweight")}
+    _check_layers(packed, recipe["group_size"], blocks)
     if recipe["dtype"] == "float32" and source.stored_dtype in ("bfloat16", "float16"):
         # What stays unquantized goes back to its own type, or the embeddings would double in size.
         for parameter in model.model.parameters():
             parameter.data = parameter.data.to(getattr(torch, source.stored_dtype))
     model.save(job.output)
-    _report(done=layers)
-    return {
+    restore_tensor_names(Path(job.output), source.config.get("model_type", ""))
+    report(done=layers)
+    outcome: dict[str, Any] = {
         "calibration_tokens": sum(map(len, rows)),
         "calibration_tokens_sha256": content_hash(rows) if rows else None,
     }
+    if blocks:
+        sizes = [(module.bits, module.in_features * module.out_features) for module in packed.values()]
+        outcome["mean_bits"] = round(
+            sum(bits * size for bits, size in sizes) / sum(size for _, size in sizes), 3
+        )
+    if rows and (rounded := rounded_modules(model)):
+        outcome["rounded_modules"] = rounded
+    return outcome
 
 
-def _guard_granite_patch() -> None:
-    """Apply gptqmodel's patch of Granite's Mamba layers only where it can work.
+def _expert_settings(recipe: dict[str, Any]) -> dict[str, Any]:
+    """Show every token to every expert. One that is seldom chosen would otherwise only be rounded."""
+    from gptqmodel.quantization.config import ExpertsRoutingBypass, MoEConfig
 
-    The patch takes the first layer's Mamba block, which the dense Granite 4.0 models do not have.
-    """
-    from gptqmodel.models.definitions.granitemoehybrid import GraniteMoeHybridQModel
-
-    patch = GraniteMoeHybridQModel.monkey_patch
-
-    def guarded(self: Any) -> None:
-        if hasattr(self.model.model.layers[0].mamba, "torch_forward"):
-            patch(self)
-
-    GraniteMoeHybridQModel.monkey_patch = guarded
+    return {"moe": MoEConfig(routing=ExpertsRoutingBypass())} if recipe.get("calibrates_all_experts") else {}
 
 
-def _check_layers(model: Any, group_size: int) -> None:
+def _check_layers(packed: dict[str, Any], group_size: int, blocks: list[str]) -> None:
     """Check the group size on the real layers. The earlier check knows only the widths that configs name."""
-    packed = {name: module for name, module in model.named_modules() if hasattr(module, "qweight")}
     if not packed:
         raise RunError(
             "gptqmodel found no layer to quantize. Quantize it elsewhere, and give label=CHECKPOINT"
         )
+    raised = {block_of(name) for name, module in packed.items() if module.bits == HIGH_BITS}
+    if unknown := [block for block in blocks if block not in raised]:
+        parts = sorted({block.partition(".")[2] for block in filter(None, map(block_of, packed))})
+        raise RunError(f"the model has no block {unknown[0]}. The parts of its layers are {', '.join(parts)}")
     for name, module in packed.items():
         if module.in_features % group_size:
             raise RunError(
@@ -97,30 +104,5 @@ def _check_layers(model: Any, group_size: int) -> None:
             )
 
 
-def _report(**event: object) -> None:
-    # One write, on a line of its own, so that gptqmodel's threads cannot cut into it.
-    os.write(1, f"\n{EVENT}{json.dumps(event)}\n".encode())
-
-
-def _exit_with_parent() -> None:
-    os.read(0, 1)
-    os._exit(1)
-
-
-def main() -> int:
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    try:
-        _report(outcome=quantize(QuantizeJob(**json.loads(Path(JOB_FILE).read_bytes()))))
-    except Exception as error:
-        traceback.print_exc()
-        kind = "" if isinstance(error, QagentError) else f"{type(error).__name__}: "
-        _report(error=kind + one_line(error))
-        return 1
-    return 0
-
-
 if __name__ == "__main__":
-    status = main()
-    sys.stdout.flush()
-    # After a failure, gptqmodel's threads could keep a normal exit waiting for ever.
-    os._exit(status)
+    serve(lambda job: quantize(QuantizeJob(**job)))

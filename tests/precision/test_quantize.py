@@ -18,6 +18,7 @@ from qagent_mlflow.backends.hf.load import load_model
 from qagent_mlflow.config.options import QuantizeOptions
 from qagent_mlflow.errors import InputError, RunError
 from qagent_mlflow.precision import quantize
+from qagent_mlflow.precision.build_check import stored_check
 from qagent_mlflow.precision.checkpoint import Quantization
 from qagent_mlflow.precision.quantize import prepare_checkpoint, recipe
 from qagent_mlflow.precision.spec import parse_precision
@@ -43,6 +44,7 @@ def builds(monkeypatch):
         return {}
 
     monkeypatch.setattr(quantize, "run_job", run_job)
+    monkeypatch.setattr(quantize, "measure_build", lambda *_: None)
     return jobs
 
 
@@ -62,7 +64,14 @@ def test_real_gptq(tiny_model, tmp_path, monkeypatch, capfd):
     assert "2/2 layers" in shown.err
     assert "INFO" not in shown.err
     assert list(Path.cwd().iterdir()) == []
-    assert {path.name.removeprefix(folder.name) for path in folder.parent.iterdir()} <= {"", ".log", ".lock"}
+    assert {path.name.removeprefix(folder.name) for path in folder.parent.iterdir()} <= {
+        "",
+        ".log",
+        ".check.log",
+        ".lock",
+    }
+    check = stored_check(checkpoint)
+    assert 0 < check.divergence < 2 * check.rounding_divergence
 
     assert checkpoint.quantization == Quantization("gptq", 4, 64)
     settings = checkpoint.config["quantization_config"]
@@ -114,7 +123,9 @@ def test_all_that_defines_a_checkpoint_is_in_its_key(tiny_model, tmp_path, build
     prepare(changed("template", {"chat_template.jinja": "other"}), "gptq4")
     monkeypatch.setattr(quantize, "version", lambda name: "99")
     prepare(tiny_model, "gptq4")
-    assert len(builds) == 11
+    prepare(tiny_model, "gptq4", eight_bit_blocks="1.mlp,0.mlp")
+    prepare(tiny_model, "gptq4", eight_bit_blocks="0.mlp,1.mlp")
+    assert len(builds) == 12
 
 
 def test_concurrent_requests_build_once(tiny_model, builds):
@@ -202,7 +213,8 @@ def alive(process):
 
 
 @pytest.mark.parametrize("method", ["rtn8", pytest.param("gptq8", marks=pytest.mark.slow)])
-def test_granite_without_mamba_layers_is_quantized(tmp_path, method):
+def test_granite_without_mamba_layers_is_quantized(tmp_path, method, monkeypatch):
+    monkeypatch.setattr(quantize, "measure_build", lambda *_: None)
     shapes = {"hidden_size": 64, "intermediate_size": 128, "shared_intermediate_size": 128, "vocab_size": 258}
     config = GraniteMoeHybridConfig(
         **shapes,
@@ -221,3 +233,9 @@ def test_granite_without_mamba_layers_is_quantized(tmp_path, method):
     tokens = torch.arange(2, 40)[None]
     before, after = source(tokens).logits, quantized(tokens).logits
     assert 0 < (after - before).norm() / before.norm() < 0.02
+
+
+@pytest.mark.parametrize(("tokens", "warned"), [(511, True), (512, False)])
+def test_under_four_tokens_for_each_input_give_a_warning(tiny_model, builds, caplog, tokens, warned):
+    prepare(tiny_model, "gptq4", calibration_tokens=tokens)
+    assert ("widest layer has 128 inputs" in caplog.text) is warned

@@ -10,6 +10,7 @@ from qagent_mlflow.backends.protocol import Arm
 from qagent_mlflow.io.paths import cache_dir
 from qagent_mlflow.precision import sizes
 from qagent_mlflow.precision.gpus import USABLE_MEMORY, gpus
+from qagent_mlflow.precision.quantize import host_bytes
 from qagent_mlflow.workflows.doctor.results import CheckResult
 
 
@@ -18,6 +19,20 @@ def resource_results(arms: Sequence[Arm]) -> Iterator[CheckResult]:
     yield from map(_memory, local)
     if built := [arm for arm in local if arm.precision.needs_quantizing]:
         yield _disk(built)
+        yield _host_memory(built)
+
+
+def _host_memory(arms: Sequence[Arm]) -> CheckResult:
+    name, memory = "memory for quantizing", psutil.virtual_memory()
+    needed = max(host_bytes(source_checkpoint(arm), arm.precision) for arm in arms)
+    text = (
+        f"Quantizing takes about {_gb(needed)} of the host's memory, which has {_gb(memory.total)}, "
+        f"with {_gb(memory.available)} free."
+    )
+    if needed > memory.total:
+        advice = "Run `qagent quantize` on a larger machine, and give its folder as label=CHECKPOINT."
+        return CheckResult(name, "failed", f"{text} {advice}")
+    return CheckResult(name, "ok" if needed < memory.available else "warning", text)
 
 
 def _disk(arms: Sequence[Arm]) -> CheckResult:

@@ -1,0 +1,49 @@
+"""Tells a checkpoint that its bits made worse from one that a fault of the quantizer broke."""
+
+import logging
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from qagent_mlflow.errors import InputError, RunError
+from qagent_mlflow.io.writing import write_atomically
+from qagent_mlflow.manifest import BuildCheck
+from qagent_mlflow.precision.checkpoint import Checkpoint, download
+from qagent_mlflow.precision.quantize_process import run_worker
+
+CHECK_FILE = "qagent_build_check.json"
+
+logger = logging.getLogger(__name__)
+
+
+def measure_build(source: Checkpoint, built: Checkpoint, recipe: dict[str, Any]) -> None:
+    """Measure a checkpoint from the cache against its source, unless that is stored with it already."""
+    if stored_check(built):
+        return
+    folder = Path(built.name)
+    print(f"Measuring {folder.name} against its source", file=sys.stderr)
+    job = {"source": str(download(source)), "checkpoint": built.name, "recipe": recipe}
+    try:
+        with tempfile.TemporaryDirectory() as scratch:
+            log = Path(f"{folder}.check.log")
+            found = run_worker("build_check_worker", job, f"measure {folder.name}", Path(scratch), log)
+        write_atomically(folder / CHECK_FILE, BuildCheck(**found).model_dump_json(indent=2) + "\n")
+    # vLLM runs models that transformers cannot load, so this must not stop the run.
+    except (RunError, OSError) as error:
+        logger.warning("%s. Nothing shows that this build is sound.", error)
+
+
+def stored_check(checkpoint: Checkpoint) -> BuildCheck | None:
+    try:
+        return BuildCheck.model_validate_json((Path(checkpoint.name) / CHECK_FILE).read_bytes())
+    except (OSError, ValueError):
+        return None
+
+
+def refuse_broken_build(checkpoint: Checkpoint) -> None:
+    if (check := stored_check(checkpoint)) and check.is_broken:
+        raise InputError(
+            f"{checkpoint.name} is a broken build: {check}. A run would blame the bits for that. "
+            "Try more or other calibration text, or another method. To run it anyway, pass --checks off."
+        )

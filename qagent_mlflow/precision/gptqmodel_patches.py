@@ -1,0 +1,64 @@
+"""Mends gptqmodel where it would fail on a model family or damage it. Only its worker imports this."""
+
+from typing import Any
+
+from gptqmodel.looper import awq_processor
+from gptqmodel.models.base import BaseQModel
+from gptqmodel.models.definitions.base_qwen3_vl import BaseQwen3VLGPTQ
+from gptqmodel.models.definitions.granitemoehybrid import GraniteMoeHybridQModel
+from gptqmodel.models.definitions.qwen3_5 import Qwen3_5QModel
+
+from qagent_mlflow.precision.awq_scaling import rescale, scaling_groups
+
+_rounded_by_awq: set[str] = set()
+
+
+def apply_patches() -> None:
+    _guard_granite_patch()
+    _calibrate_on_tokens()
+    _mend_awq()
+
+
+def rounded_modules(model: Any) -> list[str]:
+    """Return the modules that saw too few tokens, and were only rounded."""
+    by_gptq = {
+        f"layers.{row['layer']}.{row['module']}" for row in model.quant_log if "fallback" in str(row["loss"])
+    }
+    return sorted(by_gptq | _rounded_by_awq)
+
+
+def _guard_granite_patch() -> None:
+    """Apply gptqmodel's patch of Granite's Mamba layers only where it can work.
+
+    The patch takes the first layer's Mamba block, which the dense Granite 4.0 models do not have.
+    """
+    patch = GraniteMoeHybridQModel.monkey_patch
+
+    def guarded(self: Any) -> None:
+        if hasattr(self.model.model.layers[0].mamba, "torch_forward"):
+            patch(self)
+
+    GraniteMoeHybridQModel.monkey_patch = guarded
+
+
+def _calibrate_on_tokens() -> None:
+    """Let Qwen's multimodal models take rows of tokens. Only their language model is quantized."""
+    BaseQwen3VLGPTQ.prepare_dataset = BaseQModel.prepare_dataset
+    # The image processor would need torchvision. Its files are copied from the source afterwards.
+    BaseQwen3VLGPTQ.require_load_processor = Qwen3_5QModel.require_load_processor = False
+
+
+def _mend_awq() -> None:
+    find_groups, apply_quant = BaseQModel.awq_get_modules_for_scaling, awq_processor.AWQProcessor.apply_quant
+
+    def find_true_groups(self: Any, layer: Any, *rest: Any) -> list[dict[str, Any]]:
+        return list(scaling_groups(layer, find_groups(self, layer, *rest)))
+
+    def note_rounding(self: Any, modules: dict[str, Any], scales_list: list[Any]) -> None:
+        if not scales_list:
+            _rounded_by_awq.update(f"layers.{each.layer_index}.{each.name}" for each in modules.values())
+        apply_quant(self, modules, scales_list)
+
+    BaseQModel.awq_get_modules_for_scaling = find_true_groups
+    awq_processor.apply_scale = rescale
+    awq_processor.AWQProcessor.apply_quant = note_rounding
