@@ -15,6 +15,7 @@ from qagent_mlflow.config.options import DEFAULT_CONCURRENCY, ArmSettings
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.hashing import content_hash
 from qagent_mlflow.manifest import PrecisionSpec, Weights
+from qagent_mlflow.precision.build_check import refuse_broken_build, stored_check
 from qagent_mlflow.precision.calibration import read_samples
 from qagent_mlflow.precision.checkpoint import Checkpoint, fingerprint
 from qagent_mlflow.precision.checks import check_precision, starting_checkpoint
@@ -115,7 +116,10 @@ def prepared_checkpoint(arm: Arm) -> Checkpoint:
     settings = arm.settings
     if arm.backend.loads_gguf:
         return prepare_gguf(arm.precision, settings)
-    return prepare_checkpoint(settings.model, arm.precision, settings.quantize, revision=settings.revision)
+    found = prepare_checkpoint(settings.model, arm.precision, settings.quantize, revision=settings.revision)
+    if settings.checks:
+        refuse_broken_build(found)
+    return found
 
 
 def describe_weights(arm: Arm, checkpoint: Checkpoint) -> Weights:
@@ -136,6 +140,7 @@ def describe_weights(arm: Arm, checkpoint: Checkpoint) -> Weights:
         checkpoint_hash=found.sha256,
         checkpoint_bytes=found.size_bytes,
         quantization=_quantization(checkpoint),
+        build_check=stored_check(checkpoint),
     )
 
 

@@ -44,7 +44,7 @@ class QuantizeOptions(Options):
     )
     calibration: Path | None = Field(
         None,
-        description="Calibration text for GPTQ, AWQ and --imatrix. Default: public data on a GPU, else a built-in set.",
+        description="Calibration text for GPTQ, AWQ and --imatrix. Default: public or built-in text.",
     )
     calibration_tokens: int | None = Field(
         None, gt=0, description="How many tokens of the calibration text to use."

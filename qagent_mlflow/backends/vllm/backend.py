@@ -18,6 +18,7 @@ from qagent_mlflow.backends.vllm.arguments import count, read_extra
 from qagent_mlflow.backends.vllm.capacity import capacity
 from qagent_mlflow.backends.vllm.command import ServePlan, cache_type, serve_plan, served_template
 from qagent_mlflow.backends.vllm.program import check_vllm, server_command
+from qagent_mlflow.backends.vllm.stored_formats import check_stored_format
 from qagent_mlflow.io.hashing import content_hash
 from qagent_mlflow.io.output_folder import server_log
 from qagent_mlflow.manifest import Engine
@@ -45,6 +46,7 @@ class VllmBackend(CheckpointBackend):
         check_vllm()
 
     def check_checkpoint(self, arm: Arm, checkpoint: Checkpoint) -> None:
+        check_stored_format(checkpoint)
         self.plan(arm, checkpoint)
 
     def memory(self, arm: Arm, *, on_gpu: bool) -> MemoryNeed:
