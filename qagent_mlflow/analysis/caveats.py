@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from qagent_mlflow.analysis.build_warnings import build_warnings
 from qagent_mlflow.analysis.facts import EpisodeFacts, listed_tasks
 from qagent_mlflow.analysis.parser_debris import DEBRIS
 from qagent_mlflow.analysis.summary import Summary
@@ -33,6 +34,8 @@ def run_caveats(
             f"The run began at {manifest.created_at} and was resumed at {manifest.resumed_at[-1]}. "
             "It is one model's only if the endpoint kept its weights."
         )
+    if manifest:
+        yield from build_warnings(manifest.weights.quantization, manifest.weights.build_check)
     yield from server_changes
     for name, planned in manifest.suites.items() if manifest else ():
         if planned.skipped:

@@ -12,6 +12,7 @@ from qagent_mlflow.config.options import ArmSettings
 from qagent_mlflow.envs.catalog import build_suite, find_suites
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.tracking.registry import check_name
+from qagent_mlflow.workflows.doctor.calibration import check_calibration_is_apart
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +34,7 @@ def check_suites_and_arms(settings: ArmSettings, arms: Sequence[Arm]) -> None:
     # This comes last, because it may download test data.
     for name, suite in suites.items():
         check_suite(name, suite, settings)
+    check_calibration_is_apart(suites, arms)
 
 
 def check_suite(name: str, suite: Suite, settings: ArmSettings) -> int:
