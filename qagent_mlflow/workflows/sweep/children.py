@@ -112,6 +112,7 @@ def child_config(sweep: Config, arm: Arm) -> Config:
         precisions=sweep.precisions,
         checkpoint=sweep.checkpoint,
         stop_early=bool(stopping),
+        drop_unlikely=bool(stopping and stopping.drop_unlikely),
         baseline=stopping.baseline if stopping else None,
         policy=stopping.policy if stopping else None,
         # The parent logs the traces, once it knows on which tasks the arms differ.
