@@ -14,6 +14,8 @@ MANIFEST_FILE = "manifest.json"
 CONFIG_FILE = "config.yaml"
 # In a sweep that reuses a stored baseline: the config that plays that baseline anew.
 BASELINE_CONFIG_FILE = "baseline.yaml"
+# In a search: its ladder, which also tells its folder from a sweep's.
+LADDER_FILE = "ladder.json"
 # The subfolder in which a sweep writes the config of each child run.
 CHILD_CONFIGS = "configs"
 
@@ -22,6 +24,11 @@ def is_sweep_folder(folder: Path) -> bool:
     if not (folder / CONFIG_FILE).is_file() or any(folder.glob(f"{EPISODES_FILE}*")):
         return False
     return (folder / CHILD_CONFIGS).is_dir() or any(folder.glob(f"*/{EPISODES_FILE}*"))
+
+
+def parent_command(folder: Path) -> str:
+    """Return the command that made a folder of child runs."""
+    return "search" if (folder / LADDER_FILE).is_file() else "sweep"
 
 
 def server_log(folder: Path, backend: str) -> Path:
