@@ -37,6 +37,7 @@ def run_caveats(
     if manifest:
         yield from build_warnings(manifest.weights.quantization, manifest.weights.build_check)
     yield from server_changes
+    yield from debris_caveats(summary)
     for name, planned in manifest.suites.items() if manifest else ():
         if planned.skipped:
             yield f"{name}: these problems cannot be judged and were skipped: {', '.join(planned.skipped)}."
@@ -56,13 +57,17 @@ def run_caveats(
             and suite.errors["malformed_call"] >= _NEARLY_ALL * suite.tool_calls
         ):
             yield f"{name}: nearly every call is malformed. Does --tool-format or the parser fit the model?"
-        if debris := [each for each in suite.signatures if each.message == DEBRIS]:
-            yield (
-                f"{name}: {sum(each.count for each in debris)} unknown_tool errors have {DEBRIS}, as in "
-                f"{debris[0].tool!r:.60}. Check the server's tool parser before you blame the weights."
-            )
         for each in [each for each in suite.signatures if each.channel is Channel.OTHER][:3]:
             yield f"{name}: no rule knows this error of {each.tool}, seen {each.count} times: {each.message}"
         for reason, flag in _LIMITS.items():
             if (share := suite.measures.get(f"termination/{reason}", 0)) >= _OFTEN:
                 yield f"{name}: {share:.0%} of episodes ended in {reason}. The limit is set by {flag}."
+
+
+def debris_caveats(summary: Summary) -> Iterator[str]:
+    for name, suite in summary.items():
+        if debris := [each for each in suite.signatures if each.message == DEBRIS]:
+            yield (
+                f"{name}: {sum(each.count for each in debris)} unknown_tool errors have {DEBRIS}, as in "
+                f"{debris[0].tool!r:.60}. Check the server's tool parser before you blame the weights."
+            )

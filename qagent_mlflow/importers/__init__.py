@@ -10,6 +10,7 @@ from qagent_mlflow.analysis.error_text import Rule
 from qagent_mlflow.episode import USER_SIMULATOR
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.importers import ojbench
+from qagent_mlflow.importers.bfcl import folder as bfcl
 from qagent_mlflow.importers.imported import Imported, Importer
 from qagent_mlflow.importers.ojbench import NOT_JUDGED
 from qagent_mlflow.importers.tau import v1, v2
@@ -17,7 +18,7 @@ from qagent_mlflow.io.json_rows import json_rows
 from qagent_mlflow.io.text import read_text, starts_with
 from qagent_mlflow.judge.formats.folder import refuse_lfs_pointer
 
-__all__ = ["NOT_JUDGED", "Imported", "read_results"]
+__all__ = ["NOT_JUDGED", "Imported", "read_results", "results_name"]
 
 # The first one that recognises a file's first row reads the file.
 IMPORTERS: tuple[Importer, ...] = (v2, v1, ojbench)
@@ -29,10 +30,12 @@ _NOT_JSON_LINES = re.compile(r"\s*(\[|\{[ \t]*\n)")
 
 
 def read_results(path: Path, rules: Sequence[Rule] = ()) -> Imported | None:
-    """Import a file of results. Return None if it seems to be one of qagent's own episode files.
+    """Import a file of results, or BFCL's folder of them. Return None if it seems to be qagent's own.
 
     Broken JSON, and a JSON document of no format that we know, is an InputError that names the place.
     """
+    if path.is_dir():
+        return bfcl.read(path, rules) if bfcl.recognises(path) else None
     # An episodes file can have gigabytes, so only its start is read. A pipe can be read only once.
     if path.is_file() and starts_with(path, _OUR_START, "results file"):
         return None
@@ -56,6 +59,11 @@ def read_results(path: Path, rules: Sequence[Rule] = ()) -> Imported | None:
             "tau-bench's (with `traj`), OJBench's, or an episodes file with one episode a line."
         )
     return None
+
+
+def results_name(path: Path) -> str:
+    """Return the name of the run whose results were read from this path."""
+    return bfcl.run_name(path) if path.is_dir() else path.name
 
 
 def _with_simulator(imported: Imported) -> Imported:

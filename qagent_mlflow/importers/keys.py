@@ -52,6 +52,10 @@ def storable(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
+def storable_json(value: Any) -> Any:
+    return _map_texts(value, storable)
+
+
 def _map_texts(value: object, change: Callable[[str], object]) -> object:
     if isinstance(value, dict):
         return {change(name): _map_texts(item, change) for name, item in value.items()}

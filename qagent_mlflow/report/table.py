@@ -14,6 +14,8 @@ Tables = Sequence[Mapping[str, Summary]]
 
 SHOWN_BUDGETS = (1, 2, 3, 5)
 _PROPER_ENDINGS = ("termination/agent_stop", "termination/user_stop")
+# Success is shown for each kind of task if there are this few, as there are sets in BFCL.
+_MOST_KINDS = 4
 _ABSENT = "n/a"
 
 
@@ -61,6 +63,9 @@ def _suite_rows(suite: str, arms: Sequence[SuiteSummary | None]) -> Iterator[Mea
         parts = (arm.by_difficulty.get(level) if arm else None for arm in arms)
         successes = tuple(part.success if part else None for part in parts)
         yield MeasureRow(suite, f"difficulty/{level}/success", successes, is_share=True)
+    kinds = [name for name in names if name.startswith("kind/") and name.endswith("/success")]
+    if 1 < len(kinds) <= _MOST_KINDS:
+        yield from map(measure, kinds)
     if (k := max(max(arm.pass_hat_k, default=1) for arm in arms if arm)) > 1:
         yield row(f"pass@{k}", lambda arm: arm.pass_at_k.get(k), is_share=True)
         yield row(f"pass^{k}", lambda arm: arm.pass_hat_k.get(k), is_share=True)

@@ -80,7 +80,7 @@ class Evidence:
     def observed(self, measure: str) -> tuple[Floats, Floats]:
         """Return each run's mean in each scenario, over its scored trials of the tasks that both scored."""
         ours, theirs = self.baseline[measure], self.candidate[measure]
-        both = np.isfinite(ours).any(axis=1) & np.isfinite(theirs).any(axis=1)
+        both = np.asarray(np.isfinite(ours).any(axis=1) & np.isfinite(theirs).any(axis=1))
         first, second = (
             scenario_means(np.nanmean(each[both], axis=1), self._scenarios_of(both))
             for each in (ours, theirs)

@@ -30,7 +30,7 @@ def read_tasks(wheel: Path, set_name: str) -> list[Task]:
     """Return one set's tasks, in the order of their scenarios."""
     file = f"BFCL_v4_multi_turn_{set_name}.json"
     solutions = {row["id"]: row["ground_truth"] for row in _rows(wheel, f"possible_answer/{file}")}
-    return [_task(row, solutions[row["id"]]) for row in _rows(wheel, file)]
+    return [to_task(row, solutions[row["id"]]) for row in _rows(wheel, file)]
 
 
 @cache
@@ -39,12 +39,16 @@ def read_tools(wheel: Path, class_name: str) -> tuple[Tool, ...]:
     return tuple(Tool(row["name"], row["description"], _json_schema(row["parameters"])) for row in rows)
 
 
-def _task(row: Mapping[str, Any], solution: Sequence[Sequence[str]]) -> Task:
-    content = {
+def to_task(row: Mapping[str, Any], solution: Sequence[Sequence[str]]) -> Task:
+    """Convert a task as BFCL's data has it, or as its score files repeat it."""
+    content: dict[str, Any] = {
         # The user's message in each turn. It is None in the turn that only adds the withheld tools.
         "requests": [turn[0]["content"] if turn else None for turn in row["question"]],
         # The names of the withheld tools, by the turn that adds them.
-        "withheld": row.get("missed_function", {}),
+        "withheld": {
+            turn: [each if isinstance(each, str) else each["name"] for each in tools]
+            for turn, tools in row.get("missed_function", {}).items()
+        },
         "entry": {key: row[key] for key in ("id", "involved_classes", "initial_config")},
         "solution": solution,
     }

@@ -1,15 +1,17 @@
-"""A SOURCE is wherever a run's episodes are: an MLflow run, an output folder, or a file of results."""
+"""A SOURCE is wherever a run's episodes are: an MLflow run, an output folder, or others' results."""
 
 import re
 import tempfile
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from qagent_mlflow.analysis.error_text import Rule
 from qagent_mlflow.analysis.roles import stored_role
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.episode import read_episodes
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.importers import read_results
+from qagent_mlflow.importers import read_results, results_name
 from qagent_mlflow.importers.error_rules import read_rules
 from qagent_mlflow.io.output_folder import EPISODES_FILE, MANIFEST_FILE
 from qagent_mlflow.io.paths import user_path
@@ -26,7 +28,7 @@ def load_run(source: str | Path, *, error_rules: str | Path | None = None) -> Ru
     rules = read_rules(Path(error_rules)) if error_rules else []
     path = user_path(source)
     if path.is_dir():
-        return _from_folder(path)
+        return _from_folder(path, rules)
     if path.exists():
         imported = read_results(path, rules)
         return Run(path.name, imported.episodes, None) if imported else _from_file(path)
@@ -78,10 +80,12 @@ def as_run_id(source: str | Path) -> str | None:
     return text if _RUN_ID.fullmatch(text) and not Path(source).exists() else None
 
 
-def _from_folder(folder: Path) -> Run:
+def _from_folder(folder: Path, rules: Sequence[Rule]) -> Run:
     for name in (EPISODES_FILE, f"{EPISODES_FILE}.gz"):
         if (folder / name).exists():
             return _from_file(folder / name)
+    if imported := read_results(folder, rules):
+        return Run(results_name(folder), imported.episodes, None)
     inner = ", ".join(str(path.parent) for path in sorted(folder.glob(f"*/{EPISODES_FILE}")))
     advice = f"Name one of the runs in it: {inner}" if inner else "Name the --output folder of an evaluation."
     raise InputError(f"{folder} has no {EPISODES_FILE}. {advice}")
