@@ -79,7 +79,7 @@ def evaluate(precision: str | None, as_json: bool, **flags: str | None) -> None:
 @error_rules
 @as_json
 def import_(file: Path, download: bool, error_rules: Path | None, as_json: bool, **flags: str | None) -> None:
-    """Log the results of tau-bench, tau2-bench or OJBench as an MLflow run.
+    """Log the results of tau-bench, tau2-bench, BFCL or OJBench as an MLflow run.
 
     With --data or --download, OJBench responses that have no verdict are judged.
     """

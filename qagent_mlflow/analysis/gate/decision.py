@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from qagent_mlflow.analysis.caveats import debris_caveats
 from qagent_mlflow.analysis.compare.comparison import Comparison, compare_runs
 from qagent_mlflow.analysis.compare.wording import describe, p_value
 from qagent_mlflow.analysis.confounds import Aspect, confounds
@@ -105,6 +106,7 @@ class Decision:
         if swept_by and swept_by != self.policy.hash and not self.in_sweep:
             yield f"Its sweep used another policy ({swept_by[:12]}), so the sweep's verdict may differ."
         for run in (self.baseline, self.candidate):
+            yield from (f"{run.name}: {text}" for text in debris_caveats(run.summary))
             if not run.manifest:
                 yield f"{run.name} has no manifest, so its template, sampling and completeness are unchecked."
         if self.baseline.facts == self.candidate.facts and self.baseline.episodes == self.candidate.episodes:
