@@ -26,6 +26,7 @@ _WIDTH_CLAIM = re.compile(
     r"|q([48])|i?q([1-8])_(?:[01kms]|x+s|nl))(?:[-_.]|$)"
 )
 _MOST_MODELS = 10
+_MAY_BE_UNREVEALED = ("version", "chat_template_hash", "context_length", "kv_cache_dtype", "revealed.")
 
 
 class PrecisionSpec(Record):
@@ -147,11 +148,42 @@ class Engine(Record):
     reasoning_parser: str | None = None
     reasons: bool = False
     settings: dict[str, JsonValue] = Field(default_factory=dict)
+    # What else an endpoint says of itself, such as `quantization` or `digest`.
+    revealed: dict[str, str] = Field(default_factory=dict)
 
     @property
     def is_endpoint(self) -> bool:
         """Whether someone else started the server, so that qagent knows only the name of its model."""
         return self.served_model is not None
+
+    @property
+    def served_spec(self) -> PrecisionSpec:
+        """The precision that an endpoint says it serves."""
+        said = self.revealed.get("quantization", "")
+        return PrecisionSpec.of_label({"f16": "fp16", "f32": "fp32"}.get(said, said))
+
+    def differences(self, other: "Engine") -> dict[str, tuple[JsonValue, JsonValue]]:
+        """Return the fields that differ, by dotted name, as (ours, theirs). See also `unrevealed`."""
+        ours, theirs = self._by_name(), other._by_name()
+        keys = [key for key in ours | theirs if key not in self.unrevealed(other)]
+        return {key: (ours.get(key), theirs.get(key)) for key in keys if ours.get(key) != theirs.get(key)}
+
+    def unrevealed(self, other: "Engine") -> list[str]:
+        """Return the fields that cannot be compared, because one engine is an endpoint that lacks them.
+
+        Such an endpoint keeps the fact to itself, or was run by a release that did not ask.
+        """
+        found: list[str] = []
+        for silent, known in ((self, other), (other, self)):
+            has, lacks = known._by_name(), silent._by_name()
+            keys = (key for key in has if has[key] is not None and lacks.get(key) is None)
+            found += [key for key in keys if silent.is_endpoint and key.startswith(_MAY_BE_UNREVEALED)]
+        return found
+
+    def _by_name(self) -> dict[str, JsonValue]:
+        # The first release knew Ollama only by the owner that it gives its models.
+        name = "ollama" if self.name == "library" else self.name
+        return dict(_flatten(self.model_dump(mode="json") | {"name": name}))
 
 
 class Sampling(Record):
@@ -223,6 +255,8 @@ class Serving(Record):
     # The share of `prefix_cache_queries` tokens that came from the cache. None if the server does not say.
     prefix_cache_hit_rate: float | None = None
     prefix_cache_queries: int = 0
+    # The most episodes that could use the model at once, when the run last ended.
+    concurrency: int | None = None
 
     def plus(self, other: "Serving | None") -> "Serving":
         parts = [self, other] if other else [self]
@@ -234,6 +268,7 @@ class Serving(Record):
             completion_tokens=sum(part.completion_tokens for part in parts),
             prefix_cache_hit_rate=hits / queries if queries else None,
             prefix_cache_queries=queries,
+            concurrency=self.concurrency,
         )
 
     def metrics(self) -> dict[str, float]:
@@ -310,11 +345,12 @@ class Manifest(Record):
             for name, suite in manifest.suites.items()
             if suite.modules is None
         )
-        return {
+        found = {
             key: (ours.get(key), theirs.get(key))
             for key in ours | theirs
-            if ours.get(key) != theirs.get(key) and not key.startswith(unshared)
+            if ours.get(key) != theirs.get(key) and not key.startswith((*unshared, "engine."))
         }
+        return found | {f"engine.{key}": pair for key, pair in self.engine.differences(other.engine).items()}
 
 
 def read_manifest(path: str | Path) -> Manifest:

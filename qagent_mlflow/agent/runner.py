@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, closing, suppress
 
+from qagent_mlflow.agent.adaptive_concurrency import AdaptiveLimit
 from qagent_mlflow.agent.blocking import run_blocking
 from qagent_mlflow.agent.concurrency import ConcurrencyLimit, LimitedModel
 from qagent_mlflow.agent.journal import Journal
@@ -54,7 +55,11 @@ async def _run(
         progress = stack.enter_context(
             closing(RunProgress(jobs, stored, journal, keep, tested.weights.precision))
         )
-        limit = ConcurrencyLimit(options.fixed_concurrency or tested.concurrency)
+        # A model that qagent started has a known capacity, and nobody else to make room for.
+        adapts = options.concurrency == "auto" and engine.is_endpoint
+        limit = ConcurrencyLimit(
+            AdaptiveLimit() if adapts else options.fixed_concurrency or tested.concurrency
+        )
         started = time.monotonic()
         try:
             seed = options.seed if options.sampling_seed is None else options.sampling_seed
@@ -74,7 +79,7 @@ class _Stop(Exception):
 async def _play_all(
     agents: Mapping[str, Agent], seed: int, limit: ConcurrencyLimit, progress: RunProgress
 ) -> None:
-    unfinished = asyncio.Semaphore(limit.count + _MAX_WAITING_EPISODES)
+    unfinished = asyncio.Semaphore(limit.most + _MAX_WAITING_EPISODES)
 
     async def play_one(job: EpisodeJob) -> None:
         limited = LimitedModel(agents[job.suite_name].model, limit)
@@ -105,4 +110,5 @@ async def _serving(model: Model, limit: ConcurrencyLimit, seconds: float) -> Ser
         completion_tokens=limit.completion_tokens,
         prefix_cache_hit_rate=hits / queries if queries else None,
         prefix_cache_queries=queries,
+        concurrency=limit.count,
     )
