@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(CURDIR)/$(VENV)/bin
 # Tests and MLproject's `python` use the environment's programs.
-RUN := PATH="$(BIN):$$PATH"
+RUN := PATH="$(BIN):$$PATH:$(CURDIR)/.venv-llamacpp/bin"
 
 .PHONY: install demo test lint test-slow format constraints
 
@@ -27,7 +27,7 @@ lint: install
 	$(RUN) mypy
 	$(RUN) lint-imports
 
-test-slow: install .venv-vllm/.ready
+test-slow: install llamacpp .venv-vllm/.ready .venv-ollama/.ready
 	$(RUN) pytest -m slow
 
 format: install

@@ -3,11 +3,11 @@
 BENCH := MLFLOW_DISABLE_TELEMETRY=true TQDM_DISABLE=1 $(RUN) python -m
 
 # Each goes on after another has missed its target.
-bench: install .venv-inspect/.ready
+bench: install llamacpp .venv-inspect/.ready
 	$(RUN) python -m compileall -q qagent_mlflow
 	missed=0; \
 	$(BENCH) benchmarks.overhead --inspect .venv-inspect/bin/python || missed=1; \
-	for name in occupancy in_process scale comparison large_runs; do $(BENCH) benchmarks.$$name || missed=1; done; \
+	for name in occupancy concurrency llamacpp in_process scale comparison large_runs; do $(BENCH) benchmarks.$$name || missed=1; done; \
 	exit $$missed
 
 bench-gate: install

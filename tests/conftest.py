@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 
@@ -8,6 +9,8 @@ os.environ.update(
     VLLM_NO_USAGE_STATS="1",
     DO_NOT_TRACK="1",
 )
+# `make llamacpp` installs it here. A developer's own build comes first.
+os.environ["PATH"] += f"{os.pathsep}{Path(__file__).parents[1] / '.venv-llamacpp' / 'bin'}"
 # A developer's own store, run and keys stay out of the tests.
 for name in ("TRACKING_URI", "RUN_ID", "EXPERIMENT_ID", "EXPERIMENT_NAME"):
     os.environ.pop(f"MLFLOW_{name}", None)

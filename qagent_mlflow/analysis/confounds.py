@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 
 from qagent_mlflow.analysis.play_rules import rule_differences
 from qagent_mlflow.analysis.run import Run
+from qagent_mlflow.analysis.stack import describe_engine, is_another_engine, part_name
 from qagent_mlflow.episode import USER_SIMULATOR
 from qagent_mlflow.manifest import Manifest
 
@@ -31,7 +32,20 @@ class Confound:
 
 
 # These are expected to differ between the arms of a comparison.
-_PRECISION_ITSELF = ("weights.", "engine.served_model")
+_PRECISION_ITSELF = (
+    "weights.",
+    "engine.served_model",
+    "engine.revealed.quantization",
+    "engine.revealed.bits_per_weight",
+    "engine.revealed.digest",
+)
+# Each engine brings its own, so between two engines these are part of the candidate.
+_ENGINES_OWN = (
+    "engine.tool_parser",
+    "engine.reasoning_parser",
+    "engine.revealed.",
+    "engine.settings.template_",
+)
 # The first pattern that fits a manifest's key decides.
 _ASPECTS = {
     "suites.*.environment.*": Aspect.ENVIRONMENT,
@@ -47,7 +61,7 @@ _ASPECTS = {
     "engine.chat_template_hash": Aspect.TEMPLATE,
     "engine.template_date": Aspect.TEMPLATE,
     "engine.tool_*": Aspect.TEMPLATE,
-    "engine.reasoning_parser": Aspect.TEMPLATE,
+    "engine.*_parser": Aspect.TEMPLATE,
     "engine.settings.*template*": Aspect.TEMPLATE,
 }
 # An imported run has no manifest, so the settings that its file states are labels of its episodes.
@@ -81,11 +95,26 @@ def _in_manifests(baseline: Manifest, candidate: Manifest) -> Iterator[Confound]
         modules = [each.suites[name].modules for each in (baseline, candidate)]
         if None in modules and any(modules):
             yield Confound(None, f"Only one run records the modules that the domain {name} imports.")
+    another_engine = is_another_engine(baseline.engine, candidate.engine)
+    if another_engine:
+        engines = f"{describe_engine(candidate.engine)} against {describe_engine(baseline.engine)}"
+        yield _differs(None, f"the engine ({engines}), with its own parsers and settings")
+    unrevealed = baseline.engine.unrevealed(candidate.engine)
+    if "chat_template_hash" in unrevealed and baseline.engine.is_endpoint != candidate.engine.is_endpoint:
+        unrevealed.remove("chat_template_hash")
+        yield Confound(
+            Aspect.TEMPLATE, "The endpoint does not reveal its chat template, which may be another."
+        )
+    if unrevealed:
+        parts = ", ".join(map(part_name, unrevealed))
+        yield Confound(None, f"Only one of the two runs records these, so they could differ: {parts}.")
     for key, (theirs, ours) in baseline.differences(candidate).items():
         if key == "engine.template_date" and None in (theirs, ours):
             yield Confound(None, "Only one run records the date that its chat template printed.")
         elif not key.startswith(_PRECISION_ITSELF):
             aspect = next((each for pattern, each in _ASPECTS.items() if fnmatchcase(key, pattern)), None)
+            if another_engine and key.startswith("engine.") and (not aspect or key.startswith(_ENGINES_OWN)):
+                continue
             yield _differs(aspect, key if key.endswith("_hash") else f"{key} ({ours!r} against {theirs!r})")
 
 

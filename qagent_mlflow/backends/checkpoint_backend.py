@@ -57,6 +57,12 @@ class CheckpointBackend(Backend):
                 "llamacpp or auto."
             )
 
+    def check_local_files(self, arm: Arm) -> None:
+        if checkpoint := local_source(arm):
+            check_reply_fits(
+                arm.settings.max_tokens, arm.settings.context_length or checkpoint.context_length
+            )
+
     def takes_tools(self, arm: Arm, checkpoint: Checkpoint) -> bool:
         """Return whether the chat template can show tools to the model."""
         return checkpoint.chat_template is None or shows_tools(checkpoint.chat_template)
@@ -109,6 +115,12 @@ def source_checkpoint(arm: Arm) -> Checkpoint:
     No weights are downloaded, except a GGUF file, which holds its own description.
     """
     return starting_checkpoint(arm.settings.model, arm.precision, arm.settings.revision)
+
+
+def local_source(arm: Arm) -> Checkpoint | None:
+    """Return the checkpoint that the arm starts from, or None if only the hub could describe it."""
+    name = arm.precision.source or arm.settings.model
+    return source_checkpoint(arm) if not name or Path(name).is_absolute() else None
 
 
 def prepared_checkpoint(arm: Arm) -> Checkpoint:

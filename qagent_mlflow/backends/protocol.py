@@ -93,6 +93,14 @@ class Backend(Protocol):
         """
         return
 
+    def check_local_files(self, arm: Arm) -> None:
+        """Raise InputError for what is wrong with the arm's files on this machine. --dry-run calls this."""
+        return
+
+    def extra_arguments(self, arm: Arm) -> Sequence[str]:
+        """Return the arguments that the user adds to this engine's command line."""
+        return ()
+
     def check_installed(self, arm: Arm) -> None:
         """Raise InputError, with the install command, if this machine lacks the engine's program."""
         return

@@ -88,7 +88,8 @@ def plan(result: "DryRun", as_json: bool) -> None:
         document(**asdict(result))
         return
     lines = ["Precisions, the baseline first:"]
-    lines += [f"  {label}: {weights}" for label, weights in result.precisions.items()]
+    for label, stack in result.stacks.items():
+        lines += [f"  {label}:", *(f"    {part}: {value}" for part, value in stack.items())]
     lines += ["Suites:"]
     lines += [
         f"  {name}: {count or 'the selected'} tasks x {result.trials} trials"
@@ -96,6 +97,7 @@ def plan(result: "DryRun", as_json: bool) -> None:
     ]
     lines += ["Settings:", *(f"  {key}: {json.dumps(value)}" for key, value in result.settings.items())]
     lines += [f"Episodes, without any repair arm: {result.episodes or 'known once the data is here'}"]
+    lines += [f"On this machine: {note}" for note in result.notes]
     lines += ["Not checked: what is on the hub, endpoints, GPUs and the tracking store."]
     click.echo("\n".join(map(printable, lines)))
 

@@ -10,7 +10,7 @@ from qagent_mlflow.precision.stored_format import COMPRESSED_TENSORS, GGUF, Quan
 def check_label_fits(checkpoint: Checkpoint, precision: Precision) -> None:
     """Raise InputError if the precision is not this checkpoint's, and cannot be made from it."""
     stored = checkpoint.quantization
-    is_made = precision.needs_quantizing or (precision.method == GGUF and precision.source is None)
+    is_made = precision.is_made_from_model
     if is_made and stored and not (checkpoint.gguf and _fits(precision, stored)):
         raise InputError(
             f"{checkpoint.name} is already quantized ({stored}), so {precision.label} cannot be made "

@@ -114,18 +114,16 @@ def _local_gguf(path: Path) -> Repository:
         path /= models[0]
     shards = shards_of(path.name)
     if missing := [shard for shard in shards if not (path.parent / shard).is_file()]:
-        raise InputError(f"The GGUF file {path.parent / missing[0]} does not exist. Check the path.")
+        raise InputError(
+            f"The GGUF file {path.parent / missing[0]} does not exist. Check the path, or for a file on the "
+            "hub write ORG/REPOSITORY/FILE.gguf."
+        )
     return Repository(str(path.parent / shards[0]), None, path.parent, frozenset(shards))
 
 
 @functools.cache
 def _gguf_on_hub(name: str, revision: str | None) -> Repository:
     """Download the GGUF model ORG/REPOSITORY/FILE.gguf, since its metadata is inside its files."""
-    if name.count("/") < 2:
-        raise InputError(
-            f"The GGUF file {name} does not exist. Check the path, or for a file on the hub write "
-            "ORG/REPOSITORY/FILE.gguf."
-        )
     owner, model, file = name.split("/", 2)
     shards, folder = shards_of(file), None
     with _hub_errors(name, revision):

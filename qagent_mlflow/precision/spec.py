@@ -50,6 +50,16 @@ class Precision:
         return self.mapped_name or self.label
 
     @property
+    def weights_name(self) -> str:
+        """The name without its suffix for the KV cache."""
+        return self.name.removesuffix(f"-kv{self.kv_cache}")
+
+    @property
+    def is_made_from_model(self) -> bool:
+        """Whether its checkpoint is quantized from --model before the run, by gptqmodel or llama-quantize."""
+        return self.method in (*INTEGER_METHODS, "gguf") and self.source is None and self.url is None
+
+    @property
     def kv_cache(self) -> str | None:
         """The KV cache's type that the name asks for, such as fp8 for `bf16-kvfp8`."""
         suffix = _KV_SUFFIX.fullmatch(self.name)
@@ -143,7 +153,9 @@ def absolute_if_local(name: str) -> str:
     A hub id is unchanged.
     """
     path = user_path(name)
-    if name.startswith((".", "~")) or path.is_absolute() or path.exists():
+    # A GGUF file on the hub has its owner and its repository in front of it.
+    is_local_gguf = is_gguf(name) and name.count("/") < 2
+    if name.startswith((".", "~")) or path.is_absolute() or path.exists() or is_local_gguf:
         return str(path.resolve() if ".." in path.parts else path.absolute())
     return name
 

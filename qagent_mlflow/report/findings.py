@@ -10,6 +10,7 @@ from qagent_mlflow.analysis.compare.findings import Statement
 from qagent_mlflow.analysis.compare.kinds import interval_by_kind
 from qagent_mlflow.analysis.compare.noise import Noise
 from qagent_mlflow.analysis.compare.wording import change, level, p_value, span
+from qagent_mlflow.analysis.stack import stack_sentence
 from qagent_mlflow.report.grid import Grid, Row, markdown_grid, print_grid, say
 from qagent_mlflow.report.table import SHOWN_BUDGETS
 from qagent_mlflow.report.text import markdown_text
@@ -183,13 +184,18 @@ def print_findings(comparison: Comparison) -> None:
         say(f"{card.subject}: {card.headline}", "bold")
         for statement in card.statements:
             say(f"  {statement.text}")
+        if differences := comparison.stacks.get(card.contrast.candidate):
+            say(f"  {stack_sentence(differences)}")
 
 
 def markdown_findings(comparison: Comparison) -> str:
     lines = []
     for card in cards(comparison):
         lines += [f"**{markdown_text(card.headline)}**: {markdown_text(card.subject)}", ""]
-        lines += [*(f"- {markdown_text(each.text)}" for each in card.statements), ""]
+        texts = [each.text for each in card.statements]
+        if differences := comparison.stacks.get(card.contrast.candidate):
+            texts.append(stack_sentence(differences))
+        lines += [*(f"- {markdown_text(text)}" for text in texts), ""]
     return "\n".join(lines)
 
 

@@ -12,6 +12,7 @@ from qagent_mlflow.analysis.gate.decision import Decision
 from qagent_mlflow.analysis.gate.next_step import next_commands
 from qagent_mlflow.analysis.gate.rules import KIND_SUCCESS
 from qagent_mlflow.analysis.measures import is_share
+from qagent_mlflow.analysis.stack import stack_sentence
 from qagent_mlflow.report.grid import Grid, Row, markdown_grid, print_grid, say
 from qagent_mlflow.report.text import markdown_text, printable
 
@@ -38,6 +39,7 @@ def reasons(decision: Decision) -> Iterator[str]:
         if each in decision.open_checks or (each.reason and each.blocking):
             yield ": ".join(filter(None, [each.suite, each.name, _explained(each)]))
     yield from coverage(decision)
+    yield from stack_lines(decision)
     for suite, tasks in decision.tasks_needed.items():
         yield (
             f"{suite}: about {tasks:,} tasks with a new --seed would decide it, if those so far are typical."
@@ -80,6 +82,18 @@ def coverage(decision: Decision) -> Iterator[str]:
         yield f"{suite}: skipped the checks of {names}, because the runs do not both record what they need."
 
 
+def stack_lines(decision: Decision) -> Iterator[str]:
+    """Say how the candidate's stack differs, and how to get a verdict if the policy does not allow that."""
+    if decision.stack_differences:
+        yield stack_sentence(decision.stack_differences)
+    if decision.verdict is GateVerdict.INCONCLUSIVE and decision.differences_to_allow:
+        allowed = ", ".join(sorted([*decision.policy.allowed, *decision.differences_to_allow]))
+        yield (
+            f"To get a verdict on the two runs as they are, put `allow_differences: [{allowed}]` in a policy "
+            "file, and run `qagent gate` or the same sweep with --policy. No episode is played again."
+        )
+
+
 def print_decision(decision: Decision) -> None:
     for grid in _grids(decision):
         print_grid(grid)
@@ -107,6 +121,11 @@ def choice_lines(choice: Choice) -> list[str]:
     lines = [outdated] if outdated else []
     for label, decision in choice.decisions.items():
         lines.append(f"{label}: {_verdict_with_causes(decision)}")
+        # The label says enough of a candidate that differs in its weights alone.
+        if decision.differences_to_allow or any(
+            each.part != "weights" for each in decision.stack_differences
+        ):
+            lines += [f"{label}: {each}" for each in stack_lines(decision)]
         lines += [
             f"{label}: about {n:,} tasks of {suite} would decide"
             for suite, n in decision.tasks_needed.items()
@@ -198,6 +217,7 @@ def document(decision: Decision) -> dict[str, Any]:
         "checks": [asdict(each) for each in decision.checks],
         "reasons": list(reasons(decision)),
         "warnings": decision.warnings,
+        "stack_differences": [asdict(each) for each in decision.stack_differences],
         "skipped": {suite: list(map(str, rules)) for suite, rules in decision.skipped.items()},
         "tasks_needed": decision.tasks_needed,
         "next_commands": next_commands(decision),

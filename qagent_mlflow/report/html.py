@@ -10,6 +10,7 @@ from qagent_mlflow._version import __version__
 from qagent_mlflow.analysis.compare.comparison import Comparison
 from qagent_mlflow.analysis.compare.contrast import Contrast
 from qagent_mlflow.analysis.compare.wording import p_value
+from qagent_mlflow.analysis.stack import stack_sentence
 from qagent_mlflow.report import findings, table
 from qagent_mlflow.report.charts import comparison_panels, svg
 from qagent_mlflow.report.palette import looks
@@ -55,6 +56,7 @@ def html_report(comparison: Comparison) -> str:
         looks=looks(comparison.runs),
         findings=findings,
         p_value=p_value,
+        stack_sentence=stack_sentence,
         topic_of=topic_of,
         evidence=evidence,
         script=script,

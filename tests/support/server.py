@@ -101,6 +101,8 @@ class ScriptedServer(ThreadingHTTPServer):
         self.probe = lambda body: says("Hello.")
         self.examined = sound_model
         self.metrics = lambda: ""
+        # More JSON pages, by path.
+        self.pages = {}
         self.models = [{"id": MODEL, "max_model_len": 32768}]
         # Of episodes only, without the probes.
         self.requests = []
@@ -120,7 +122,11 @@ class ScriptedServer(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        page = self.server.metrics() if self.path == "/metrics" else json.dumps({"data": self.server.models})
+        page = (
+            self.server.metrics()
+            if self.path == "/metrics"
+            else json.dumps(self.server.pages.get(self.path.partition("?")[0], {"data": self.server.models}))
+        )
         self._send(Raw(200, page))
 
     def do_POST(self):

@@ -14,6 +14,7 @@ from qagent_mlflow.analysis.compare.repair import RepairEffect, repair_effects
 from qagent_mlflow.analysis.confounds import confounds
 from qagent_mlflow.analysis.roles import REPAIR_ROLES
 from qagent_mlflow.analysis.run import Run
+from qagent_mlflow.analysis.stack import StackDifference, stack_differences
 from qagent_mlflow.analysis.summary import SuiteSummary, summarize_facts
 from qagent_mlflow.episode import Channel
 from qagent_mlflow.errors import InputError
@@ -36,6 +37,8 @@ class Comparison:
     noise: dict[tuple[str, str], Noise] = field(default_factory=dict)
     # By candidate: how it differs from its baseline besides its precision.
     confounds: dict[str, list[str]] = field(default_factory=dict)
+    # By candidate: every way in which its stack differs from its baseline's, the weights included.
+    stacks: dict[str, list[StackDifference]] = field(default_factory=dict)
     caveats: list[str] = field(default_factory=list)
     # How many tests Holm's correction spans. A repair arm asks another question, and has its own.
     family: int = 0
@@ -127,6 +130,8 @@ def compare_groups(
                 result.noise[baseline.name, contrast.suite] = Noise(contrast, is_greedy)
         for candidate in [run for run in candidates if run.role is not Role.CONTROL] or controls:
             result.contrasts += _contrast(result, baseline, candidate)
+            if differences := stack_differences(baseline, candidate):
+                result.stacks[candidate.name] = differences
             if found := [each.text for each in confounds(baseline, candidate)]:
                 result.confounds[candidate.name] = found
         result.repairs += _repairs(result, baseline, pairs)

@@ -1,5 +1,6 @@
 """Chooses which of a sweep's precisions to ship."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -7,7 +8,6 @@ from qagent_mlflow.analysis.gate.checks import GateVerdict
 from qagent_mlflow.analysis.gate.decision import Decision, decide
 from qagent_mlflow.analysis.gate.policy import Policy
 from qagent_mlflow.analysis.run import Run
-from qagent_mlflow.manifest import Weights
 from qagent_mlflow.role import Role
 
 
@@ -44,8 +44,29 @@ def choose(
     passed = [run for run in reversed(candidates) if decisions[run.name].verdict is GateVerdict.PASS]
     if len(passed) < 2:
         return Choice(decisions, passed[0].name if passed else None, control=control)
-    weights = [run.manifest.weights if run.manifest else Weights(model=run.name) for run in passed]
-    # Bits come first, since fp8 is made from the 16-bit files as they load.
-    sizes = [[each.bits or each.spec.bits for each in weights], [each.checkpoint_bytes for each in weights]]
-    keys = list(zip(*(each for each in sizes if all(each)), strict=True))
-    return Choice(decisions, passed[keys.index(min(keys)) if keys else 0].name, bool(keys), control)
+    sizes = _sizes(passed)
+    return Choice(decisions, passed[sizes.index(min(sizes)) if sizes else 0].name, bool(sizes), control)
+
+
+def _sizes(runs: Sequence[Run]) -> list[tuple[float, ...]]:
+    """Return a key for each run that orders them by size, or none if a run's size is unknown."""
+    manifests = [run.manifest for run in runs if run.manifest]
+    if len(manifests) < len(runs):
+        return []
+    weights, engines = [each.weights for each in manifests], [each.engine for each in manifests]
+    bits = [
+        each.weights.bits or each.weights.spec.bits or each.engine.served_spec.bits or 0 for each in manifests
+    ]
+    stored = [each.checkpoint_bytes or 0 for each in weights]
+    # A type's name is not its size, so files that are stored quantized go by their bytes. Other weights, such
+    # as fp8, are made from 16-bit files as they load.
+    orders = [stored, bits] if all(each.quantization for each in weights) else [bits, stored]
+    if not (known := [order for order in orders if all(order)]):
+        return []
+    return list(zip(*known, [_cache_bits(each.kv_cache_dtype) for each in engines], strict=True))
+
+
+def _cache_bits(cache_type: str | None) -> int:
+    """The first number in the name of a KV cache's type is its width, as in fp8 or q4_0."""
+    width = re.search(r"\d+", cache_type or "")
+    return int(width[0]) if width else 16

@@ -23,6 +23,7 @@ from qagent_mlflow.analysis.gate.policy import Policy
 from qagent_mlflow.analysis.gate.rules import Rule
 from qagent_mlflow.analysis.pairing import by_suite, pair_tasks
 from qagent_mlflow.analysis.run import Run
+from qagent_mlflow.analysis.stack import StackDifference, stack_differences
 from qagent_mlflow.config.loading import key_name
 from qagent_mlflow.errors import InputError
 
@@ -69,6 +70,16 @@ class Decision:
             elif evidence.tasks < self.policy.settings.min_tasks:
                 found[evidence.suite] = self.policy.settings.min_tasks
         return found
+
+    @cached_property
+    def stack_differences(self) -> list[StackDifference]:
+        return stack_differences(self.baseline, self.candidate)
+
+    @property
+    def differences_to_allow(self) -> list[Aspect]:
+        """What the policy must list under allow_differences before these two runs can pass."""
+        found = {each.aspect for each in confounds(self.baseline, self.candidate)} - self.policy.allowed
+        return [aspect for aspect in Aspect if aspect in found]
 
     @cached_property
     def comparison(self) -> Comparison | None:

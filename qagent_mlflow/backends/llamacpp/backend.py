@@ -1,13 +1,13 @@
 """The `llamacpp` back end's implementation of the back-end protocol."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 from qagent_mlflow.agent.parsers.choice import shows_tools
 from qagent_mlflow.agent.protocols import Model
-from qagent_mlflow.backends.checkpoint_backend import CheckpointBackend, source_checkpoint
+from qagent_mlflow.backends.checkpoint_backend import CheckpointBackend, local_source, source_checkpoint
 from qagent_mlflow.backends.llamacpp import capacity
 from qagent_mlflow.backends.llamacpp.command import cache_types, serve_plan, served_template
 from qagent_mlflow.backends.llamacpp.failures import explain_failure
@@ -47,6 +47,14 @@ class LlamacppBackend(CheckpointBackend):
     def takes_tools(self, arm: Arm, checkpoint: Checkpoint) -> bool:
         template = served_template(checkpoint, arm.settings)
         return template is None or shows_tools(template)
+
+    def check_local_files(self, arm: Arm) -> None:
+        super().check_local_files(arm)
+        if checkpoint := local_source(arm):
+            self.check_checkpoint(arm, checkpoint)
+
+    def extra_arguments(self, arm: Arm) -> Sequence[str]:
+        return arm.settings.llamacpp.args
 
     def check_installed(self, arm: Arm) -> None:
         programs.version()

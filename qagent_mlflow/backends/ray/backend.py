@@ -28,6 +28,12 @@ class RayBackend(Backend):
         if self._inner.loads_gguf:
             raise InputError(f"--executor ray cannot run {arm.label}, which is GGUF. Use --executor local.")
 
+    def check_local_files(self, arm: Arm) -> None:
+        self._inner.check_local_files(arm)
+
+    def extra_arguments(self, arm: Arm) -> Sequence[str]:
+        return self._inner.extra_arguments(arm)
+
     def check(self, arm: Arm) -> None:
         require_extra("ray", "ray")
         self._inner.check(arm)

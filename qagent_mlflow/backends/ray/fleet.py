@@ -19,8 +19,7 @@ from qagent_mlflow.backends.ray.cluster import replica_count, replica_resources
 from qagent_mlflow.backends.ray.file_transfer import FileStore, copy_files, local_call
 from qagent_mlflow.backends.ray.remote_model import RemoteModel
 from qagent_mlflow.backends.ray.replicas import Replicas
-from qagent_mlflow.backends.server.backend import endpoint_weights
-from qagent_mlflow.backends.server.endpoint import key_headers
+from qagent_mlflow.backends.server.backend import endpoint_headers, endpoint_weights
 from qagent_mlflow.config.options import DEFAULT_CONCURRENCY
 from qagent_mlflow.errors import InputError, QagentError, RunError
 from qagent_mlflow.io.hashing import content_hash
@@ -149,7 +148,7 @@ class _Fleet:
 
     async def _load(self, model: RemoteModel) -> None:
         if not self._checkpoint:
-            await model.call("use_endpoint", self._arm, key_headers())
+            await model.call("use_endpoint", self._arm, endpoint_headers(self._arm))
             return
         name = await self._send(self._checkpoint, model)
         if await model.call("load_checkpoint", self._arm, name) != self._weights.checkpoint_hash:

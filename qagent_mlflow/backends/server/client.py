@@ -16,8 +16,9 @@ import orjson
 from qagent_mlflow.backends.server import endpoint as endpoints
 from qagent_mlflow.backends.server.completion import Completion, parse_completion
 from qagent_mlflow.backends.server.endpoint import Endpoint
-from qagent_mlflow.backends.server.hang_detection import HangDetector, Hung, counters
+from qagent_mlflow.backends.server.hang_detection import HangDetector, Hung
 from qagent_mlflow.backends.server.http import Refused, decode, exchange, is_retryable
+from qagent_mlflow.backends.server.metrics import counters, labels_of
 from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.errors import EndpointDown, QagentError, SetupFault
 
@@ -30,6 +31,7 @@ _PINGS = 7
 PING_SECONDS = 60.0
 GET_SECONDS = 10.0
 _CONNECT_SECONDS = 20
+_OVERLOADED = (429, 503, 529)
 _LONGEST_RETRY_AFTER = 300
 
 logger = logging.getLogger(__name__)
@@ -61,6 +63,8 @@ class Client:
         self._url = endpoint.url
         self._ping: Mapping[str, Any] | None = None
         self._answers = 0
+        # How often the server has said that it has too much to do.
+        self.overloads = 0
         # What the server's list of models gave as the weights, when the run began and most recently.
         self._first_weights: str | None = None
         self._weights: str | None = None
@@ -118,6 +122,19 @@ class Client:
             return {str(card["id"]): card for card in listing["data"]}
         return {}
 
+    async def document(self, path: str, body: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """Return the JSON object at a path beside /v1. It is empty if the server has no such page."""
+        with suppress(SetupFault, TimeoutError):
+            found = decode(await self._get(self._beside_api(path), body), self._endpoint)
+            return found if isinstance(found, dict) else {}
+        return {}
+
+    async def metric_labels(self, name: str) -> dict[str, str]:
+        """Return the labels of one of the server's Prometheus metrics, or none if it lacks that metric."""
+        with suppress(SetupFault, TimeoutError):
+            return labels_of(await self._get(self._beside_api("/metrics")), name)
+        return {}
+
     async def cache_use(self) -> tuple[int, int]:
         """Return the cache's hits and queries from the replies, or else from the server's counters for all
         clients.
@@ -137,6 +154,7 @@ class Client:
         except SetupFault as fault:
             if isinstance(fault, Refused):
                 fault.classify(self._own_wordings)
+                self.overloads += fault.status in _OVERLOADED
             self._may_have_restarted |= is_retryable(fault)
             raise
         self.watch.note_reply(time.monotonic() - started, completion.completion_tokens)
@@ -206,7 +224,7 @@ class Client:
 
     async def _counters(self) -> Counter[str]:
         with suppress(SetupFault, TimeoutError):
-            return counters(await self._get(f"{self._url.removesuffix('/v1')}/metrics"))
+            return counters(await self._get(self._beside_api("/metrics")))
         return Counter()
 
     async def is_reachable(self) -> bool:
@@ -218,6 +236,9 @@ class Client:
             return False
         return True
 
-    async def _get(self, url: str) -> bytes:
+    def _beside_api(self, path: str) -> str:
+        return self._url.removesuffix("/v1") + path
+
+    async def _get(self, url: str, body: Mapping[str, Any] | None = None) -> bytes:
         async with asyncio.timeout(GET_SECONDS):
-            return await exchange(self._session, self._endpoint, url, None)
+            return await exchange(self._session, self._endpoint, url, orjson.dumps(body) if body else None)

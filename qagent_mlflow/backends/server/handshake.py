@@ -14,6 +14,7 @@ from qagent_mlflow.backends.server.completion import Completion
 from qagent_mlflow.backends.server.error_causes import Cause
 from qagent_mlflow.backends.server.http import Refused
 from qagent_mlflow.backends.server.request_body import RequestBuilder, SamplingStyle
+from qagent_mlflow.backends.server.server_facts import server_facts
 from qagent_mlflow.backends.server.truncation import TokenCounting
 from qagent_mlflow.errors import InputError, SetupFault
 from qagent_mlflow.manifest import Engine, Sampling
@@ -59,7 +60,7 @@ class Handshake:
             logger.warning("%s refuses %s, so its own defaults apply to them.", self.url, ", ".join(left_out))
             settings["sampling_not_sent"] = left_out
         length = card.get("max_model_len")
-        found = {
+        found: dict[str, Any] = {
             "backend": "server",
             "name": str(card.get("owned_by") or "") or None,
             "served_model": str(card.get("root") or self.requests.model),
@@ -67,6 +68,8 @@ class Handshake:
             "tool_format": "native" if native_tools else "prompted",
             "reasons": bool(plain.reasoning or tags),
         }
+        if not known:
+            found |= await server_facts(self.client, card, str(self.requests.model))
         engine = Engine.model_validate({**found, **known, "settings": settings | known.get("settings", {})})
         return ServerTraits(engine, counting, opens_thinking)
 

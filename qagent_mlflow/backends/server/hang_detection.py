@@ -1,4 +1,4 @@
-"""Tells a hung server from one that is still generating, and reads vLLM's and llama.cpp's counters.
+"""Tells a hung server from one that is still generating.
 
 Replies are not streamed, because servers parse a streamed tool call by other code than a whole one. So
 the signs of life come from beside the request.
@@ -8,9 +8,6 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
-
-from prometheus_client.parser import text_string_to_metric_families
 
 from qagent_mlflow.errors import SetupFault, SlowReply
 
@@ -19,25 +16,10 @@ QUIET_SECONDS = 120.0
 _LOOKS_PER_QUIET = 4
 # In the slowest full-length replies that the server could give, besides one for each waiting request.
 _MARGIN = 4
-_COUNTERS = {
-    f"vllm:{name}_total": name
-    for name in ("generation_tokens", "prompt_tokens", "prefix_cache_hits", "prefix_cache_queries")
-} | {"llamacpp:n_decode_total": "decode_steps"}
 
 
 class Hung(SetupFault):
     """A request that the server is not working on."""
-
-
-def counters(page: bytes) -> Counter[str]:
-    """Read the counters from a Prometheus page, summed over engines. Other servers give none."""
-    found = Counter[str]()
-    with suppress(ValueError, OverflowError):
-        for family in text_string_to_metric_families(page.decode(errors="replace")):
-            for sample in family.samples:
-                if name := _COUNTERS.get(sample.name):
-                    found[name] += int(sample.value)
-    return found
 
 
 class HangDetector:

@@ -85,6 +85,10 @@ class ServerModel:
     def forget(self, conversation: object) -> None:
         self._truncation.forget(conversation)
 
+    @property
+    def overloads(self) -> int:
+        return self._client.overloads
+
     async def cache_use(self) -> tuple[int, int]:
         return await self._client.cache_use()
 

@@ -1,6 +1,6 @@
 """The `vllm` back end's implementation of the back-end protocol."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from math import prod
 from pathlib import Path
@@ -41,6 +41,9 @@ class VllmBackend(CheckpointBackend):
     def check_settings(self, arm: Arm) -> None:
         self.check_not_gguf(arm)
         cache_type(arm.settings.kv_cache, read_extra(arm.settings.vllm.args))
+
+    def extra_arguments(self, arm: Arm) -> Sequence[str]:
+        return arm.settings.vllm.args
 
     def check_installed(self, arm: Arm) -> None:
         check_vllm()

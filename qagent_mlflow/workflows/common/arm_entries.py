@@ -121,11 +121,8 @@ def _precision_of(entry: Entry, config: Config) -> Precision:
         cache = _text(entry, "kv_cache").lower()
         label = f"{precision.label}-kv{cache}" if cache and not precision.kv_cache else precision.label
         check_label(label)
-    claim = PrecisionSpec.of_label(label)
-    if claim.method and (claim.method, claim.bits or precision.bits) != (
-        precision.spec.method,
-        precision.spec.bits,
-    ):
+    claim, real = PrecisionSpec.of_label(label), precision.spec
+    if claim.method and real != claim.model_copy(update={"bits": claim.bits or real.bits}):
         raise InputError(
             f"The label {label} contradicts its precision, {precision.label}. Choose another label."
         )

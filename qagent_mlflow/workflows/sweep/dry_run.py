@@ -1,15 +1,16 @@
 """`qagent sweep --dry-run`: checks a config and says what it would run, with no network, GPU or store."""
 
+import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from qagent_mlflow.agent.protocols import DownloadsData
 from qagent_mlflow.agent.sampling import sampling_of
 from qagent_mlflow.agent.setup import check_reply_fits, chosen_tasks
-from qagent_mlflow.backends.checkpoint_backend import source_checkpoint
 from qagent_mlflow.backends.protocol import Arm
 from qagent_mlflow.config.options import ArmSettings, Config
 from qagent_mlflow.envs.catalog import SuiteEntry, build_suite, find_suites
+from qagent_mlflow.errors import InputError
 from qagent_mlflow.precision.calibration import read_samples
 from qagent_mlflow.workflows.common.arms import plan_sweep
 
@@ -24,14 +25,16 @@ class DryRun:
     trials: int
     episodes: int | None
     settings: dict[str, object]
+    # By label: each part of its stack that the options state, such as its back end or its KV cache.
+    stacks: dict[str, dict[str, str]]
+    notes: list[str]
 
 
 def dry_run(config: Config) -> DryRun:
     plan = plan_sweep(config)
     config, arms = plan.config, plan.arms
-    check_reply_fits(config.max_tokens, config.context_length)
-    if config.quantize.calibration:
-        read_samples(config.quantize.calibration)
+    for arm in arms:
+        _check_offline(arm)
     precisions = {arm.label: _described(arm) for arm in arms}
     tasks = {entry.name: _task_count(entry, config) for entry in find_suites(config.tasks)}
     known = [count for count in tasks.values() if count is not None]
@@ -46,17 +49,61 @@ def dry_run(config: Config) -> DryRun:
         config.trials,
         episodes,
         settings | {"temperature": sampling_of(config).temperature},
+        {arm.label: _stack(arm) for arm in arms},
+        _missing_programs(arms),
     )
 
 
+def _check_offline(arm: Arm) -> None:
+    """Refuse what is wrong with the arm's settings and its files on this machine."""
+    settings = arm.settings
+    check_reply_fits(settings.max_tokens, settings.context_length)
+    if settings.quantize.calibration:
+        read_samples(settings.quantize.calibration)
+    arm.backend.check_local_files(arm)
+
+
+def _stack(arm: Arm) -> dict[str, str]:
+    precision, settings = arm.precision, arm.settings
+    if arm.is_endpoint:
+        parts = {
+            "endpoint": precision.url,
+            "model": settings.model,
+            "key variable": settings.api_key_variable,
+        }
+    else:
+        source = precision.source or settings.model
+        is_made = precision.is_made_from_model
+        calibrates = settings.quantize.imatrix if precision.spec.gguf_type else precision.method != "rtn"
+        parts = {
+            "weights": f"{precision.weights_name} {'quantized from' if is_made else 'of'} {source}",
+            "calibration": str(settings.quantize.calibration or "the default")
+            if is_made and calibrates
+            else None,
+            "back end": arm.backend.name,
+            "KV cache": settings.kv_cache,
+            "context": settings.context_length and str(settings.context_length),
+            "engine arguments": shlex.join(arm.backend.extra_arguments(arm)),
+        }
+    return {part: value for part, value in parts.items() if value}
+
+
 def _described(arm: Arm) -> str:
-    precision, model = arm.precision, arm.settings.model
-    if precision.url:
-        return f"served at {precision.url}"
-    weights = precision.source or model
-    if not weights or Path(weights).is_absolute():
-        source_checkpoint(arm)
-    return f"{'quantized from ' if precision.needs_quantizing else ''}{weights}, on {arm.backend.name}"
+    if arm.precision.url:
+        return f"served at {arm.precision.url}"
+    weights = arm.precision.source or arm.settings.model
+    return f"{'quantized from ' if arm.precision.is_made_from_model else ''}{weights}, on {arm.backend.name}"
+
+
+def _missing_programs(arms: Sequence[Arm]) -> list[str]:
+    """Return a note for each engine that this machine lacks. The sweep may be meant for another machine."""
+    notes = []
+    for arm in {arm.backend.name: arm for arm in arms if arm.backend.runs_here}.values():
+        try:
+            arm.backend.check_installed(arm)
+        except InputError as error:
+            notes.append(str(error))
+    return notes
 
 
 def _task_count(entry: SuiteEntry, settings: ArmSettings) -> int | None:

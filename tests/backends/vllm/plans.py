@@ -18,6 +18,7 @@ def checkpoint(family="Qwen2.5", *, template=None, revision=None, **config):
 
 
 def plan(model=None, precision="bf16", *, native=True, gpus=1, context=None, baseline=None, **options):
+    concurrency = options.pop("concurrency", None)
     return serve_plan(
         model or checkpoint(),
         parse_precision(precision),
@@ -27,4 +28,6 @@ def plan(model=None, precision="bf16", *, native=True, gpus=1, context=None, bas
         seed=7,
         gpus=gpus,
         baseline_dtype=baseline,
+        concurrency=concurrency,
+        kv_cache=parse_precision(precision).kv_cache,
     )

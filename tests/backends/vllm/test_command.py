@@ -4,8 +4,11 @@ from pathlib import Path
 import pytest
 from jinja2 import Template
 
-from qagent_mlflow.backends.vllm.command import default_context_length
+from qagent_mlflow.backends.context_length import default_context_length
+from qagent_mlflow.backends.vllm.capacity import capacity
 from qagent_mlflow.errors import InputError
+from qagent_mlflow.precision.labels import check_label_fits
+from qagent_mlflow.precision.spec import parse_precision
 from tests.backends.vllm.families import FAMILIES, GLM, HERMES, THINKS_IF_ON, TOOLS, TURNS
 from tests.backends.vllm.plans import checkpoint, plan
 
@@ -230,7 +233,37 @@ def test_a_secret_inside_a_value_reaches_vllm_but_not_the_manifest(args):
 
 
 def test_no_more_sequences_are_reserved_than_episodes_run_at_once():
-    assert values(plan(), "--max-num-seqs") == ["32"]
+    assert values(plan(concurrency=12), "--max-num-seqs") == ["12"]
+    assert values(plan(checkpoint(layer_types=["mamba", "attention"])), "--max-num-seqs") == ["32"]
+
+
+def test_the_default_concurrency_is_what_the_kv_cache_holds():
+    line = "(EngineCore pid=7) INFO GPU KV cache size: {:,} tokens, Maximum concurrency for 32,768 tokens"
+    most = plan().most_sequences
+    assert [capacity([line.format(tokens)], most) for tokens in (40_000, 409_600, 4_000_000)] == [9, 100, 256]
+    assert (
+        capacity([], most),
+        capacity([line.format(409_600)], plan(args="--max-num-seqs 8").most_sequences),
+    ) == (32, 8)
+
+
+def test_the_kv_caches_type_is_passed_and_recorded():
+    made = plan(precision="gptq4-kvfp8")
+    assert (values(made, "--kv-cache-dtype"), made.settings["kv_cache_dtype"]) == (["fp8"], "fp8")
+    assert values(plan(precision="bf16-kvf16"), "--kv-cache-dtype") == ["float16"]
+
+
+def test_four_bit_floats_are_made_as_the_model_loads_unless_the_checkpoint_has_them():
+    assert values(plan(precision="nvfp4"), "--quantization") == ["nvfp4_weight_only"]
+    assert values(plan(checkpoint(num_experts=8), "nvfp4"), "--quantization") == ["nvfp4_per_token"]
+    stored = checkpoint(
+        quantization_config={"quant_method": "modelopt", "quant_algo": "NVFP4", "kv_cache_quant_algo": "FP8"}
+    )
+    made = plan(stored, "nvfp4")
+    assert (values(made, "--quantization"), made.settings["kv_cache_dtype"]) == ([], "fp8")
+    check_label_fits(stored, parse_precision("nvfp4=org/model"))
+    with pytest.raises(InputError, match="such as nvfp4="):
+        check_label_fits(stored, parse_precision("mxfp4=org/model"))
 
 
 @pytest.mark.parametrize(

@@ -25,12 +25,14 @@ MARK = re.compile(r"<[^<>=\s]+>|\[/?[A-Z_]+\]")
 def parse_command(command):
     args = PARSER.parse_args(command)
     ServeSubcommand().validate(args)
-    AsyncEngineArgs.from_cli_args(args)
+    online = AsyncEngineArgs.from_cli_args(args).quantization_config
     if args.tool_call_parser:
         ToolParserManager.get_tool_parser(args.tool_call_parser)
     if args.reasoning_parser:
         ReasoningParserManager.get_reasoning_parser(args.reasoning_parser)
-    return vars(args)
+    return vars(args) | {
+        "quantized_layers": [kind for kind in ("linear", "moe") if getattr(online, kind, None)]
+    }
 
 
 @functools.cache

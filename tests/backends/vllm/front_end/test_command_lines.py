@@ -4,6 +4,7 @@ import pytest
 
 from qagent_mlflow.agent.parsers import choice
 from qagent_mlflow.backends.vllm import arguments
+from qagent_mlflow.backends.vllm.command import CACHE_TYPES
 from qagent_mlflow.precision.spec import NAMES
 from tests.backends.vllm.families import FAMILIES
 from tests.backends.vllm.plans import checkpoint, plan
@@ -13,12 +14,21 @@ pytestmark = pytest.mark.slow
 PLANS = {
     **{name: plan(checkpoint(revision="abc123"), name, gpus=2, context=2048) for name in NAMES},
     **{name: plan(checkpoint(name)) for name in FAMILIES},
+    **{f"kv{name}": plan(precision=f"bf16-kv{name}") for name in CACHE_TYPES},
+    "nvfp4 with experts": plan(checkpoint(num_experts=8), "nvfp4"),
     "prompted": plan(checkpoint("Qwen3"), native=False),
     "extra": plan(
         precision="awq4",
         gpus=4,
         args="--kv_cache_dtype=fp8 --tool-call-p xlam --reasoning-parser step3 -tp 1 -tp 2 --dty float16",
     ),
+}
+# The kinds of layer that vLLM must quantize as it loads. It settles mxfp4's only once it has seen the model.
+QUANTIZED_LAYERS = {
+    "fp8": ["linear", "moe"],
+    "nvfp4": ["linear"],
+    "nvfp4 with experts": ["linear", "moe"],
+    "mxfp4": [],
 }
 TEMPLATED = {name: family for name, family in FAMILIES.items() if family.template}
 TOOL = {
@@ -60,12 +70,12 @@ def test_vllm_reads_a_command_as_the_manifest_records_it(vllm_says, name):
         "reasoning_parser": args["reasoning_parser"] or None,
         "tensor_parallel": args["tensor_parallel_size"],
         "args": settings["args"],
-        **({"activation_dtype": "fp8"} if args["quantization"] else {}),
-    } == settings
+    } == {key: value for key, value in settings.items() if key != "activation_dtype"}
     assert (args["host"], args["generation_config"], args["seed"]) == ("127.0.0.1", "vllm", 7)
     assert args["enable_prefix_caching"]
-    assert args["max_num_seqs"] == 32
-    assert args["quantization"] in (vllm_says["quantizations"] if name == "fp8" else [None])
+    assert args["max_num_seqs"] == 256
+    assert args["quantization"] in (vllm_says["quantizations"] if name in QUANTIZED_LAYERS else [None])
+    assert args["quantized_layers"] == QUANTIZED_LAYERS.get(name, [])
 
 
 @pytest.mark.parametrize("name", ["unknown flag", "unknown parser"])

@@ -1,0 +1,142 @@
+"""A real `llama-server` on a GGUF file that is made here, with weights that make it say one word."""
+
+import json
+import subprocess
+import time
+from dataclasses import replace
+
+import psutil
+import pytest
+
+from qagent_mlflow import RunError, load_config, load_run
+from qagent_mlflow.agent.blocking import run_blocking
+from qagent_mlflow.agent.protocols import Overflow, Turn
+from qagent_mlflow.backends.chat.messages import probe_request
+from qagent_mlflow.backends.server.endpoint import Endpoint
+from qagent_mlflow.backends.server.model import ServerModel
+from qagent_mlflow.io.hashing import content_hash
+from qagent_mlflow.workflows.common.arms import plan_evaluation
+from tests.support.commands import BIN, artifacts, environment, run, runs_by_name
+from tests.support.episodes import TOOLS
+from tests.support.gguf_models import ANSWER, TEMPLATE, needs_llamacpp, write_gguf
+
+pytestmark = [needs_llamacpp, pytest.mark.usefixtures("cache")]
+
+# Several threads that wait for each other are very slow beside other tests.
+ONE_THREAD = "--threads 1"
+
+
+def started(file, folder, precision=None, args="", **options):
+    config = load_config(model=str(file), tasks=TOOLS, llamacpp={"args": f"{ONE_THREAD} {args}"}, **options)
+    [arm] = plan_evaluation(config, precision).arms
+    return arm.backend.start(arm, folder)
+
+
+def ask(model, *texts):
+    async def work():
+        async with model.connect(load_config()) as engine:
+            requests = (replace(probe_request(()), turns=(Turn("user", text),)) for text in texts)
+            return engine, [await model.reply(request) for request in requests]
+
+    return run_blocking(work())
+
+
+def test_each_slot_has_the_whole_context_and_an_endpoint_reveals_its_stack(tmp_path, monkeypatch):
+    monkeypatch.setenv("LLAMA_ARG_N_PREDICT", "0")
+    monkeypatch.setenv("LLAMA_API_KEY", "a-key-that-qagent-does-not-send")
+    file = write_gguf(tmp_path / "tiny.gguf")
+    with started(file, tmp_path, "q8_0-kvq8_0", context_length=1024, concurrency=3) as tested:
+        engine, (fits, too_long) = ask(tested.model, "x" * 900, "x" * 1100)
+        revealed, _ = ask(ServerModel(Endpoint(tested.model._endpoint.url), None))
+    assert (fits.content, too_long, tested.concurrency) == (ANSWER, Overflow(), 3)
+    assert (engine.backend, engine.kv_cache_dtype, engine.tool_format) == ("llamacpp", "q8_0", "native")
+    assert (revealed.context_length, revealed.chat_template_hash) == (1024, content_hash(TEMPLATE))
+    assert revealed.version
+    assert float(revealed.revealed["bits_per_weight"]) == tested.weights.quantization["bits_per_weight"]
+
+
+def test_a_template_prints_the_same_date_on_every_day(tmp_path):
+    dates = "{{ strftime_now('%d %B %Y') }}/{{ date_string }}/"
+    with started(write_gguf(tmp_path / "tiny.gguf", template=dates + TEMPLATE), tmp_path) as tested:
+
+        async def prompt():
+            async with tested.model.connect(load_config()) as engine:
+                body = {"messages": [{"role": "user", "content": "Hi"}]}
+                return engine, await tested.model._client.document("/apply-template", body)
+
+        engine, rendered = run_blocking(prompt())
+    assert rendered["prompt"].startswith("01 July 2025/01 Jul 2025/<|im_start|>user")
+    assert engine.template_date == "2025-07-01"
+
+
+@pytest.mark.parametrize(
+    ("values", "args", "message"),
+    [
+        ({"architecture": "unheard-of"}, "", "unknown model architecture.*\n.*Install a newer one"),
+        ({}, "--no-such-flag", "invalid argument: --no-such-flag\nCheck llamacpp.args"),
+    ],
+)
+def test_a_server_that_cannot_start_gives_the_cause_and_the_fix(tmp_path, values, args, message):
+    with (
+        pytest.raises(RunError, match=message),
+        started(write_gguf(tmp_path / "t.gguf", **values), tmp_path, args=args),
+    ):
+        pass
+
+
+def test_a_server_that_is_killed_in_mid_run_is_restarted_and_no_episode_is_lost(tmp_path):
+    write_gguf(tmp_path / "tiny.gguf")
+    flags = [
+        "--model",
+        "tiny.gguf",
+        "--tasks",
+        TOOLS,
+        "--limit",
+        "40",
+        "--concurrency",
+        "2",
+        "--output",
+        "out",
+    ]
+    command = [BIN / "qagent", "evaluate", *flags, f"--llamacpp-args={ONE_THREAD} --no-cache-prompt"]
+    episodes = tmp_path / "out" / "episodes.jsonl"
+    with subprocess.Popen(
+        command, cwd=tmp_path, env=environment(), stderr=subprocess.PIPE, text=True
+    ) as qagent:
+        while qagent.poll() is None and not (episodes.exists() and episodes.stat().st_size):
+            time.sleep(0.01)
+        [server] = [
+            each for each in psutil.Process(qagent.pid).children(True) if each.name() == "llama-server"
+        ]
+        server.kill()
+        played = episodes.read_text().count("\n")
+        messages = qagent.communicate()[1]
+    assert (qagent.returncode, played < 40) == (0, True), messages
+    assert "was killed (SIGKILL" in messages
+    result = load_run(tmp_path / "out")
+    assert (len(result.episodes), result.manifest.unscored, result.manifest.finished) == (40, 0, True)
+    assert not sum(result.summary[TOOLS].errors.values())
+    [tracked] = runs_by_name(tmp_path).values()
+    assert artifacts(tracked)["llamacpp.log"].read_text().count("$ llama-server") == 2
+
+
+def test_a_sweeps_gguf_versions_are_gated_and_downloaded(tmp_path):
+    write_gguf(tmp_path / "tiny-f16.gguf")
+    flags = ["--model", "tiny-f16.gguf", "--tasks", TOOLS, "--limit", 2, "--traces", 0, "--register", "agent"]
+    done = run(
+        "qagent",
+        "sweep",
+        *flags,
+        "--precisions",
+        "fp16,q8_0-kvq4_0",
+        f"--llamacpp-args={ONE_THREAD}",
+        cwd=tmp_path,
+    )
+    assert "KV cache (q4_0 against float16). Any of these 2" in done.stdout
+    gated = run(
+        "qagent", "gate", "models:/agent@reference", "models:/agent/2", "--json", cwd=tmp_path, expect=3
+    )
+    assert [each["part"] for each in json.loads(gated.stdout)["stack_differences"]] == ["weights", "KV cache"]
+    run("qagent", "download", "models:/agent/2", "copy", cwd=tmp_path)
+    [copy] = (tmp_path / "copy").rglob("*.gguf")
+    assert copy.read_bytes() == next(tmp_path.glob("cache/checkpoints/*/tiny-q8_0.gguf")).read_bytes()
