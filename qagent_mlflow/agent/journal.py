@@ -61,7 +61,7 @@ class Journal:
             manifest = self._continued(manifest, mixed=0 < len(kept) < len(planned))
             self._check_planned(stored, planned)
             logger.info("Resuming from %d episodes in %s", len(stored), self.folder)
-        self.stop_when = self.watcher and self.watcher(manifest)
+        self.stop_when = self.watcher and self.watcher(manifest.model_copy(update=self.sweep_fields))
         # A sweep that drops a candidate has still tried it.
         tried = max(manifest.sweep_candidates or 0, self.sweep_fields.get("sweep_candidates") or 0)
         changes = {"watched": manifest.watched or bool(self.stop_when), "sweep_candidates": tried or None}

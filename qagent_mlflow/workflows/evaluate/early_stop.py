@@ -2,11 +2,12 @@
 
 import logging
 
-from qagent_mlflow.agent.journal import Watcher
+from qagent_mlflow.agent.journal import StopRule, Watcher
 from qagent_mlflow.analysis.confounds import confounds
 from qagent_mlflow.analysis.gate.early_stop import EarlyStop
 from qagent_mlflow.analysis.gate.policy import load_policy
 from qagent_mlflow.analysis.run import Run
+from qagent_mlflow.analysis.search.futility import Futility
 from qagent_mlflow.backends.protocol import EarlyStopping
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.manifest import Manifest
@@ -21,7 +22,7 @@ def early_stop_watcher(stopping: EarlyStopping | None, baseline: Run | None) -> 
         raise InputError("--stop-early needs a run to compare with. Pass --baseline SOURCE.")
     policy = load_policy(stopping.policy)
 
-    def watch(manifest: Manifest) -> EarlyStop | None:
+    def watch(manifest: Manifest) -> StopRule | None:
         found = confounds(baseline, Run("", (), manifest))
         other: list[str] = sorted({each.aspect for each in found if each.aspect} - policy.allowed)
         if other := other + ["rules of play"] * any(each.other_rules for each in found):
@@ -29,6 +30,10 @@ def early_stop_watcher(stopping: EarlyStopping | None, baseline: Run | None) -> 
                 "This run will not stop early: its %s differ from the baseline's.", ", ".join(other)
             )
             return None
-        return EarlyStop(baseline, policy, manifest.trials, manifest.suites)
+        sure = EarlyStop(baseline, policy, manifest.trials, manifest.suites)
+        if not stopping.drop_unlikely:
+            return sure
+        unlikely = Futility(baseline, policy, manifest.sweep_candidates or 1, manifest.suites)
+        return lambda episode: sure(episode) or unlikely(episode)
 
     return watch

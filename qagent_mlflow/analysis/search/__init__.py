@@ -1,0 +1,1 @@
+"""The procedure of `qagent search`, apart from the running of models."""

@@ -1,0 +1,118 @@
+"""Ends a candidate's run once a PASS has become unlikely. That saves episodes, and can never cause a PASS."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from functools import cache
+from statistics import NormalDist
+
+import numpy as np
+
+from qagent_mlflow.analysis.facts import EpisodeFacts, facts_of
+from qagent_mlflow.analysis.gate.early_stop import shuffle_key
+from qagent_mlflow.analysis.gate.evidence import Evidence, gather_evidence
+from qagent_mlflow.analysis.gate.policy import Policy
+from qagent_mlflow.analysis.gate.rules import KIND_SUCCESS, Rule, RuleKind
+from qagent_mlflow.analysis.pairing import by_suite, grouped, pair_tasks
+from qagent_mlflow.analysis.run import Run
+from qagent_mlflow.analysis.scenarios import scenario_of
+from qagent_mlflow.analysis.stats.signflip import Floats
+from qagent_mlflow.episode import Episode
+
+# The chance of a PASS below which a run ends. The many other rules share the risk of ending a good one.
+_HOPELESS_SUCCESS, _HOPELESS_OTHER = 0.02, 0.001
+# In standard errors. With too few tasks for any PASS, a candidate that is no worse is still played out.
+_CLEARLY_WORSE = 2.3
+# About how many checks share the alpha of a FAIL.
+_CHECKS = 20
+_FIRST_LOOK, _GROWTH = 12, 1.15
+_NORMAL = NormalDist()
+
+
+def looks_until(planned: int) -> Iterator[int]:
+    """Yield the numbers of scenarios after which the rule is applied."""
+    count = _FIRST_LOOK
+    while count < planned:
+        yield count
+        count = int(count * _GROWTH) + 1
+
+
+def hopeless_rule(evidence: Evidence, planned: int, policy: Policy, candidates: int) -> Rule | None:
+    """Return a rule that the candidate is unlikely to meet once all `planned` scenarios are played."""
+    alpha, played = policy.settings.alpha, evidence.scenarios
+
+    @cache
+    def gain(measure: str) -> float:
+        """Return how much better the candidate is than the baseline, in standard errors."""
+        gains = evidence.slack(Rule(RuleKind.MARGIN, measure, 0), favoured=True)
+        return float(gains.mean() / _spread(gains) * np.sqrt(played))
+
+    # The gate forgives an agent that solves more for some of its tripwires.
+    may_be_forgiven = policy.settings.credit_improvements and gain("success") > 0
+    for rule in policy.rules(evidence.suite, evidence.kind):
+        is_tripwire = rule.kind is RuleKind.TRIPWIRE
+        if not rule.blocking or rule.measure == KIND_SUCCESS or not evidence.has(rule.measure):
+            continue
+        if (is_tripwire and may_be_forgiven and rule.measure != "errors/all") or gain(
+            rule.measure
+        ) > -_CLEARLY_WORSE:
+            continue
+        slack = evidence.slack(rule, favoured=True)
+        # In standard errors of the whole run: a margin needs a positive slack, and a tripwire allows a lack.
+        needed = _NORMAL.inv_cdf(alpha / _CHECKS if is_tripwire else 1 - alpha / candidates)
+        excess = slack.mean() / _spread(slack) - needed / np.sqrt(planned)
+        chance = _NORMAL.cdf(excess / np.sqrt(1 / played - 1 / planned))
+        if chance < (_HOPELESS_SUCCESS if rule.measure == "success" else _HOPELESS_OTHER):
+            return rule
+    return None
+
+
+def _spread(values: Floats) -> float:
+    """Return the standard deviation as if one more event had been seen, since a rare one may be to come."""
+    return float(np.sqrt(values.var() + max(1, np.abs(values).max()) ** 2 / len(values)))
+
+
+class Futility:
+    """Applies the rule to a candidate's episodes as they arrive, in the order of the sequential test."""
+
+    def __init__(self, baseline: Run, policy: Policy, candidates: int, suites: Collection[str]) -> None:
+        self._policy, self._candidates = policy, candidates
+        self._baseline = {
+            suite: dict(
+                sorted(grouped(facts, _scenario).items(), key=lambda each: shuffle_key(suite, each[0]))
+            )
+            for suite, facts in by_suite(baseline.facts).items()
+            if suite in suites
+        }
+        self._looks = {suite: list(looks_until(len(each))) for suite, each in self._baseline.items()}
+        self._played: dict[tuple[str, str], list[EpisodeFacts]] = defaultdict(list)
+        self.reason: str | None = None
+
+    def __call__(self, episode: Episode) -> str | None:
+        suite, facts = episode.suite, facts_of(episode)
+        self._played[suite, _scenario(facts)].append(facts)
+        while not self.reason and (evidence := self._next_look(suite)):
+            if rule := hopeless_rule(evidence, len(self._baseline[suite]), self._policy, self._candidates):
+                self.reason = f"After {evidence.tasks} tasks, it is unlikely to pass on {suite}: {rule}."
+        return self.reason
+
+    def _next_look(self, suite: str) -> Evidence | None:
+        """Return the evidence for the suite's next look, once every scenario before it has been played."""
+        if not self._looks.get(suite):
+            return None
+        first = list(self._baseline[suite].items())[: self._looks[suite][0]]
+        if any(len(self._played[suite, name]) < len(facts) for name, facts in reversed(first)):
+            return None
+        del self._looks[suite][0]
+        ours = [each for _, facts in first for each in facts]
+        pairing = pair_tasks(ours, (each for name, _ in first for each in self._played[suite, name]))
+        wanted = {rule.measure for rule in self._policy.rules(suite, ours[0].kind)}
+        unnamed = Run("", (), None)
+        return (
+            gather_evidence(suite, pairing, (unnamed, unnamed), wanted, shared_only=True)
+            if pairing.shared
+            else None
+        )
+
+
+def _scenario(episode: EpisodeFacts) -> str:
+    return scenario_of(episode.task_id, episode.labels)

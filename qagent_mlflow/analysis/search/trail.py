@@ -1,0 +1,152 @@
+"""What a search tried, and what it found."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from qagent_mlflow.analysis.gate.checks import GateVerdict, run_checks, verdict_of
+from qagent_mlflow.analysis.gate.conditions import unmet_condition
+from qagent_mlflow.analysis.gate.decision import Decision, decide
+from qagent_mlflow.analysis.run import Run
+from qagent_mlflow.analysis.scenarios import scenario_of
+from qagent_mlflow.analysis.search.procedure import Attempt, Outcome, search_verdict
+from qagent_mlflow.analysis.stats.gaffke import gaffke_bounds
+from qagent_mlflow.manifest import Weights
+
+
+@dataclass(frozen=True)
+class Change:
+    """A candidate's success minus the baseline's, on the tasks that both played, with its 95% interval."""
+
+    estimate: float
+    low: float
+    high: float
+    # The worst that the policy allows. None if it has no margin on success.
+    margin: float | None
+
+
+@dataclass(frozen=True)
+class Try:
+    label: str
+    attempt: Attempt
+    bits: float | None
+    bytes: int | None
+    # None if it was not played.
+    decision: Decision | None = None
+    # Why it was stopped, or could not run.
+    note: str | None = None
+    run_id: str | None = None
+
+    @property
+    def weights(self) -> Weights | None:
+        manifest = self.decision.candidate.manifest if self.decision else None
+        return manifest.weights if manifest else None
+
+    @property
+    def checkpoint(self) -> str | None:
+        return self.weights.checkpoint if self.weights else None
+
+    @property
+    def changes(self) -> dict[str, Change]:
+        """The change in success, by suite."""
+        found = {}
+        for evidence in self.decision.evidence if self.decision else ():
+            assert self.decision
+            ours, theirs = evidence.observed("success")
+            if len(ours):
+                rules = self.decision.policy.rules(evidence.suite, evidence.kind)
+                bounding = (
+                    rule
+                    for rule in rules
+                    if rule.measure == "success" and rule.blocking and rule.kind != "tripwire"
+                )
+                margin = max((float((rule.limit(ours) - ours).mean()) for rule in bounding), default=None)
+                low, high = gaffke_bounds(theirs - ours, 0.025, low=-1, high=1)
+                found[evidence.suite] = Change(float((theirs - ours).mean()), low, high, margin)
+        return found
+
+
+@dataclass(frozen=True)
+class Trail:
+    baseline: Run
+    # The labels of all rungs, the smallest first.
+    ladder: Sequence[str]
+    # In the order in which they were played.
+    tries: Sequence[Try]
+    # The most episodes, with the baseline's.
+    budget: int
+    reuses_baseline: bool = False
+
+    @property
+    def verdict(self) -> GateVerdict:
+        return search_verdict([each.attempt for each in self.tries], len(self.ladder))
+
+    @property
+    def winner(self) -> Try | None:
+        passed = (each for each in self.tries if each.attempt.outcome is Outcome.PASS)
+        return min(passed, key=lambda each: each.attempt.rung, default=None)
+
+    @property
+    def decisive(self) -> Try | None:
+        """The try that explains the verdict: the winner, or the largest undecided one, or the largest."""
+        played = (each for each in self.tries if each.decision)
+        return self.winner or max(
+            played,
+            key=lambda each: (each.attempt.outcome is Outcome.INCONCLUSIVE, each.attempt.rung),
+            default=None,
+        )
+
+    @property
+    def untried(self) -> list[str]:
+        """The rungs that were never tried, though they are smaller than any winner."""
+        below = self.ladder[: self.winner.attempt.rung] if self.winner else self.ladder
+        return [label for label in below if label not in {each.label for each in self.tries}]
+
+    @property
+    def failed(self) -> list[str]:
+        return [each.label for each in self.tries if each.attempt.outcome is Outcome.ERROR]
+
+    @property
+    def episodes(self) -> int:
+        """The episodes that the search played."""
+        return sum(each.attempt.episodes for each in self.tries) + len(self.baseline.facts) * (
+            not self.reuses_baseline
+        )
+
+    @property
+    def sweep_episodes(self) -> int:
+        """The episodes that a sweep of the whole ladder would have played."""
+        return len(self.baseline.facts) * (len(self.ladder) + (not self.reuses_baseline))
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the same command, with a larger budget or after a repair, would find nothing more."""
+        return not (self.failed or self.untried)
+
+
+def size_of(weights: Weights) -> tuple[float | None, int | None]:
+    """Return the mean bits of a quantized weight and the bytes, as far as a manifest knows them."""
+    stated = ((weights.quantization or {}).get(key) for key in ("mean_bits", "bits_per_weight"))
+    bits = next((each for each in stated if isinstance(each, int | float)), weights.bits or weights.spec.bits)
+    # fp8 is made as the 16-bit files load, so their size is not its own.
+    is_made_on_loading = weights.is_quantized and not weights.quantization and not weights.declared
+    return bits, None if is_made_on_loading else weights.checkpoint_bytes
+
+
+def held_to_unseen(decision: Decision, seen: Collection[tuple[str, str]]) -> Decision:
+    """Let a PASS stand only if it also holds without the scenarios that helped to make the candidate."""
+    if decision.verdict is not GateVerdict.PASS:
+        return decision
+
+    def without_seen(run: Run) -> Run:
+        unseen = (
+            each for each in run.facts if (each.suite, scenario_of(each.task_id, each.labels)) not in seen
+        )
+        return Run(run.name, [run.episodes[each.index] for each in unseen], None)
+
+    evidence = decide(
+        without_seen(decision.baseline), without_seen(decision.candidate), decision.policy
+    ).evidence
+    if verdict_of(run_checks(evidence, decision.policy, decision.looks)) is GateVerdict.PASS:
+        return decision
+    reason = f"It does not pass without the {len(seen)} tasks whose transcripts chose its 8-bit blocks."
+    return replace(decision, checks=[*decision.checks, unmet_condition("", "passes on unseen tasks", reason)])

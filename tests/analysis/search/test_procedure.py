@@ -1,0 +1,127 @@
+import numpy as np
+import pytest
+
+from qagent_mlflow.analysis.gate.checks import GateVerdict
+from qagent_mlflow.analysis.gate.decision import decide
+from qagent_mlflow.analysis.gate.early_stop import shuffle_key
+from qagent_mlflow.analysis.run import Run
+from qagent_mlflow.analysis.search.futility import Futility
+from qagent_mlflow.analysis.search.procedure import (
+    Attempt,
+    Outcome,
+    default_budget,
+    next_rung,
+    search_verdict,
+)
+from qagent_mlflow.analysis.search.trail import held_to_unseen
+from tests.support.episodes import episode
+from tests.support.gating import POLICY
+from tests.support.searching import LADDERS, searched
+from tests.support.simulation import Agent, runs
+
+PASS, FAIL, UNDECIDED, DROPPED, ERROR, SKIPPED = Outcome
+
+
+def trail(results, budget=None):
+    """Search rungs whose outcome and cost, of a run of 100 episodes, are known."""
+    attempts, budget = [], budget or default_budget(len(results), 100) - 100
+    while (rung := next_rung(len(results), attempts, 100, budget)) is not None:
+        attempts.append(Attempt(rung, *results[rung]))
+    return attempts
+
+
+def order(*arguments):
+    return [each.rung for each in trail(*arguments)]
+
+
+def test_cheap_rejections_are_climbed_and_the_first_pass_ends_the_search():
+    assert order([(DROPPED, 10)] * 4 + [(PASS, 100)] * 4) == [0, 1, 2, 3, 4]
+
+
+def test_costly_rejections_turn_to_bisecting():
+    assert order([(DROPPED, 40)] * 6 + [(PASS, 100)] * 2) == [0, 1, 4, 6, 5]
+
+
+def test_rungs_that_were_passed_over_get_the_rest_of_a_large_budget():
+    results = [(UNDECIDED, 100), (PASS, 100), (FAIL, 100), (FAIL, 100), (FAIL, 100)]
+    assert order(results, 1000) == [0, 2, 3, 4, 1]
+
+
+def test_a_rung_that_cannot_run_says_nothing_about_smaller_ones():
+    assert order([(UNDECIDED, 100), (PASS, 100), (ERROR, 0), (PASS, 100), (PASS, 100)], 1000) == [0, 2, 3, 1]
+
+
+def test_no_search_of_eight_rungs_plays_over_half_a_sweep_or_a_rung_twice():
+    random = np.random.default_rng(0)
+    for _ in range(300):
+        outcomes = [list(Outcome)[index] for index in random.integers(len(Outcome), size=8)]
+        attempts = trail([(each, 100 if each is PASS else random.integers(101)) for each in outcomes])
+        assert 100 + sum(each.episodes for each in attempts) <= 900 / 2
+        assert len({each.rung for each in attempts}) == len(attempts)
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "verdict"),
+    [
+        ([ERROR, PASS], "PASS"),
+        ([DROPPED, FAIL], "FAIL"),
+        ([FAIL, SKIPPED], "FAIL"),
+        ([UNDECIDED, FAIL], "INCONCLUSIVE"),
+        ([ERROR, FAIL], "INCONCLUSIVE"),
+        ([FAIL, DROPPED], "INCONCLUSIVE"),
+        ([FAIL], "INCONCLUSIVE"),
+    ],
+)
+def test_a_fail_needs_the_largest_rung_to_fail_and_no_other_to_be_open(outcomes, verdict):
+    assert search_verdict([Attempt(rung, each, 1) for rung, each in enumerate(outcomes)], 2) == verdict
+
+
+def test_simulated_searches_find_the_harmless_rung_and_no_bad_one():
+    """`make bench-gate` runs many more, on more ladders."""
+    random = np.random.default_rng(0)
+    found = [searched(random, 1000, LADDERS["A cliff"]) for _ in range(6)]
+    assert sum(each.is_right(LADDERS["A cliff"]) for each in found) >= 5
+    assert [searched(random, 1000, LADDERS["All at the margin"]).rung for _ in range(3)] == [None] * 3
+
+
+def stopped_after(baseline, episodes):
+    watch = Futility(baseline, POLICY, 8, ["suite"])
+    return next((count for count, each in enumerate(episodes, 1) if watch(each)), None), watch.reason
+
+
+def in_order(run):
+    return sorted(run.episodes, key=lambda each: shuffle_key("suite", each.task_id))
+
+
+def test_damage_that_cannot_pass_is_dropped_early_and_an_equal_agent_is_not():
+    agents = {"equal": Agent(), "worse": Agent(0.3), "sloppy": Agent(factors={"unknown_tool": 4})}
+    baseline, equal, worse, sloppy = runs(400, 1, baseline=Agent(), **agents)
+    assert stopped_after(baseline, in_order(equal)) == (None, None)
+    for run, measure in ((worse, "success"), (sloppy, "unknown_tool")):
+        count, reason = stopped_after(baseline, in_order(run))
+        assert count < 120
+        assert f"After {count} tasks, it is unlikely to pass" in reason
+        assert measure in reason or "budget/2" in reason
+
+
+def test_failures_that_finish_first_drop_nothing():
+    baseline, equal = runs(400, 1, baseline=Agent(), equal=Agent())
+    assert stopped_after(baseline, sorted(equal.episodes, key=lambda each: each.reward)) == (None, None)
+
+
+def test_a_pass_that_rests_on_the_tasks_which_shaped_the_candidate_does_not_stand():
+    def run(name, failed):
+        return Run(
+            name,
+            [
+                episode(f"task{task}", 0, task not in failed, suite="suite", runs=[name])
+                for task in range(100)
+            ],
+            None,
+        )
+
+    decision = decide(run("baseline", range(10)), run("mixed", range(90, 97)), POLICY)
+    assert decision.verdict is GateVerdict.PASS
+    elsewhere, its_gains = ({("suite", f"task{task}") for task in tasks} for tasks in ((50, 51), range(10)))
+    assert held_to_unseen(decision, elsewhere).verdict is GateVerdict.PASS
+    assert held_to_unseen(decision, its_gains).verdict is GateVerdict.INCONCLUSIVE

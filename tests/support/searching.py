@@ -1,0 +1,67 @@
+"""Searches of made-up ladders, through the search's and the gate's own code."""
+
+from dataclasses import dataclass
+
+from qagent_mlflow.analysis.gate.checks import Looks, run_checks, verdict_of
+from qagent_mlflow.analysis.gate.evidence import Evidence
+from qagent_mlflow.analysis.search.futility import hopeless_rule, looks_until
+from qagent_mlflow.analysis.search.procedure import Attempt, Outcome, default_budget, next_rung
+from tests.support.gating import POLICY
+from tests.support.simulation import Agent, draw, task_kinds
+
+MARGIN = 7.5
+# The episodes that are under way when a run is stopped.
+IN_FLIGHT = 32
+# The points of success that each rung loses, the smallest rung first.
+LADDERS = {
+    "All at the margin": [MARGIN] * 8,
+    "All broken": [40, 35, 30, 25, 20, 17, 15, 12],
+    "All harmless": [0] * 8,
+    "A cliff": [40, 30, 25, 20, 0, 0, 0, 0],
+    "A slope": [30, 20, 12, MARGIN, 4, 2, 0, 0],
+    "Only the largest is harmless": [40, 30, 25, 20, 15, 12, 10, 0],
+    "One harmless rung among bad ones": [30, 20, 0, 20, 15, 12, 10, 10],
+    "Four at the margin, then harmless": [MARGIN] * 4 + [0] * 4,
+    "Seven at the margin, then harmless": [MARGIN] * 7 + [0],
+}
+
+
+@dataclass(frozen=True)
+class Found:
+    # None if nothing passed.
+    rung: int | None
+    # Of a sweep of the baseline and every rung.
+    share_played: float
+
+    def is_wrong(self, losses):
+        return self.rung is not None and losses[self.rung] >= MARGIN
+
+    def is_right(self, losses):
+        """Whether it is the smallest harmless rung, or a smaller one within the margin."""
+        return self.rung is not None and self.rung <= losses.index(0) and not self.is_wrong(losses)
+
+
+def searched(random, tasks, losses):
+    baseline, *tables = draw(random, tasks, 1, Agent(), *(Agent(0.5 - loss / 100) for loss in losses))
+    rungs, attempts = len(losses), []
+    budget = default_budget(rungs, tasks) - tasks
+    while (rung := next_rung(rungs, attempts, tasks, budget)) is not None:
+        attempts.append(Attempt(rung, *_play(baseline, tables[rung], tasks, rungs, rung < rungs - 1)))
+    passed = [each.rung for each in attempts if each.outcome is Outcome.PASS]
+    return Found(
+        min(passed, default=None), (1 + sum(each.episodes for each in attempts) / tasks) / (rungs + 1)
+    )
+
+
+def _play(baseline, candidate, tasks, rungs, may_drop):
+    """The sequential test of --stop-early is left out. It could only save more episodes."""
+
+    def first(count):
+        tables = ({name: rows[:count] for name, rows in each.items()} for each in (baseline, candidate))
+        return Evidence("suite", "tools", *tables, task_kinds(count))
+
+    for count in looks_until(tasks) if may_drop else ():
+        if hopeless_rule(first(count), tasks, POLICY, rungs):
+            return Outcome.DROPPED, min(count + IN_FLIGHT, tasks)
+    looks = Looks(candidates=rungs, watched=True)
+    return Outcome(verdict_of(run_checks([first(tasks)], POLICY, looks))), tasks

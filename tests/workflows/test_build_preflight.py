@@ -1,0 +1,68 @@
+import json
+from types import SimpleNamespace
+
+import psutil
+import pytest
+
+from qagent_mlflow import InputError, load_config
+from qagent_mlflow.backends.vllm.backend import VllmBackend
+from qagent_mlflow.backends.vllm.stored_formats import format_obstacle
+from qagent_mlflow.envs.shop.suite import ShopSuite
+from qagent_mlflow.precision.checkpoint import inspect_checkpoint
+from qagent_mlflow.precision.stored_format import read_quantization
+from qagent_mlflow.workflows.common.arms import plan_sweep
+from qagent_mlflow.workflows.doctor.config import check_suites_and_arms
+from qagent_mlflow.workflows.doctor.resources import resource_results
+from tests.precision.tiny import described
+from tests.support.episodes import TOOLS
+from tests.support.stored_formats import ACCEPTED, REFUSED
+
+
+@pytest.mark.parametrize("reason", REFUSED)
+def test_what_vllm_cannot_load_is_refused(tmp_path, reason):
+    checkpoint = inspect_checkpoint(described(tmp_path, quantization_config=REFUSED[reason]))
+    with pytest.raises(InputError, match=f"vLLM cannot load .*{reason}.* Make gptq4"):
+        VllmBackend().check_checkpoint(None, checkpoint)
+
+
+@pytest.mark.parametrize("name", ACCEPTED)
+def test_what_vllm_loads_is_not(name):
+    assert format_obstacle(read_quantization(ACCEPTED[name])) is None
+
+
+@pytest.mark.parametrize(
+    ("total", "free", "status"), [(64, 60, "failed"), (256, 60, "warning"), (256, 200, "ok")]
+)
+def test_the_hosts_memory_must_hold_the_model_that_is_quantized(tmp_path, monkeypatch, total, free, status):
+    qwen_32b = {
+        "hidden_size": 5120,
+        "intermediate_size": 27648,
+        "num_hidden_layers": 64,
+        "vocab_size": 152064,
+    }
+    arms = plan_sweep(
+        load_config(model=described(tmp_path, **qwen_32b), precisions="gptq4", tasks=TOOLS)
+    ).arms
+    monkeypatch.setattr(
+        psutil, "virtual_memory", lambda: SimpleNamespace(total=total * 1e9, available=free * 1e9)
+    )
+    [result] = [each for each in resource_results(arms) if each.name == "memory for quantizing"]
+    assert result.status == status
+
+
+def test_calibrating_on_evaluated_tasks_is_refused(tiny_model, tmp_path):
+    def check(seed):
+        options = {
+            "model": str(tiny_model),
+            "tasks": TOOLS,
+            "quantize": {"calibration": tmp_path / "own.jsonl"},
+        }
+        plan = plan_sweep(load_config(precisions="bf16,gptq4", seed=seed, **options))
+        check_suites_and_arms(plan.config, plan.arms)
+
+    tasks = ShopSuite(load_config()).tasks(1, 8)
+    lines = (json.dumps({"messages": [{"role": "user", "content": task.prompt}]}) for task in tasks)
+    (tmp_path / "own.jsonl").write_text("\n".join(lines))
+    check(seed=2)
+    with pytest.raises(InputError, match=f"of the evaluated tasks of {TOOLS}"):
+        check(seed=1)
