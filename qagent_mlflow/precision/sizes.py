@@ -71,10 +71,14 @@ def cache_bytes(checkpoint: Checkpoint, tokens: int, dtype: str | None, split: i
 
 
 def _packed_bytes(checkpoint: Checkpoint, bits: int) -> int:
-    """Estimate the size at `bits` a weight. Embeddings and the output layer stay at 16 bits."""
+    return bytes_at(checkpoint, bits + _GROUP_BITS)
+
+
+def bytes_at(checkpoint: Checkpoint, bits: float) -> int:
+    """Estimate the size at `bits` a weight, scales included. Embeddings and the output layer keep 16 bits."""
     count = parameter_count(checkpoint)
     kept = min(_embeddings(checkpoint.text_config), count)
-    return 2 * kept + int((count - kept) * (bits + _GROUP_BITS) / 8)
+    return 2 * kept + int((count - kept) * bits / 8)
 
 
 def _file_bytes(checkpoint: Checkpoint) -> int | None:
