@@ -12,6 +12,7 @@ from qagent_mlflow.cli.commands import qagent
 from qagent_mlflow.cli.flags import config_from
 from qagent_mlflow.workflows.sweep.dry_run import dry_run
 from tests.support.commands import PROJECT, run
+from tests.support.gguf_models import write_gguf
 
 PACKAGE = PROJECT / "qagent_mlflow"
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
@@ -67,6 +68,7 @@ def test_each_command_is_understood(words, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(PROJECT / "studies", "studies", ignore=shutil.ignore_patterns("*.gz"))
     shutil.copy("studies/demo.yaml", "study.yaml")
+    write_gguf(tmp_path / "granite-f16.gguf")
     given = qagent.commands[words[1]].make_context(words[1], words[2:]).params
     if words[1] == "sweep" and not re.search(r"URL|\.py|resume", " ".join(words)):
         assert dry_run(config_from(given)).precisions
@@ -80,7 +82,8 @@ def test_the_commands_that_need_only_episodes_run(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("page", "read"), [("commands", load_config), ("gpu", load_config), ("policy", load_policy)]
+    ("page", "read"),
+    [("commands", load_config), ("gpu", load_config), ("stacks", load_config), ("policy", load_policy)],
 )
 def test_the_yaml_examples_load(page, read, tmp_path):
     [text] = blocks(PROJECT / f"docs/{page}.md", "yaml")
