@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, replace
+from typing import Protocol, runtime_checkable
 
 from qagent_mlflow.agent.loop import Agent
 from qagent_mlflow.agent.protocols import Score, Suite, Task
@@ -12,6 +13,14 @@ from qagent_mlflow.io.redact import redact
 
 ATTEMPTS = 2
 _PROPER_ENDINGS = (Termination.AGENT_STOP, Termination.USER_STOP)
+
+
+@runtime_checkable
+class Directs(Protocol):
+    """An environment that itself decides which histories the agent replies to, as a replay does."""
+
+    async def direct(self, agent: Agent, messages: list[Message], seed: int) -> Termination:
+        """Play the episode through `agent.converse`, and append its transcript to `messages`."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +69,7 @@ async def play(agent: Agent, job: EpisodeJob, run_seed: int) -> Episode:
         program=score.program if score else None,
         first_verdict=score.first_verdict if score else None,
         asked_to_submit=score.asked_to_submit if score else None,
+        private=getattr(job.suite, "private", False),
         labels=dict(job.task.labels),
         fault=redact(str(fault)) if fault else None,
         final_fault=isinstance(fault, FinalFault),
@@ -76,8 +86,11 @@ async def _attempt(
 ) -> tuple[Termination, Score]:
     environment = job.suite.environment(job.task)
     try:
-        messages.append(await environment.start(job.task))
-        termination = await agent.converse(environment, messages, seed)
+        if isinstance(environment, Directs):
+            termination = await environment.direct(agent, messages, seed)
+        else:
+            messages.append(await environment.start(job.task))
+            termination = await agent.converse(environment, messages, seed)
     finally:
         agent.model.forget(environment)
     score = await environment.score(messages)

@@ -58,6 +58,8 @@ def set_up(
             environment=suite.describe(),
             modules=suite.modules if isinstance(suite, ImportsModules) else {},
             available_tasks=getattr(suite, "available_tasks", None),
+            notes=tuple(getattr(suite, "notes", ())),
+            private=getattr(suite, "private", False),
             skipped=dict(suite.skipped) if isinstance(suite, SkipsTasks) else {},
         )
         suites[name] = described.model_copy(update={"rules": current_rules(described, engine)})

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import re
 from array import array
 from collections import Counter
@@ -12,6 +13,8 @@ from itertools import pairwise
 
 from qagent_mlflow.analysis.errors import SignatureKey, calls_of, signatures_of
 from qagent_mlflow.analysis.measures import measures, pooled_errors
+from qagent_mlflow.analysis.replay.measures import BY_TOOL, commonest_tool_measures
+from qagent_mlflow.analysis.replay.privacy import without_text
 from qagent_mlflow.episode import LISTED_TASKS, TASK_KIND, Channel, Episode, SuiteKind, Termination, Verdict
 
 _LONGEST_GROUP_NAME = 50
@@ -34,6 +37,7 @@ class EpisodeFacts:
     scored: bool
     success: bool
     fault: str | None
+    private: bool
     labels: Mapping[str, str]
     completion_tokens: int
     # False if the agent replied and its source gave no count.
@@ -64,10 +68,15 @@ class EpisodeFacts:
         return group_name(self.labels.get(TASK_KIND))
 
     def __getitem__(self, measure: str) -> float:
+        if measure not in self.columns and measure.startswith(BY_TOOL):
+            return math.nan
         return self.values[self.columns[measure]]
 
 
 def facts_of(episode: Episode, index: int = 0) -> EpisodeFacts:
+    # No error signature can then quote the traffic, and MLflow's copy of a run gives the same figures.
+    is_replay = episode.kind == "replay"
+    episode = without_text(episode) if is_replay else episode
     values = measures(episode) | pooled_errors(episode) if episode.scored else {}
     replies = [message for message in episode.messages if message.role == "assistant"]
     system = next((each.content for each in episode.messages if each.role == "system"), "")
@@ -88,6 +97,7 @@ def facts_of(episode: Episode, index: int = 0) -> EpisodeFacts:
         scored=episode.scored,
         success=episode.success,
         fault=episode.fault,
+        private=episode.private,
         labels=episode.labels,
         completion_tokens=episode.completion_tokens,
         counts_tokens=bool(episode.completion_tokens or not replies)
@@ -100,7 +110,7 @@ def facts_of(episode: Episode, index: int = 0) -> EpisodeFacts:
             Counter((each.role, call.error) for each in episode.messages for call in each.calls).items()
         ),
         signatures=tuple(signatures_of(episode)),
-        recoveries=tuple(not then.error for call, then in pairwise(calls_of(episode)) if call.error),
+        recoveries=() if is_replay else _recoveries(episode),
         errors_by_turn=array("I", (sum(bool(call.error) for call in each.calls) for each in replies)),
         reply_seconds=array("d", (each.seconds for each in replies if each.seconds is not None)),
         system_prompt_hash=_digest(system),
@@ -112,12 +122,19 @@ def shared_measures(episodes: Iterable[EpisodeFacts]) -> list[str]:
     """Return the measures that every scored episode of one run has. The others are unknown for the run."""
     scored = [each for each in episodes if each.scored]
     first, *others = {id(each.columns): each.columns for each in scored}.values() or [{}]
-    names = [name for name in first if all(name in each for each in others)]
+    names = [
+        name
+        for name in first
+        if all(name in each for each in others)
+        and not (name.startswith(BY_TOOL) or all(math.isnan(each[name]) for each in scored))
+    ]
     # A source that does not count tokens gives zero for every episode. One that does gives it for a few.
     answered = [each for each in scored if each["turns"]]
     if 2 * sum(each.completion_tokens > 0 for each in answered) < len(answered):
         names.remove("output_tokens")
-    return names
+    if not any(each.kind == "replay" for each in scored[:1]):
+        return names
+    return names + commonest_tool_measures((name, each[name]) for each in scored for name in each.columns)
 
 
 def listed_tasks(episodes: Iterable[EpisodeFacts]) -> int:
@@ -129,6 +146,10 @@ def listed_tasks(episodes: Iterable[EpisodeFacts]) -> int:
 def group_name(label: str | None) -> str | None:
     """Return a task's kind or difficulty in a form that can be part of a metric's name."""
     return re.sub(r"[^\w-]+", "_", (label or "").strip().lower())[:_LONGEST_GROUP_NAME] or None
+
+
+def _recoveries(episode: Episode) -> tuple[bool, ...]:
+    return tuple(not then.error for call, then in pairwise(calls_of(episode)) if call.error)
 
 
 @cache

@@ -2,10 +2,11 @@
 
 from qagent_mlflow.analysis.coding import coding_measures
 from qagent_mlflow.analysis.errors import repeated_failures
+from qagent_mlflow.analysis.replay.measures import replay_measures
 from qagent_mlflow.episode import Channel, Episode, FailureCause, Termination
 
 # The measures under these count something in each episode. The others are shares.
-COUNTS = ("errors/", "executor/", "repeated_failures", "turns", "output_tokens")
+COUNTS = ("errors/", "executor/", "repeated_failures", "turns", "output_tokens", "ungrounded_ids")
 # These are also given for each kind of task, as kind/KIND/MEASURE, for up to this many kinds.
 KIND_MEASURES = ("success", "errors/all", *(f"failure/{cause}" for cause in FailureCause), "turns")
 MOST_KINDS = 100
@@ -28,7 +29,12 @@ def pooled_errors(episode: Episode) -> dict[str, float]:
 
 
 def measures(episode: Episode) -> dict[str, float]:
-    """Return the episode's measures, under the names that docs/metrics.md lists."""
+    """Return the episode's measures, under the names that docs/metrics.md lists.
+
+    A measure that does not apply to the episode is NaN. Only a replay has such measures.
+    """
+    if episode.kind == "replay":
+        return replay_measures(episode)
     errors = episode.errors
     budgets = range(1, episode.max_errors + 1)
     endings = (reason for reason in Termination if reason is not Termination.SETUP_FAULT)

@@ -5,8 +5,9 @@ Raise a part's version when a change to qagent could change the outcome of an ep
 
 from qagent_mlflow.manifest import Engine, Manifest, SuiteRun
 
-CURRENT_VERSIONS = {"parser": 2, "submission": 2, "user": 1}
+CURRENT_VERSIONS = {"agreement": 1, "parser": 2, "submission": 2, "user": 1}
 _SUBJECTS = {
+    "agreement": "how a reply is compared with the recorded one",
     "parser": "how tool calls are read",
     "submission": "whether an agent with no final program is asked to submit one",
     "user": "how the simulated user behaves",
@@ -17,6 +18,7 @@ def current_rules(suite: SuiteRun, engine: Engine) -> dict[str, int]:
     """Return the current version of each part that this suite uses on this engine."""
     has_tools = suite.environment.get("executor_calls") != "0" or suite.kind == "tools"
     used = {
+        "agreement": suite.kind == "replay",
         "parser": has_tools and engine.tool_format == "native",
         "submission": has_tools and suite.kind == "coding",
         "user": suite.user_simulator is not None,

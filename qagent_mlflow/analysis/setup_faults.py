@@ -6,9 +6,10 @@ A weak model fails in varied ways. A wrong parser, template or limit fails nearl
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from qagent_mlflow.analysis.errors import calls_of, error_pattern
+from qagent_mlflow.analysis.replay.privacy import own_replies
 from qagent_mlflow.analysis.unscored import unscored_causes
 from qagent_mlflow.episode import UNSCORABLE, Channel, Episode, Message, Termination, ToolCall
 
@@ -39,7 +40,7 @@ class SetupDiagnosis:
 
 def diagnose_setup(episodes: Sequence[Episode]) -> SetupDiagnosis | None:
     """Judge the first episodes of one suite. Return None if they show no fault of the set-up."""
-    episodes = [each for each in episodes if UNSCORABLE not in each.labels]
+    episodes = [own_replies(each) for each in episodes if UNSCORABLE not in each.labels]
     if len(episodes) < _FEWEST_EPISODES:
         return None
     scored = [each for each in episodes if each.scored]
@@ -47,7 +48,10 @@ def diagnose_setup(episodes: Sequence[Episode]) -> SetupDiagnosis | None:
         cause = unscored_causes(each.fault for each in faults)[0][0]
         symptom = f"{len(faults)} of {len(episodes)} episodes could not be scored: {cause.rstrip('.')}"
         return SetupDiagnosis(symptom, "Correct that. If it is the model's error, add it to server_errors.")
-    return (_rejected_calls(scored) or _unusable_replies(scored)) if len(scored) >= _FEWEST_EPISODES else None
+    found = (
+        (_rejected_calls(scored) or _unusable_replies(scored)) if len(scored) >= _FEWEST_EPISODES else None
+    )
+    return replace(found, raw_reply=None) if found and episodes[0].private else found
 
 
 def _rejected_calls(episodes: Sequence[Episode]) -> SetupDiagnosis | None:
@@ -67,8 +71,10 @@ def _rejected_calls(episodes: Sequence[Episode]) -> SetupDiagnosis | None:
         for call in message.calls
         if _reason(call) == reason
     )
-    said = (call.result or "").removeprefix("Error: ").rstrip(".")[:200]
-    symptom = f"{count} of {reasons.total()} tool calls failed as {reason[0]} ({said})"
+    said = (
+        "" if episodes[0].private else f" ({(call.result or '').removeprefix('Error: ').rstrip('.')[:200]})"
+    )
+    symptom = f"{count} of {reasons.total()} tool calls failed as {reason[0]}{said}"
     return SetupDiagnosis(symptom, _FIXES[reason[0]], _raw(message))
 
 
@@ -90,8 +96,10 @@ def _unusable_replies(episodes: Sequence[Episode]) -> SetupDiagnosis | None:
             episodes, lambda each: each.termination is termination and check(each.messages[-1])
         )
 
-    if ended(Termination.CONTEXT_OVERFLOW, lambda last: last.role == "user") and not any(
-        message.role == "assistant" for each in episodes for message in each.messages
+    # A replay ends in an overflow only if each of its histories did.
+    if ended(Termination.CONTEXT_OVERFLOW, lambda last: last.replayed) or (
+        ended(Termination.CONTEXT_OVERFLOW, lambda last: last.role == "user")
+        and not any(message.role == "assistant" for each in episodes for message in each.messages)
     ):
         return SetupDiagnosis(
             "the first prompt of nearly every episode does not fit in the context",

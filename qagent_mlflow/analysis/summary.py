@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from math import comb
+from math import comb, isnan
 from statistics import fmean
 
 from qagent_mlflow.analysis.errors import Signature, ranked
@@ -79,7 +79,7 @@ def _with_groups(episodes: Sequence[EpisodeFacts]) -> SuiteSummary:
 def _summarize(episodes: Sequence[EpisodeFacts]) -> SuiteSummary:
     scored = [each for each in episodes if each.scored]
     means = {
-        name: fmean([each[name] for each in scored])
+        name: fmean([value for each in scored if not isnan(value := each[name])])
         for name in shared_measures(scored)
         if name not in POOLED_ERRORS
     }
@@ -92,14 +92,16 @@ def _summarize(episodes: Sequence[EpisodeFacts]) -> SuiteSummary:
         errors[channel] += count
     # The user's errors are over the user's calls. A side that made no call has no rate.
     sides = {channel: "user" if channel is Channel.USER_SIDE else "assistant" for channel in Channel}
+    # A replayed decision does not follow from the one before it, and a conversation is not solved or failed.
+    whole = [each for each in scored if each.kind != "replay"]
     recoveries = {
-        "episode": [each.success for each in scored if any(each.errors_by_turn)],
+        "episode": [each.success for each in whole if any(each.errors_by_turn)],
         "next_call": [worked for each in scored for worked in each.recoveries],
     }
     coding = [each for each in scored if each.kind == "coding"]
     solves = Counter(int(each["executor/valid"]) for each in coding if each.success)
-    trials = Counter(each.task_id for each in scored)
-    solved = Counter(each.task_id for each in scored if each.success)
+    trials = Counter(each.task_id for each in whole)
+    solved = Counter(each.task_id for each in whole if each.success)
     return SuiteSummary(
         episodes=len(episodes),
         tasks=len({each.task_id for each in episodes}),

@@ -12,6 +12,7 @@ from qagent_mlflow.agent.play import EpisodeJob
 from qagent_mlflow.agent.protocols import Task
 from qagent_mlflow.agent.sampling import SAMPLED_TEMPERATURE
 from qagent_mlflow.agent.setup import chosen_tasks
+from qagent_mlflow.analysis.replay.measures import AGREEMENTS
 from qagent_mlflow.analysis.summary import summarize_episodes
 from qagent_mlflow.config.loading import validated
 from qagent_mlflow.config.options import DEFAULT_SEED, AgentOptions
@@ -31,6 +32,8 @@ _GENERATION_KWARGS = {
 # The measures in lm-eval's table, and whether more is better. `qagent summarize` gives the rest.
 _METRICS = {
     "success": True,
+    **dict.fromkeys(AGREEMENTS, True),
+    "ungrounded_ids": False,
     "budget/2": True,
     "path/one_shot": True,
     "path/loop": True,

@@ -7,10 +7,12 @@ from functools import partial
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from qagent_mlflow.analysis.replay.measures import tool_measure, tools_in
 from qagent_mlflow.analysis.summary import SuiteSummary
 from qagent_mlflow.report.palette import SeriesStyle
 
 BUDGET_AXIS = "Failed calls that end an episode"
+MOST_DRAWN_TOOLS = 12
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,10 @@ def summary_panels(runs: Mapping[str, SuiteSummary], looks: Mapping[str, SeriesS
         Panel("Success by error budget", partial(_curves, arms, lambda each: each.budget_curve, BUDGET_AXIS)),
         bars("Failed calls per episode, by channel", _group("errors", "user_side"), is_share=False),
     ]
+    if not any(summary.budget_curve for summary in runs.values()):
+        # Only a replay has no error budget.
+        panels[0] = bars("Agreement with the recording", _group("agreement"))
+        panels.append(bars("Agreement on arguments, by tool", _by_tool))
     if all(summary.executor_curve for summary in runs.values()):
         curve = partial(_executor_curve, max(max(summary.executor_curve) for summary in runs.values()))
         panels += [
@@ -55,6 +61,12 @@ def summary_panels(runs: Mapping[str, SuiteSummary], looks: Mapping[str, SeriesS
 
 def _group(name: str, hidden: str = "") -> _Read:
     return lambda summary: {key: value for key, value in summary.group(name).items() if key != hidden}
+
+
+def _by_tool(summary: SuiteSummary) -> dict[str, float]:
+    return {
+        tool: summary.measures[tool_measure(tool)] for tool in tools_in(summary.measures)[:MOST_DRAWN_TOOLS]
+    }
 
 
 def _by_difficulty(measure: str, summary: SuiteSummary) -> dict[str, float]:

@@ -12,7 +12,9 @@ import orjson
 from qagent_mlflow.analysis.compare.contrast import Contrast
 from qagent_mlflow.analysis.compare.paired import Example
 from qagent_mlflow.analysis.compare.shifts import failure_kind
+from qagent_mlflow.analysis.replay.privacy import shareable
 from qagent_mlflow.episode import Episode, Message, ToolCall
+from qagent_mlflow.report import replay_view
 
 # Of base64 text. With the charts, a report then stays under 10 MB.
 LIMIT = 7 * 2**20
@@ -23,10 +25,11 @@ _MOST_EXAMPLES = 200
 Topic = tuple[Contrast, str]
 
 
-def pack(topics: Sequence[Topic]) -> dict[str, Any]:
+def pack(topics: Sequence[Topic], *, to_share: bool = False) -> dict[str, Any]:
     """Pack the transcripts. Topics take turns, so that each keeps its best examples when not all fit.
 
     Each pair of episodes is compressed by itself, so that the page unpacks only what is opened.
+    With `to_share`, private episodes lose their text.
     """
     examples = [_examples(*topic) for topic in topics]
     shown: list[list[dict[str, Any]]] = [[] for _ in topics]
@@ -41,7 +44,7 @@ def pack(topics: Sequence[Topic]) -> dict[str, Any]:
             if size > LIMIT:
                 continue
             places[key], known = len(pairs), len(systems)
-            pairs.append(_packed(_pair(contrast, example, systems)))
+            pairs.append(_packed(_pair(contrast, example, systems, to_share=to_share)))
             size += len(pairs[-1]) + sum(map(len, list(systems)[known:]))
         task = contrast.paired.tasks[example.task]
         shown[topic].append({"task": task, "change": round(example.change, 2), "pair": places[key]})
@@ -78,11 +81,12 @@ def _examples(contrast: Contrast, measure: str) -> list[Example]:
     return sorted(found, key=lambda example: -example.change)
 
 
-def _pair(contrast: Contrast, example: Example, systems: dict[str, int]) -> dict[str, Any]:
-    ours, theirs = contrast.paired.episodes(example)
+def _pair(contrast: Contrast, example: Example, systems: dict[str, int], *, to_share: bool) -> dict[str, Any]:
+    ours, theirs = (shareable(each) if to_share else each for each in contrast.paired.episodes(example))
+    find = replay_view.first_disagreement if ours.kind == "replay" else first_difference
     return {
         "sides": [_episode(ours, systems), _episode(theirs, systems)],
-        "differs": first_difference(ours.messages, theirs.messages),
+        "differs": find(ours.messages, theirs.messages),
     }
 
 
@@ -94,6 +98,8 @@ def _episode(episode: Episode, systems: dict[str, int]) -> dict[str, Any]:
     if failure := episode.failure:
         places = [each.path for each in failure.differences if each.cause is failure.cause] or failure.untold
         facts.append(failure.cause and f"{failure.cause} {_cut('; '.join(places[:3]))}".strip())
+    if episode.kind == "replay" and episode.scored:
+        outcome, facts = replay_view.outcome(episode), [facts[0], facts[-1]]
     turns = [_turn(message, systems) for message in episode.messages]
     return {"outcome": outcome, "facts": ", ".join(filter(None, facts)), "turns": turns}
 
@@ -111,7 +117,11 @@ def _turn(message: Message, systems: dict[str, int]) -> dict[str, Any]:
         for call in message.calls
     ]
     texts = {"text": _cut(message.content), "reasoning": _cut(message.reasoning or "")}
-    return {"role": message.role, "calls": calls, "cut_off": message.cut_off} | texts
+    turn = {"role": message.role, "calls": calls, "cut_off": message.cut_off} | texts
+    if not (replayed := message.replayed):
+        return turn
+    recorded = replayed.recorded and _turn(replayed.recorded, systems) | {"role": "recorded reply"}
+    return turn | {"agrees": replayed.agrees, "remarks": replay_view.remarks(replayed), "recorded": recorded}
 
 
 def _spelled(call: ToolCall) -> str:

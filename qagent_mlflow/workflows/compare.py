@@ -79,9 +79,7 @@ def save(
     charts: Path | None = None,
 ) -> None:
     if html:
-        from qagent_mlflow.report.html import html_report
-
-        write_output(html, html_report(comparison))
+        save_report(comparison, html, to_share=False)
     if markdown:
         write_output(markdown, findings.markdown(comparison))
     if csv:
@@ -95,6 +93,13 @@ def save(
             raise InputError(f"Cannot write charts to {charts}: {error.strerror}.") from None
 
 
+def save_report(comparison: Comparison, path: Path, *, to_share: bool) -> None:
+    """Write the HTML report, the only format with transcripts. `to_share` leaves out the private text."""
+    from qagent_mlflow.report.html import html_report
+
+    write_output(path, html_report(comparison, to_share=to_share))
+
+
 def log_comparison(comparison: Comparison, folder: Path) -> None:
     """Write every format into `folder`, and log them with the headline metrics to the active run."""
     from qagent_mlflow.tracking import results
@@ -104,7 +109,13 @@ def log_comparison(comparison: Comparison, folder: Path) -> None:
     )
     save(comparison, html=html, markdown=markdown, csv=csv, charts=folder / "charts")
     write_output(document, json.dumps(data.document(comparison), indent=2) + "\n")
-    results.log_files([html, markdown, csv, document])
+    results.log_files([markdown, csv, document])
+    if any(each.private for run in comparison.runs.values() for each in run.facts):
+        with tempfile.TemporaryDirectory() as scratch:
+            save_report(comparison, Path(scratch, REPORT_FILE), to_share=True)
+            results.log_files([Path(scratch, REPORT_FILE)])
+    else:
+        results.log_files([html])
     results.log_files(sorted(folder.glob("charts/*.png")), "charts")
     results.log_headlines(comparison)
 

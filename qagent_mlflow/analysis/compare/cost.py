@@ -27,7 +27,7 @@ def cost(run: Run) -> Cost:
     busy = _busy_seconds(run)
     return Cost(
         run.manifest.weights.checkpoint_bytes if run.manifest else None,
-        tokens / solved if tokens and solved else None,
+        tokens / solved if tokens and solved and all(each.kind != "replay" for each in scored) else None,
         tokens / busy if tokens and busy else None,
         float(np.median(replies)) if replies else None,
         float(np.quantile(replies, 0.95)) if replies else None,

@@ -25,10 +25,11 @@ allow_identical: false
 # often, and one error channel's tripwire only warns if it makes fewer errors in all and solves no less.
 credit_improvements: true
 
-# The five keys that follow apply to every suite. They also go under tools, coding, or a suite's name.
+# The five keys that follow apply to every suite. They also go under tools, coding, replay, or a suite's name.
 #
 # Shares:  success, budget/B, incidence/CHANNEL, failure/CAUSE, path/PATH, verdict/VERDICT, termination/REASON
 # Counts:  errors/CHANNEL, errors/tool_name, errors/all, executor/valid, executor/attempted, output_tokens, turns
+# Replay:  the shares agreement/action, agreement/tool and agreement/arguments, and the count ungrounded_ids
 #
 # A check of failure/CAUSE, kind/success or output_tokens is skipped, and named, if a run does not record it.
 
@@ -81,6 +82,22 @@ coding:
     path/one_shot: 10%
   tripwires:
     path/one_shot: 1.25
+    errors/all: 1.25
+
+# For qagent_replay. There, success is the share of decisions with a whole reply that agrees in everything.
+replay:
+  margins:
+    agreement/action: 7.5%
+    agreement/tool: 7.5%
+    agreement/arguments: 7.5%
+  relative_margins:
+    agreement/arguments: 25%
+  tripwires:
+    tool/agreement: 1.25    # agreement/arguments within the recorded calls of each tool
+    ungrounded_ids: 1.25
+    errors/malformed_call: 1.25
+    errors/unknown_tool: 1.25
+    errors/bad_arguments: 1.25
     errors/all: 1.25
 
 # A suite that is named here must be in the runs.

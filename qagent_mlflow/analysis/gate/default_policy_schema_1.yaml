@@ -40,3 +40,19 @@ coding:
   tripwires:
     path/one_shot: 1.25
     executor/valid: 1.25
+
+# Replay came later, and has the same checks under both schemas.
+replay:
+  margins:
+    agreement/action: 7.5%
+    agreement/tool: 7.5%
+    agreement/arguments: 7.5%
+  relative_margins:
+    agreement/arguments: 25%
+  tripwires:
+    tool/agreement: 1.25    # agreement/arguments within the recorded calls of each tool
+    ungrounded_ids: 1.25
+    errors/malformed_call: 1.25
+    errors/unknown_tool: 1.25
+    errors/bad_arguments: 1.25
+    errors/all: 1.25

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from qagent_mlflow.analysis.gate.evidence import Evidence
-from qagent_mlflow.analysis.gate.rules import Rule
+from qagent_mlflow.analysis.gate.rules import KIND_SUCCESS, TOOL_AGREEMENT, Rule
 
 
 @dataclass(frozen=True)
@@ -15,13 +15,15 @@ class KindSplit:
     too_small: dict[str, Evidence]
 
 
-def split_by_kind(evidence: Evidence, alpha: float) -> KindSplit:
+def split_by_kind(evidence: Evidence, alpha: float, measure: str = KIND_SUCCESS) -> KindSplit:
     """Split a suite by kind, for a test at `alpha` that is corrected for the number of judged kinds.
 
     A kind that could not fail even by losing every solve takes no share of alpha (Tarone's correction).
+    In a replay, the kinds are the tools.
     """
     kinds = np.array(evidence.task_kinds)
     parts = {kind: evidence.of_tasks(kinds == kind) for kind in sorted(set(evidence.task_kinds) - {""})}
+    parts = evidence.by_tool() if measure == TOOL_AGREEMENT else parts
     least_p = {
         kind: 0.5 ** np.count_nonzero(np.nan_to_num(part.baseline["success"]).any(axis=1))
         for kind, part in parts.items()

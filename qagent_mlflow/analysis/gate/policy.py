@@ -11,8 +11,16 @@ from pydantic import BeforeValidator, Field
 
 from qagent_mlflow.analysis.coding import SolvePath
 from qagent_mlflow.analysis.confounds import Aspect
-from qagent_mlflow.analysis.gate.rules import KIND_SUCCESS, Rule, RuleKind, more_is_better
+from qagent_mlflow.analysis.gate.rules import (
+    GROUPED,
+    KIND_SUCCESS,
+    TOOL_AGREEMENT,
+    Rule,
+    RuleKind,
+    more_is_better,
+)
 from qagent_mlflow.analysis.measures import AGENT_CHANNELS, is_share
+from qagent_mlflow.analysis.replay.measures import AGREEMENTS, is_replay_measure
 from qagent_mlflow.config.fields import Names, Options, Switch
 from qagent_mlflow.config.loading import key_name, read_settings, validated
 from qagent_mlflow.config.shares import parse_number, parse_share
@@ -29,6 +37,10 @@ _NEWEST = max(_DEFAULTS)
 _MAY_BE_UNKNOWN = ("failure/", KIND_SUCCESS, "output_tokens")
 _OFF = ("off", "none", "false", "no")
 _CODING = ("path/", "verdict/", "executor/")
+_REPLAY = (*AGREEMENTS, TOOL_AGREEMENT, "ungrounded_ids")
+# Traffic may hold no call, or no schema to check one against.
+_MAY_NOT_APPLY = (*AGREEMENTS[1:], TOOL_AGREEMENT, "errors/bad_arguments", "incidence/bad_arguments")
+_KINDS: tuple[SuiteKind, ...] = ("tools", "coding", "replay")
 _PROPER_ENDINGS = (Termination.AGENT_STOP, Termination.USER_STOP, Termination.SETUP_FAULT)
 _MEASURES = (
     "success",
@@ -36,6 +48,7 @@ _MEASURES = (
     "output_tokens",
     "turns",
     KIND_SUCCESS,
+    *_REPLAY,
     *(f"failure/{cause}" for cause in FailureCause),
     "executor/valid",
     "executor/attempted",
@@ -72,6 +85,7 @@ class Settings(Section):
     credit_improvements: Switch = False
     tools: Section = Section()
     coding: Section = Section()
+    replay: Section = Section()
     suites: dict[str, Section] = Field(default_factory=dict)
 
 
@@ -82,7 +96,7 @@ class Policy:
         self.required_suites = {key_name(name) for name in (*settings.required_suites, *settings.suites)}
         # Keyed by kind and by suite. A later layer overrides an earlier one, and None is `off`.
         layers = {"": _Layer(settings, where, "")}
-        layers |= {kind: _Layer(getattr(settings, kind), where, f"{kind}.") for kind in ("tools", "coding")}
+        layers |= {kind: _Layer(getattr(settings, kind), where, f"{kind}.") for kind in _KINDS}
         layers |= {
             f"/{name}": _Layer(each, where, f"suites.{name}.") for name, each in settings.suites.items()
         }
@@ -96,8 +110,7 @@ class Policy:
             (scope, each[scope]) for each in self._stack for scope in scopes if scope in each
         ):
             # A rule at the top applies only to the suites that have its measure.
-            foreign = () if scope else ("failure/",) if kind == "coding" else _CODING
-            amounts |= {key: value for key, value in layer.amounts.items() if not key[1].startswith(foreign)}
+            amounts |= {key: value for key, value in layer.amounts.items() if scope or _has(kind, key[1])}
             warned |= layer.warned
         rules = [
             Rule(*key, amount, key[1] not in warned) for key, amount in amounts.items() if amount is not None
@@ -106,7 +119,9 @@ class Policy:
 
     def may_skip(self, measure: str) -> bool:
         """Return whether a rule is skipped, and does not prevent a PASS, if a run lacks its measure."""
-        return self.settings.version > 1 and measure.startswith(_MAY_BE_UNKNOWN)
+        return measure in _MAY_NOT_APPLY or (
+            self.settings.version > 1 and measure.startswith(_MAY_BE_UNKNOWN)
+        )
 
     @property
     def outdated_note(self) -> str | None:
@@ -127,7 +142,8 @@ class Policy:
         limits |= {
             name for name in newer if getattr(self.settings, name) != Settings.model_fields[name].default
         }
-        kinds: tuple[SuiteKind, ...] = ("tools", "coding")
+        # The same holds for a policy that leaves the checks of a replay as they are.
+        kinds = _KINDS if self._changes_replay() else _KINDS[:2]
         return self.settings.model_dump(include=limits) | {
             "allow_differences": sorted(self.allowed),
             "required_suites": sorted(self.required_suites),
@@ -140,6 +156,21 @@ class Policy:
                 for rules in [self.rules(suite, kind)]
             },
         }
+
+    def _changes_replay(self) -> bool:
+        """Return whether the file says something of replays that its rules for other suites do not show."""
+        defaults, own = self._stack[0], self._stack[-1]
+        usual = defaults["replay"].amounts
+        shadowed = own[""].amounts.keys()
+        return (
+            any(usual.get(key) != value or key in shadowed for key, value in own["replay"].amounts.items())
+            or bool(own["replay"].warned)
+            or any(
+                measure in _REPLAY
+                for scope in own.keys() - {"replay"}
+                for measure in (*(key[1] for key in own[scope].amounts), *own[scope].warned)
+            )
+        )
 
     @property
     def hash(self) -> str:
@@ -193,11 +224,21 @@ class _Layer:
                     raise InputError(
                         f"{place} has {measure}, which only coding suites have. Move it to coding."
                     )
+                if prefix in ("tools.", "coding.") and measure in _REPLAY:
+                    raise InputError(f"{place} has {measure}, which only a replay has. Move it to replay.")
+                if prefix == "replay." and not _has("replay", measure):
+                    raise InputError(f"{place} has {measure}, which a replay does not measure. Remove it.")
                 try:
                     self.amounts[kind, measure] = _amount(kind, measure, text.strip().lower())
                 except ValueError as error:
                     raise InputError(f"{place}.{measure} cannot be {text!r}: {error}.") from None
         self.warned = {_measure(name, f"In {where}: {prefix}warn_only") for name in section.warn_only}
+
+
+def _has(kind: SuiteKind, measure: str) -> bool:
+    if kind == "replay":
+        return measure in _REPLAY or is_replay_measure(measure)
+    return not measure.startswith((*_REPLAY, *(("failure/",) if kind == "coding" else _CODING)))
 
 
 def _measure(name: str, place: str) -> str:
@@ -220,8 +261,8 @@ def _measure(name: str, place: str) -> str:
 def _amount(kind: RuleKind, measure: str, text: str) -> float | None:
     if text in _OFF:
         return None
-    if measure == KIND_SUCCESS and kind is not RuleKind.TRIPWIRE:
-        raise ValueError("it takes only a tripwire, because one kind has too few tasks for a bound")
+    if measure in GROUPED and kind is not RuleKind.TRIPWIRE:
+        raise ValueError("it takes only a tripwire, because one kind or tool has too few tasks for a bound")
     if kind is RuleKind.TRIPWIRE:
         if text.endswith("%") or (factor := parse_number(text.removesuffix("x"))) < 1:
             raise ValueError("a tripwire is a factor of 1 or more, such as 1.25")

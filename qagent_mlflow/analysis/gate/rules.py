@@ -6,9 +6,21 @@ from enum import StrEnum
 from qagent_mlflow.analysis.measures import is_share
 from qagent_mlflow.analysis.stats.signflip import Floats
 
-_MORE_IS_BETTER = ("success", "budget/", "path/", "verdict/AC", "executor/", "kind/success")
+_MORE_IS_BETTER = (
+    "success",
+    "budget/",
+    "path/",
+    "verdict/AC",
+    "executor/",
+    "kind/success",
+    "agreement/",
+    "tool/",
+)
 # The tripwire on this measure tests success within each kind of task.
 KIND_SUCCESS = "kind/success"
+# The tripwire on this one tests agreement/arguments within the recorded calls of each tool.
+TOOL_AGREEMENT = "tool/agreement"
+GROUPED = (KIND_SUCCESS, TOOL_AGREEMENT)
 
 
 class RuleKind(StrEnum):

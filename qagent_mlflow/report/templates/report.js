@@ -30,7 +30,10 @@ function turnView(turn) {
   );
   const role = element("div", "role", turn.role);
   const cut = turn.cut_off && element("div", "error", "Cut off at the token limit");
-  return element("div", `turn ${turn.role}`, role, folded("reasoning", turn.reasoning), text(turn.text), ...calls, cut);
+  const parts = [role, folded("reasoning", turn.reasoning), text(turn.text), ...calls, cut];
+  if (turn.remarks) parts.push(element("div", turn.agrees ? "role" : "error", turn.remarks));
+  if (turn.recorded) parts.push(turnView(turn.recorded));
+  return element("div", `turn ${turn.role}`, ...parts);
 }
 
 async function unpack(packed) {

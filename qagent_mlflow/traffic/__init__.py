@@ -1,0 +1,1 @@
+"""Reads an agent's logs as conversations, for replay and for calibration."""

@@ -1,0 +1,102 @@
+"""Recorded conversations as calibration samples, in the form that chat templates take."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from qagent_mlflow.errors import InputError
+from qagent_mlflow.traffic.conversation import Conversation, Exchange, Function, Thread, Unusable
+from qagent_mlflow.traffic.formats import exchanges_in
+from qagent_mlflow.traffic.json_stream import RawRecord, raw_records
+from qagent_mlflow.traffic.log import TrafficLog
+from qagent_mlflow.traffic.source import log_files
+
+# Enough for the largest calibration set, which has 262,144 tokens, even if half are replayed.
+_CONVERSATIONS = 2000
+# No run has this seed, so the order has nothing to do with that of a replay.
+_SEED = -1
+# A larger file of plain samples is sampled as a log is, and not held.
+_LARGEST_PLAIN_FILE = 2**26
+_LOG_KEYS = frozenset(("response", "output", "functions", "schema", "termination_reason", "request"))
+_RECORDS_TRIED = 20
+# A shorter message could be in any text by chance.
+_TELLING_LENGTH = 40
+
+
+def is_log(path: Path) -> bool:
+    """Return whether the path holds traffic, as opposed to text or a list of ready samples."""
+    if path.is_dir():
+        return True
+    with suppress(InputError, Unusable):
+        for raw in islice(raw_records(path), _RECORDS_TRIED) if path.is_file() else ():
+            record = next(raw.values(), [None])[0]
+            if not isinstance(record, dict) or record.get("text"):
+                return False
+            if "messages" in record and not _LOG_KEYS & record.keys():
+                return path.stat().st_size > _LARGEST_PLAIN_FILE
+            if any(isinstance(each, Exchange) for each in exchanges_in(raw)):
+                return True
+    return False
+
+
+def log_samples(path: Path) -> list[dict[str, Any]]:
+    log = TrafficLog(log_files(path), str(path))
+    threads = (thread for each in log.sample(_SEED, _CONVERSATIONS) for thread in _distinct(each.threads))
+    return [_as_sample(each, log.inferred_tools if each.tools is None else each.tools) for each in threads]
+
+
+def without_replayed(
+    samples: Sequence[dict[str, Any]], replayed: Sequence[Conversation]
+) -> list[dict[str, Any]]:
+    """Leave out each sample that holds a replayed conversation, its start, or its continuation."""
+    prefixes = {digest for each in replayed for digest in each.prefixes}
+    ends = {digest for each in replayed for digest in each.ends}
+    openings = {_opening(thread) for each in replayed for thread in each.threads} - {""}
+
+    def is_replayed(sample: dict[str, Any]) -> bool:
+        exchange = next(exchanges_in(RawRecord("", sample)))
+        if isinstance(exchange, Exchange):
+            return exchange.end in prefixes or not ends.isdisjoint(exchange.prefixes.values())
+        text = sample.get("text") or "\n".join(message["content"] for message in sample["messages"])
+        return any(opening in text for opening in openings)
+
+    return [each for each in samples if not is_replayed(each)]
+
+
+def _opening(thread: Thread) -> str:
+    texts = (each.content.strip() for each in thread.messages if each.role == "user")
+    return next((text for text in texts if len(text) >= _TELLING_LENGTH), "")
+
+
+def _distinct(threads: Sequence[Thread]) -> list[Thread]:
+    """Of threads that differ only in their prompt, such as by a clock in it, keep the longest."""
+    return list({each.messages[0].content: each for each in threads}.values())
+
+
+def _as_sample(thread: Thread, tools: list[Function]) -> dict[str, Any]:
+    return {
+        "messages": list(_messages(thread)),
+        "tools": [{"type": "function", "function": each} for each in tools] or None,
+    }
+
+
+def _messages(thread: Thread) -> Iterator[dict[str, Any]]:
+    if thread.system:
+        yield {"role": "system", "content": thread.system}
+    for position, message in enumerate(thread.messages):
+        # Mistral's templates demand ids of nine characters.
+        calls = {f"c{position:05}{number:03}": call for number, call in enumerate(message.calls)}
+        listed = [
+            {
+                "id": key,
+                "type": "function",
+                "function": {"name": call.name, "arguments": call.arguments or {}},
+            }
+            for key, call in calls.items()
+        ]
+        yield {"role": message.role, "content": message.content} | ({"tool_calls": listed} if listed else {})
+        for key, call in calls.items():
+            if call.result is not None:
+                yield {"role": "tool", "tool_call_id": key, "content": call.result}

@@ -1,0 +1,160 @@
+"""A recorded conversation, and the logged requests that it is put together from."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import orjson
+from pydantic import BaseModel
+
+from qagent_mlflow.episode import Message
+
+# A message as a plain dictionary with the fields of Message. A large log has too many to validate them all.
+Turn = dict[str, Any]
+# A tool's name, description and parameters.
+Function = dict[str, Any]
+
+# A log may use one session id for all its requests, and they could not all be held.
+MOST_THREADS = 200
+
+
+class Unusable(Exception):
+    """A record that cannot be replayed. The message completes "the record ...", and never quotes it."""
+
+
+@dataclass
+class Exchange:
+    """One logged request with its reply, or one whole transcript. It ends with a reply of the agent's."""
+
+    system: str
+    turns: list[Turn]
+    tools: list[Function]
+    # If False, only the last reply is known to be the agent's own. The others may be worked examples.
+    is_transcript: bool
+    # Exchanges that share either of these are one conversation.
+    session: str | None = None
+    trace: str | None = None
+    # Whether the request forced a tool or a response format.
+    is_constrained: bool = False
+    # For one of qagent's episodes, the suite that has its tools.
+    suite: str | None = None
+
+    @cached_property
+    def prefixes(self) -> dict[int, int]:
+        return prefix_hashes(self.turns)
+
+    @property
+    def end(self) -> int:
+        return self.prefixes[len(self.turns) - 1]
+
+    @cached_property
+    def prompt(self) -> int:
+        return short_hash([self.system, self.tools])
+
+    @property
+    def decisions(self) -> list[int]:
+        """The positions of the replies to replay. A greeting that answers nothing is no decision."""
+        return [at for at in self.prefixes if at] if self.is_transcript else [len(self.turns) - 1]
+
+
+class Thread(BaseModel):
+    """Messages that followed each other under one system prompt and one list of tools."""
+
+    system: str
+    # None if the log does not say which tools the agent had.
+    tools: list[Function] | None
+    messages: tuple[Message, ...]
+    # The positions in `messages` of the replies to replay.
+    decisions: tuple[int, ...]
+    suite: str | None = None
+
+
+class Conversation(BaseModel):
+    """It has several threads if its prompt changed, its history was shortened, or it had several agents."""
+
+    # A hash of its content.
+    id: str
+    threads: tuple[Thread, ...]
+
+    @cached_property
+    def _prefixes(self) -> list[list[int]]:
+        return [list(prefix_hashes(each.model_dump()["messages"]).values()) for each in self.threads]
+
+    @property
+    def prefixes(self) -> set[int]:
+        """The hash of its history at each of the agent's replies."""
+        return {each for thread in self._prefixes for each in thread}
+
+    @property
+    def ends(self) -> set[int]:
+        """The hash of each whole thread."""
+        return {thread[-1] for thread in self._prefixes}
+
+
+class ConversationBuilder:
+    """Joins one conversation's exchanges, in any order. It holds only those that no other one repeats."""
+
+    def __init__(self) -> None:
+        self.is_shortened = False
+        self._longest: list[Exchange] = []
+        # By the prompt and the hash of the history up to the reply: whether the reply was cut off.
+        self._decisions: dict[tuple[int, int], bool] = {}
+
+    def add(self, exchange: Exchange) -> None:
+        if not any(_repeats(each, exchange) for each in self._longest):
+            kept = [each for each in self._longest if not _repeats(exchange, each)]
+            if len(kept) >= MOST_THREADS:
+                self.is_shortened = True
+                return
+            self._longest = [*kept, exchange]
+        for at in exchange.decisions:
+            key = exchange.prompt, exchange.prefixes[at]
+            self._decisions[key] = self._decisions.get(key, False) or exchange.turns[at]["cut_off"]
+
+    def build(self, name: str, *, log_has_tools: bool) -> Conversation:
+        """Where a log has tools, a request that has neither tools nor calls was really sent without any."""
+        threads, left = [], dict(self._decisions)
+        for each in sorted(self._longest, key=lambda each: (len(each.turns), each.prompt, each.end)):
+            own = {at: key for at, digest in each.prefixes.items() if (key := (each.prompt, digest)) in left}
+            turns = [
+                turn | {"cut_off": left.pop(own[at])} if at in own else turn
+                for at, turn in enumerate(each.turns)
+            ]
+            has_none = log_has_tools and not any(turn["calls"] for turn in turns)
+            threads.append(
+                Thread(
+                    system=each.system,
+                    tools=each.tools or ([] if has_none else None),
+                    messages=tuple(map(Message.model_validate, turns)),
+                    decisions=tuple(own),
+                    suite=each.suite,
+                )
+            )
+        return Conversation(id=name, threads=tuple(threads))
+
+
+def prefix_hashes(turns: list[Turn]) -> dict[int, int]:
+    """Return, by the position of each of the agent's replies, a hash of the conversation up to its end.
+
+    It leaves out what clients change when they send a reply back: ids, reasoning and white space.
+    """
+    running, found = hashlib.blake2b(digest_size=8), {}
+    for position, turn in enumerate(turns):
+        said = turn["content"].rpartition("</think>")[2].strip()
+        calls = [(call["name"], call["arguments"]) for call in turn["calls"]]
+        running.update(orjson.dumps((turn["role"], said, calls), option=orjson.OPT_SORT_KEYS))
+        if turn["role"] == "assistant":
+            found[position] = int.from_bytes(running.digest())
+        if calls:
+            running.update(orjson.dumps([call["result"] for call in turn["calls"]]))
+    return found
+
+
+def short_hash(value: object) -> int:
+    data = orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
+    return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest())
+
+
+def _repeats(longer: Exchange, shorter: Exchange) -> bool:
+    return longer.prompt == shorter.prompt and longer.prefixes.get(len(shorter.turns) - 1) == shorter.end

@@ -1,0 +1,136 @@
+"""A log of any size, read twice: once to find its conversations, and once to collect a sample of them."""
+
+import logging
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qagent_mlflow.errors import InputError
+from qagent_mlflow.traffic.conversation import MOST_THREADS, Conversation, ConversationBuilder, Unusable
+from qagent_mlflow.traffic.formats import exchanges_in
+from qagent_mlflow.traffic.inferred_tools import ToolInference
+from qagent_mlflow.traffic.json_stream import raw_records
+from qagent_mlflow.traffic.linking import Linker, Numbers, content_of, shuffled
+
+_FORMATS = (
+    "qagent reads OpenAI `messages` with `tools`, request and response pairs, MLflow traces, "
+    "tau results and its own episodes."
+)
+
+logger = logging.getLogger(__name__)
+
+
+class TrafficLog:
+    def __init__(self, files: Sequence[Path], name: str) -> None:
+        """Scan the files. `name` stands for them in messages."""
+        self._files = files
+        self._name = name
+        # For each file, the number of its first exchange, and the record that each exchange is in.
+        self._records: list[tuple[int, array[int]]] = []
+        self._skipped = Counter[str]()
+        self._first_skipped: dict[str, str] = {}
+        self._constrained = 0
+        self._has_tools = False
+        linker, inference = Linker(), ToolInference()
+        for path in files:
+            self._scan(path, linker, inference)
+        if not linker.contents:
+            reasons = " ".join([*self._skip_notes(), _FORMATS])
+            raise InputError(f"The traffic {name} holds no conversation that can be read. {reasons}")
+        self._contents, self._links = linker.contents, linker.links()
+        self.conversations = len(np.unique(self._links.identity))
+        self.inferred_tools = inference.tools()
+
+    @property
+    def notes(self) -> list[str]:
+        """What was read and what was left out. None of it quotes the log."""
+        skipped, repeats = self._skipped.total(), len(self._links.identity) - self.conversations
+        notes = [
+            f"The traffic has {_counted(self.conversations, 'conversation')}, from "
+            f"{_counted(len(self._contents), 'record')}. {skipped:,} more were skipped.",
+            *self._skip_notes(),
+        ]
+        if repeats:
+            notes.append(f"Left out {_counted(repeats, 'conversation')} that repeated another exactly.")
+        if self._constrained:
+            notes.append(
+                f"tool_choice or response_format is set in {_counted(self._constrained, 'record')}. "
+                "Replay sends neither, so agreement may be lower there in every arm."
+            )
+        return notes
+
+    def sample(self, seed: int, count: int) -> list[Conversation]:
+        """Return `count` conversations, or all if there are fewer. A larger count only appends."""
+        chosen = shuffled(self._links.identity, seed)[:count]
+        builders = {int(number): ConversationBuilder() for number in chosen}
+        is_wanted = np.isin(self._links.conversation, chosen)
+        for path, (start, records) in zip(self._files, self._records, strict=True):
+            self._collect(path, start, np.asarray(records), is_wanted[start : start + len(records)], builders)
+        if shortened := sum(each.is_shortened for each in builders.values()):
+            logger.warning(
+                "%s of %s had over %d unrelated requests, and only that many are used. "
+                "Does one session id stand for several conversations?",
+                _counted(shortened, "conversation"),
+                self._name,
+                MOST_THREADS,
+            )
+        return [
+            builder.build(f"{int(self._links.identity[number]):016x}", log_has_tools=self._has_tools)
+            for number, builder in builders.items()
+        ]
+
+    def _scan(self, path: Path, linker: Linker, inference: ToolInference) -> None:
+        records = array("i")
+        self._records.append((len(linker.contents), records))
+        for number, raw in enumerate(raw_records(path)):
+            for exchange in exchanges_in(raw):
+                if isinstance(exchange, Unusable):
+                    self._skipped[str(exchange)] += 1
+                    self._first_skipped.setdefault(str(exchange), f"{raw.place} of {path.name}")
+                    continue
+                records.append(number)
+                linker.add(exchange)
+                self._constrained += exchange.is_constrained
+                if exchange.tools:
+                    self._has_tools = True
+                else:
+                    inference.add(exchange)
+
+    def _collect(
+        self,
+        path: Path,
+        start: int,
+        records: Numbers,
+        is_wanted: NDArray[np.bool_],
+        builders: dict[int, ConversationBuilder],
+    ) -> None:
+        # By record: the place of each wanted exchange within it, and its number in the whole log.
+        wanted: dict[int, dict[int, int]] = defaultdict(dict)
+        for at in np.flatnonzero(is_wanted).tolist():
+            wanted[int(records[at])][at - int(np.searchsorted(records, records[at]))] = start + at
+        for number, raw in enumerate(islice(raw_records(path), max(wanted, default=-1) + 1)):
+            if number not in wanted:
+                continue
+            usable = (each for each in exchanges_in(raw) if not isinstance(each, Unusable))
+            for place, exchange in enumerate(usable):
+                index = wanted[number].get(place)
+                if index is not None and content_of(exchange) == self._contents[index]:
+                    builders[int(self._links.conversation[wanted[number].pop(place)])].add(exchange)
+        if any(wanted.values()):
+            raise InputError(f"The traffic file {path} was replaced while it was read. Replay a copy of it.")
+
+    def _skip_notes(self) -> list[str]:
+        return [
+            f"Skipped {_counted(count, 'record')} because {'each' if count > 1 else 'it'} {reason} "
+            f"({'first at ' if count > 1 else ''}{self._first_skipped[reason]})."
+            for reason, count in self._skipped.most_common()
+        ]
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

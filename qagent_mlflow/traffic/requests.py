@@ -1,0 +1,39 @@
+"""Reads the body of a chat request, with the response to it if that was logged."""
+
+from typing import Any
+
+from qagent_mlflow.traffic.conversation import Exchange, Unusable
+from qagent_mlflow.traffic.messages import decoded, first, read_messages, read_tools, reply_messages
+
+NO_MESSAGES = "has no chat messages"
+# Gateways and LangChain keep a request's tools under these keys.
+_SETTINGS = ("model_parameters", "optional_params", "invocation_params")
+
+
+def read_request(request: dict[str, Any], response: Any) -> Exchange:
+    """Without a response, the request is a transcript, and each of its assistant messages is replayed."""
+    for key in _SETTINGS:
+        if isinstance(settings := decoded(request.get(key)), dict):
+            request = settings | request
+    if request.get("previous_response_id"):
+        raise Unusable("left its history with the provider (previous_response_id)")
+    messages = decoded(first(request, "messages", "traj", "history", "input"))
+    if isinstance(messages, str) and response is not None:
+        messages = [{"role": "user", "content": messages}]
+    if not isinstance(messages, list):
+        raise Unusable(NO_MESSAGES)
+    if len(messages) == 1 and isinstance(messages[0], list):
+        # LangChain sends a batch of one.
+        messages = messages[0]
+    if system := first(request, "system", "instructions"):
+        messages = [{"role": "system", "content": system}, *messages]
+    # Some logs keep the whole transcript, and its final answer again beside it.
+    is_transcript = response is None or (messages and messages[-1].get("role") == "assistant")
+    form = first(request, "response_format") or {}
+    return Exchange(
+        *read_messages(messages if is_transcript else [*messages, *reply_messages(response)]),
+        tools=read_tools(first(request, "tools", "functions")),
+        is_transcript=bool(is_transcript),
+        is_constrained=first(request, "tool_choice", "function_call") not in (None, "auto", {"type": "auto"})
+        or form not in ({}, {"type": "text"}),
+    )
