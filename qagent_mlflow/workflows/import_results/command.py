@@ -7,7 +7,7 @@ from qagent_mlflow.agent.journal import open_journal
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.config.options import Config
 from qagent_mlflow.errors import InputError, RunError
-from qagent_mlflow.importers import read_results
+from qagent_mlflow.importers import read_results, results_name
 from qagent_mlflow.importers.error_rules import read_rules
 from qagent_mlflow.io.output_folder import EPISODES_FILE, MANIFEST_FILE
 from qagent_mlflow.tracking import results
@@ -29,9 +29,10 @@ def import_results(
     imported = read_results(path, read_rules(error_rules) if error_rules else [])
     if imported is None:
         raise InputError(
-            f"{path} is in no format that qagent imports. Give a result file of tau-bench, tau2 or OJBench."
+            f"{path} is in no format that qagent imports. Give a result file of tau-bench, tau2 or OJBench, "
+            "or the folder with BFCL's result/ and score/."
         )
-    name = re.sub(r"(\.jsonl?)?(\.gz)?$", "", path.name)
+    name = re.sub(r"(\.jsonl?)?(\.gz)?$", "", results_name(path))
 
     def is_taken(folder: Path) -> bool:
         return (folder / EPISODES_FILE).exists() or (folder / MANIFEST_FILE).exists()
