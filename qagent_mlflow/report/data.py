@@ -36,6 +36,7 @@ def document(comparison: Comparison) -> dict[str, Any]:
         "costs": {name: asdict(cost) for name, cost in comparison.costs.items()},
         "family": comparison.family,
         "confounds": comparison.confounds,
+        "stack_differences": {name: list(map(asdict, each)) for name, each in comparison.stacks.items()},
         "caveats": comparison.caveats,
     }
 
