@@ -8,6 +8,7 @@ import mlflow
 from mlflow.entities import AssessmentSource, LiveSpan, SpanType
 from mlflow.tracing.constant import SpanAttributeKey, TraceMetadataKey
 
+from qagent_mlflow.analysis.replay.privacy import shareable
 from qagent_mlflow.episode import Episode, Message
 from qagent_mlflow.io.hashing import content_hash
 
@@ -70,7 +71,7 @@ def _batches(wanted: Iterable[Traced]) -> Iterator[list[Traced]]:
 
 
 def _trace(traced: Traced, run_id: str, experiment: str) -> str:
-    episode = traced.episode
+    episode = shareable(traced.episode)
     now = int((episode.started_at or time.time()) * _SECOND)
     root = mlflow.start_span_no_context(
         episode.suite,

@@ -13,6 +13,7 @@ import mlflow
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from qagent_mlflow.agent.journal import Journal
+from qagent_mlflow.analysis.replay.privacy import shareable_line
 from qagent_mlflow.io.output_folder import EPISODES_FILE, MANIFEST_FILE
 from qagent_mlflow.io.redact import redact
 
@@ -92,9 +93,10 @@ class _Uploader(threading.Thread):
             self._put_manifest(manifest)
         with (self._journal.folder / EPISODES_FILE).open("rb") as file:
             file.seek(self._sent)
-            while lines := b"".join(line for line in file.readlines(_LARGEST_PART) if line.endswith(b"}\n")):
-                self._put(f"{time.time_ns()}.jsonl.gz", gzip.compress(lines, 1), PARTS)
-                self._sent += len(lines)
+            while lines := [line for line in file.readlines(_LARGEST_PART) if line.endswith(b"}\n")]:
+                part = gzip.compress(b"".join(map(shareable_line, lines)), 1)
+                self._put(f"{time.time_ns()}.jsonl.gz", part, PARTS)
+                self._sent += sum(map(len, lines))
                 file.seek(self._sent)
         if manifest != self._manifest:
             self._put_manifest(manifest)

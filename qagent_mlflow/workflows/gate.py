@@ -20,7 +20,7 @@ from qagent_mlflow.manifest import Weights
 from qagent_mlflow.report import gate as report
 from qagent_mlflow.role import Role
 from qagent_mlflow.workflows.common.sources import Source, as_run_id, is_version
-from qagent_mlflow.workflows.compare import REPORT_FILE, load_runs, log_comparison, save
+from qagent_mlflow.workflows.compare import REPORT_FILE, load_runs, log_comparison, save_report
 
 if TYPE_CHECKING:
     from qagent_mlflow.tracking.registry import Version
@@ -107,7 +107,7 @@ def gate(
         if path:
             write_output(Path(path), write(decision))
     if html and decision.comparison:
-        save(decision.comparison, html=Path(html))
+        save_report(decision.comparison, Path(html), to_share=True)
     if found and itself:
         return Gate(decision, found.uri, promote)
     return _record(decision, found, promote) if found or "MLFLOW_RUN_ID" in os.environ else Gate(decision)

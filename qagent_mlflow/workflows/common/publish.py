@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from qagent_mlflow.analysis.replay.privacy import shareable_file
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.analysis.trace_selection import DifferingEpisode, differing_episodes, representative_sample
 from qagent_mlflow.episode import Episode
@@ -17,9 +18,12 @@ from qagent_mlflow.tracking.traces import Traced, log_traces
 
 def log_run(run: Run, folder: Path, run_id: str, traces: int, baseline: Run | None = None) -> None:
     """Log a run's files, metrics, charts and traces to the active run. It is safe to call again."""
-    results.log_files([folder / EPISODES_FILE, folder / MANIFEST_FILE])
+    is_private = any(each.private for each in run.facts)
+    with shareable_file(folder / EPISODES_FILE, is_private=is_private) as episodes:
+        results.log_files([episodes, folder / MANIFEST_FILE])
     if run.manifest:
-        results.log_files([server_log(folder, run.manifest.engine.backend)])
+        # A server may log the requests that it fails on.
+        results.log_files([] if is_private else [server_log(folder, run.manifest.engine.backend)])
         results.log_manifest(run.manifest)
     results.log_metrics(run.summary)
     results.log_signatures(run.summary)
