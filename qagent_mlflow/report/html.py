@@ -17,7 +17,8 @@ from qagent_mlflow.report.palette import looks
 from qagent_mlflow.report.transcripts import Topic, pack
 
 
-def html_report(comparison: Comparison) -> str:
+def html_report(comparison: Comparison, *, to_share: bool = False) -> str:
+    """With `to_share`, the report has none of the private episodes' text."""
     cards = findings.cards(comparison)
     topics: list[Topic] = [
         (card.contrast, each.measure) for card in cards for each in card.statements if each.measure
@@ -29,7 +30,7 @@ def html_report(comparison: Comparison) -> str:
         if each.significant or not each.measure.startswith("kind/") or each.measure.endswith("/success")
     ]
     numbers = {topic: number for number, topic in enumerate(dict.fromkeys(topics))}
-    evidence = pack(list(numbers))
+    evidence = pack(list(numbers), to_share=to_share)
     for (contrast, measure), topic in zip(numbers, evidence["topics"], strict=True):
         topic |= {"title": f"{measure} on {contrast.suite}", "names": [contrast.baseline, contrast.candidate]}
 
