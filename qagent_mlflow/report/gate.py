@@ -10,7 +10,7 @@ from qagent_mlflow.analysis.gate.checks import Check, GateVerdict
 from qagent_mlflow.analysis.gate.choice import Choice
 from qagent_mlflow.analysis.gate.decision import Decision
 from qagent_mlflow.analysis.gate.next_step import next_commands
-from qagent_mlflow.analysis.gate.rules import KIND_SUCCESS
+from qagent_mlflow.analysis.gate.rules import GROUPED, TOOL_AGREEMENT
 from qagent_mlflow.analysis.measures import is_share
 from qagent_mlflow.analysis.stack import stack_sentence
 from qagent_mlflow.report.grid import Grid, Row, markdown_grid, print_grid, say
@@ -67,15 +67,22 @@ def _baseline_reuse(decision: Decision) -> Iterator[str]:
 def coverage(decision: Decision) -> Iterator[str]:
     """Say what the verdict does not cover."""
     for evidence in decision.evidence if decision.verdict is GateVerdict.PASS else ():
+        if evidence.kind == "replay":
+            yield (
+                f"{evidence.suite}: the PASS covers single decisions in recorded histories, not whole tasks. "
+                "It cannot show how errors add up, or whether a task would be solved."
+            )
+            continue
         kinds = len(set(evidence.task_kinds) - {""})
         count = f"{kinds} " if kinds > 1 else ""
         yield f"{evidence.suite}: the PASS covers the suite's own {count}kinds of task, and no others."
     for check in decision.checks:
         if small := check.kinds_too_small:
             more = f", and {len(small) - _MOST_KINDS} more" if len(small) > _MOST_KINDS else ""
+            is_tools = check.name.startswith(TOOL_AGREEMENT)
+            lack = "tools have too few agreeing calls" if is_tools else "kinds have too few solved tasks"
             yield (
-                f"{check.suite}: these kinds have too few solved tasks to judge on their own: "
-                f"{', '.join(small[:_MOST_KINDS])}{more}."
+                f"{check.suite}: these {lack} to judge on their own: {', '.join(small[:_MOST_KINDS])}{more}."
             )
     for suite, rules in decision.skipped.items():
         names = ", ".join(dict.fromkeys(rule.measure for rule in rules))
@@ -152,9 +159,7 @@ def choice_lines(choice: Choice) -> list[str]:
 def _verdict_with_causes(decision: Decision) -> str:
     causes = [
         ": ".join(
-            filter(
-                None, [each.suite, each.name, each.reason.rstrip(".") if each.measure == KIND_SUCCESS else ""]
-            )
+            filter(None, [each.suite, each.name, each.reason.rstrip(".") if each.measure in GROUPED else ""])
         )
         for each in decision.open_checks
     ]

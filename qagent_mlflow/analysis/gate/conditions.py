@@ -120,13 +120,13 @@ def check_baseline(suite: str, episodes: Sequence[EpisodeFacts], policy: Policy)
     """Check that the baseline works, because any candidate can match a broken one."""
     if not (scored := [episode for episode in episodes if episode.scored]):
         return
-    cut = sum(episode.termination in _CUT_SHORT for episode in scored) / len(scored)
+    cut = sum(episode[f"termination/{reason}"] for episode in scored for reason in _CUT_SHORT) / len(scored)
     if cut > policy.settings.max_baseline_cut_off:
         reason = f"{cut:.1%} of its episodes ran out of tokens or context. Raise --max-tokens or the context."
         yield unmet_condition(suite, "baseline is not cut off", reason)
     calls = [error for episode in scored for (role, error), _ in episode.calls if role == "assistant"]
     # A coder that never tries the executor is still measured by what it submits.
-    if (calls or scored[0].kind == "tools") and all(error in _INVALID for error in calls):
+    if (calls or scored[0].kind != "coding") and all(error in _INVALID for error in calls):
         reason = "It never made one. Check the tool parser and the chat template with `qagent doctor`."
         yield unmet_condition(suite, "baseline makes valid calls", reason)
 

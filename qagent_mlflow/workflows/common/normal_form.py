@@ -11,6 +11,7 @@ from qagent_mlflow.config.options import ArmSettings
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.paths import user_path
 from qagent_mlflow.precision.spec import absolute_if_local
+from qagent_mlflow.traffic.source import normalize_source
 
 T = TypeVar("T", bound=ArmSettings)
 
@@ -30,6 +31,8 @@ def normalize_settings(settings: T) -> T:
         "user_base_url": settings.user_base_url and base_url(settings.user_base_url),
         "judge_base_url": settings.judge_base_url and base_url(settings.judge_base_url),
         "data": absolute(settings.data),
+        "traffic": settings.traffic and normalize_source(settings.traffic),
+        "replay": settings.replay.model_copy(update={"tool_schemas": absolute(settings.replay.tool_schemas)}),
         "quantize": quantize.model_copy(update={"calibration": absolute(quantize.calibration)}),
         # These are checked whatever the back end, since the config is logged and they could hold a key.
         "vllm": vllm.model_copy(update={"args": vllm_arguments.normalize_args(vllm.args)}),

@@ -12,6 +12,7 @@ from qagent_mlflow.config.options import ArmSettings, Config
 from qagent_mlflow.envs.catalog import SuiteEntry, build_suite, find_suites
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.precision.calibration import read_samples
+from qagent_mlflow.traffic.source import experiment_in
 from qagent_mlflow.workflows.common.arms import plan_sweep
 
 
@@ -111,4 +112,6 @@ def _task_count(entry: SuiteEntry, settings: ArmSettings) -> int | None:
     if isinstance(suite, DownloadsData) and settings.data is None:
         return suite.published_tasks(settings.limit_for(entry.name))
     suite.describe()
+    if suite.kind == "replay" and experiment_in(settings.traffic or ""):
+        return None
     return len(chosen_tasks(suite, settings, settings.limit_for(entry.name)))
