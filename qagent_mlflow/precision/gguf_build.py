@@ -114,8 +114,8 @@ def _converted(source: Checkpoint, converter: Path) -> Checkpoint:
             (data / file).parent.mkdir(parents=True, exist_ok=True)
             (data / file).symlink_to(folder / file)
         output.mkdir()
-        file = output / f"{name}-{kind}.gguf"
-        command: list[str | Path] = [sys.executable, converter, data, "--outtype", kind, "--outfile", file]
+        target = output / f"{name}-{kind}.gguf"
+        command: list[str | Path] = [sys.executable, converter, data, "--outtype", kind, "--outfile", target]
         programs.run_logged(f"Converting {name} to GGUF", command, log)
         return {}
 

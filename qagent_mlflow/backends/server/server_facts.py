@@ -89,11 +89,8 @@ async def _ollama(client: Client, model: str) -> Found:
     shown = await client.document("/api/show", {"model": model})
     listed = (await client.document("/api/ps")).get("models")
     names = (model, f"{model}:latest")
-    loaded = (
-        next((each for each in listed if _part(each).get("name") in names), {})
-        if isinstance(listed, list)
-        else {}
-    )
+    running = map(_part, listed if isinstance(listed, list) else ())
+    loaded = _part(next((each for each in running if each.get("name") in names), None))
     template = None if shown.get("renderer") else shown.get("template")
     if template == _NO_TEMPLATE and "RENDERER" not in str(shown.get("modelfile")):
         logger.warning("Ollama has no chat template for %s. Give its Modelfile a TEMPLATE.", model)

@@ -83,7 +83,7 @@ def _stack(arm: Arm) -> dict[str, str]:
             else None,
             "back end": arm.backend.name,
             "KV cache": settings.kv_cache,
-            "context": settings.context_length and str(settings.context_length),
+            "context": str(settings.context_length or ""),
             "engine arguments": shlex.join(arm.backend.extra_arguments(arm)),
         }
     return {part: value for part, value in parts.items() if value}
