@@ -8,6 +8,7 @@ import numpy as np
 
 from qagent_mlflow.analysis.facts import EpisodeFacts
 from qagent_mlflow.analysis.run import Run
+from qagent_mlflow.analysis.stats.signflip import Floats
 from qagent_mlflow.io.hashing import content_hash
 
 Key = tuple[str, str, int]
@@ -84,7 +85,7 @@ def differing_episodes(baseline: Run, candidates: Sequence[Run]) -> list[Differi
     return [episode for _, episode in sorted(ranked, key=lambda each: each[0])]
 
 
-def _centred(run: dict[Key, EpisodeFacts], keys: Sequence[Key], measure: str) -> np.ndarray:
+def _centred(run: dict[Key, EpisodeFacts], keys: Sequence[Key], measure: str) -> Floats:
     """Return each episode's value less the run's mean. An episode that the run lacks counts as 0."""
     mean = np.mean([each[measure] for each in run.values()] or [0])
     return np.array([run[key][measure] - mean if key in run else 0.0 for key in keys])

@@ -37,15 +37,20 @@ def gate(baseline: str, candidate: str, as_json: bool, **options: str | None) ->
         result = gate(baseline, candidate, **{name: value for name, value in options.items() if value})
     if as_json:
         registry = {"version": result.version, "promoted": result.promoted, "run_id": result.run_id}
-        show.document(**report.document(result.decision), **registry)
+        registry |= {"previous": result.previous, "rollback": result.rollback}
+        document = report.document(result.decision) | registry
+        show.document(**document | {"warnings": [*result.decision.warnings, *result.warnings]})
     else:
         report.print_decision(result.decision)
+        lines = [f"Warning: {each}" for each in result.warnings]
         if alias := options["promote"]:
-            click.echo(
-                printable(
-                    f"@{alias} is on {result.version}." if result.promoted else f"@{alias} was not moved."
-                )
+            lines.append(
+                f"@{alias} is on {result.version}." if result.promoted else f"@{alias} was not moved."
             )
+        if result.rollback:
+            lines += [f"It was on {result.previous}. To go back:", f"  {result.rollback}"]
+        for line in lines:
+            click.echo(printable(line))
         show.places({}, result.how_to_view)
     return result.verdict.exit_code
 
@@ -73,7 +78,7 @@ def policy(file: Path | None) -> None:
 def download(version: str, folder: Path, as_json: bool) -> None:
     """Fetch the checkpoint of models:/NAME@ALIAS, and check that it is the one that was evaluated."""
     with stdout_to_stderr():
-        from qagent_mlflow.workflows.common.versions import download_version
+        from qagent_mlflow.workflows.common.version_files import download_version
 
         digest = download_version(version, folder)
     if as_json:

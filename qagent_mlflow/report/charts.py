@@ -74,10 +74,13 @@ def _save(
             _draw(panel, axes)
         else:
             axes.remove()
-    figure.suptitle(_plain(suite), fontweight="bold")
+    figure.suptitle(plain_text(suite), fontweight="bold")
     figure.legend(
         [Line2D([], [], color=styles[name].colour, marker=styles[name].marker) for name in arms],
-        [f" {_plain(name)} ({arm.episodes - arm.unscored} scored episodes)" for name, arm in arms.items()],
+        [
+            f" {plain_text(name)} ({arm.episodes - arm.unscored} scored episodes)"
+            for name, arm in arms.items()
+        ],
         loc="outside lower center",
         ncols=min(len(arms), 3),
         frameon=False,
@@ -99,5 +102,5 @@ def _draw(panel: Panel, axes: Axes) -> None:
     axes.spines[["top", "right"]].set_visible(False)
 
 
-def _plain(text: str) -> str:
+def plain_text(text: str) -> str:
     return printable(text)[:80].replace("$", r"\$")

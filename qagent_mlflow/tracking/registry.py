@@ -36,6 +36,15 @@ class Version:
     def tag(self, key: str) -> str | None:
         return self.tags.get(key, self.tags.get(databricks.tag_key(key)))
 
+    def tags_under(self, prefix: str) -> dict[str, str]:
+        """Return the tags whose keys begin so, by the rest of their keys."""
+        return {
+            key.removeprefix(start): value
+            for key, value in self.tags.items()
+            for start in {prefix, databricks.tag_key(prefix)}
+            if key.startswith(start)
+        }
+
     @property
     def uri(self) -> str:
         return f"models:/{self.name}/{self.number}"
@@ -109,17 +118,6 @@ def ensure_model(name: str) -> None:
         mlflow.MlflowClient().create_registered_model(name)
 
 
-def upload_checkpoint(run_id: str, folder: Path, files: list[str]) -> str:
-    """Upload a checkpoint to the run, and return its address.
-
-    A server takes a version's files only from there.
-    """
-    client = mlflow.MlflowClient()
-    for file in files:
-        client.log_artifact(run_id, str(folder / file), Path("checkpoint", file).parent.as_posix())
-    return f"{client.get_run(run_id).info.artifact_uri.rstrip('/')}/checkpoint"
-
-
 def create_version(name: str, source: str, run_id: str, tags: Mapping[str, str], description: str) -> Version:
     return _version(
         mlflow.MlflowClient().create_model_version(
@@ -128,14 +126,19 @@ def create_version(name: str, source: str, run_id: str, tags: Mapping[str, str],
     )
 
 
-def download_version(version: Version, folder: Path) -> None:
-    mlflow.artifacts.download_artifacts(version.uri, dst_path=str(folder))
+def download_files(uri: str, folder: Path) -> Path:
+    """Download a version, a path within one, or any address that MLflow reads. Return where it now is."""
+    return Path(mlflow.artifacts.download_artifacts(uri, dst_path=str(folder)))
 
 
-def set_tags(version: Version, tags: Mapping[str, str]) -> None:
-    for key, value in _stored(tags).items():
-        if version.tags.get(key) != value:
-            mlflow.MlflowClient().set_model_version_tag(version.name, version.number, key, value)
+def set_tags(version: Version, tags: Mapping[str, str | None]) -> None:
+    """Set the tags that have changed. None or an empty value deletes one."""
+    client = mlflow.MlflowClient()
+    for key, value in _stored({key: value or "" for key, value in tags.items()}).items():
+        if not value and key in version.tags:
+            client.delete_model_version_tag(version.name, version.number, key)
+        elif value and version.tags.get(key) != value:
+            client.set_model_version_tag(version.name, version.number, key, value)
 
 
 def set_alias(version: Version, alias: str) -> None:

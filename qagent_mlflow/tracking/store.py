@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import unquote
@@ -137,6 +137,14 @@ def children_of(parent: Run) -> dict[str, Run]:
     return {str(child.info.run_name): child for child in ordered}
 
 
+def runs_tagged(key: str, value: str, near: Iterable[str | None]) -> list[Run]:
+    """Return the runs that have this tag, in the experiments of the runs whose ids are in `near`."""
+    experiments = sorted({run.info.experiment_id for run in map(existing_run, set(near)) if run})
+    if not experiments:
+        return []
+    return list(mlflow.search_runs(experiments, f"tags.`{key}` = '{value}'", output_format="list"))
+
+
 def existing_run(run_id: str | None) -> Run | None:
     """Return the run, or None if this store does not have it or it was deleted."""
     tracking_uri()
@@ -195,12 +203,13 @@ def _start(name: str, experiment: str | None, earlier: Run | None) -> Run:
         if _RANDOM_NAME.fullmatch(run.info.run_name or ""):
             mlflow.set_tag(MLFLOW_RUN_NAME, name)
         return run
-    nested = mlflow.active_run() is not None
-    if experiment or not (nested or os.environ.keys() & {"MLFLOW_EXPERIMENT_NAME", "MLFLOW_EXPERIMENT_ID"}):
+    outer = mlflow.active_run()
+    if experiment or not (outer or os.environ.keys() & {"MLFLOW_EXPERIMENT_NAME", "MLFLOW_EXPERIMENT_ID"}):
         experiment = experiment or DEFAULT_EXPERIMENT
         databricks.check_experiment(experiment)
         client = mlflow.MlflowClient()
         found = client.get_experiment_by_name(experiment)
         chosen = found.experiment_id if found else client.create_experiment(experiment)
-        return mlflow.start_run(run_name=name, experiment_id=chosen, nested=nested)
-    return mlflow.start_run(run_name=name, nested=nested)
+    else:
+        chosen = outer.info.experiment_id if outer else None
+    return mlflow.start_run(run_name=name, experiment_id=chosen, nested=outer is not None)

@@ -4,13 +4,13 @@ import hashlib
 import json
 import os
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from qagent_mlflow._version import __version__
 from qagent_mlflow.analysis.gate.checks import Check, GateVerdict
-from qagent_mlflow.analysis.gate.conditions import NOT_THE_BASELINE
 from qagent_mlflow.analysis.gate.decision import Decision, decide
 from qagent_mlflow.analysis.gate.policy import load_policy
 from qagent_mlflow.analysis.run import Run
@@ -24,9 +24,9 @@ from qagent_mlflow.workflows.compare import REPORT_FILE, load_runs, log_comparis
 
 if TYPE_CHECKING:
     from qagent_mlflow.tracking.registry import Version
+    from qagent_mlflow.workflows.common.promotion import Promotion
 
 _DECISION_TAG = "qagent.decision"
-_VERDICT_TAG = "qagent.verdict"
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,11 @@ class Gate:
     promoted: str | None = None
     run_id: str | None = None
     how_to_view: list[str] = field(default_factory=list)
+    # The version that held that alias before, and the shell command that moves the alias back to it.
+    previous: str | None = None
+    rollback: str | None = None
+    # About the model's aliases. The decision has warnings of its own.
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def verdict(self) -> GateVerdict:
@@ -84,19 +89,15 @@ def gate(
         raise InputError(
             f"{theirs.name} is a sweep's control, which is no evidence for a version. Name a candidate."
         )
-    if found and (version or checkpoint):
-        _check_declared(found, theirs, checkpoint)
+    if found:
+        _check_version(found, theirs, checkpoint, promote, is_own_run=not (version or checkpoint))
     if found and not itself and ours.facts == theirs.facts and ours.episodes == theirs.episodes:
         raise InputError(
             f"The baseline holds the episodes of {found.uri} itself. Give the full-precision reference."
         )
-    decision = decide(
-        ours, theirs, rules, extensions=_earlier_attempts(found, theirs, rules.settings.min_tasks)
-    )
-    if itself:
-        decision = replace(
-            decision, checks=[each for each in decision.checks if each.name != NOT_THE_BASELINE]
-        )
+    attempts = _earlier_attempts(found, theirs, rules.settings.min_tasks)
+    decision = decide(ours, theirs, rules, extensions=attempts, is_itself=itself)
+    decision = _with_earlier_candidates(decision, [reference or baseline, found, candidate])
     if not decision.evidence:
         raise InputError(
             f"{ours.name} and {theirs.name} share no task. Tasks pair by suite, id and content, "
@@ -109,7 +110,7 @@ def gate(
     if html and decision.comparison:
         save_report(decision.comparison, Path(html), to_share=True)
     if found and itself:
-        return Gate(decision, found.uri, promote)
+        return _repeated(decision, found, promote)
     return _record(decision, found, promote) if found or "MLFLOW_RUN_ID" in os.environ else Gate(decision)
 
 
@@ -130,13 +131,14 @@ def _is_itself(baseline: "Version | Source", version: "Version | None", alias: s
         return False
     from qagent_mlflow.tracking import registry
     from qagent_mlflow.tracking.store import few_retries
+    from qagent_mlflow.workflows.common.version_tags import VERDICT
 
     run_id = as_run_id(baseline) if isinstance(baseline, str | Path) else baseline.run_id
     if baseline != version and not (run_id and run_id == version.run_id):
         return False
     with few_retries():
         promoted = alias and registry.aliases_of(version.name).get(alias) == version.number
-    if not (promoted and version.tags.get(_VERDICT_TAG) == GateVerdict.PASS):
+    if not (promoted and version.tag(VERDICT) == GateVerdict.PASS):
         raise InputError(f"The baseline is {version.uri} itself. Give the full-precision reference.")
     return True
 
@@ -151,29 +153,67 @@ def _earlier_attempts(version: "Version | None", run: Run, least: int) -> int:
         return earlier_attempts(version, run, least)
 
 
-def _check_declared(version: "Version", run: Run, checkpoint: str | None) -> None:
+def _with_earlier_candidates(decision: Decision, sources: Sequence["Version | Source | None"]) -> Decision:
+    """Only a source in the store leads to the runs that used the baseline before."""
+    near = [
+        as_run_id(each) if isinstance(each, str | Path) else each.run_id
+        for each in sources
+        if each and not isinstance(each, Run)
+    ]
+    if not any(near):
+        return decision
+    from qagent_mlflow.tracking.store import few_retries
+    from qagent_mlflow.workflows.common.baseline_uses import earlier_candidates
+
+    with few_retries():
+        count = earlier_candidates(decision.baseline, decision.candidate, near)
+    return replace(decision, earlier_candidates=count)
+
+
+def _check_version(
+    version: "Version", run: Run, checkpoint: str | None, alias: str | None, *, is_own_run: bool
+) -> None:
+    """Refuse a run that is no evidence for the version, and an alias that the version may not have."""
     from qagent_mlflow.precision.declarations import normalize_checkpoint_name, with_declared_checkpoint
+    from qagent_mlflow.workflows.common.promotion import check_reference
     from qagent_mlflow.workflows.common.versions import check_evidence
 
     weights = run.manifest.weights if run.manifest else Weights(model=run.name)
     if checkpoint and weights.checkpoint:
         raise InputError(f"{run.name} records its own weights, {weights.checkpoint}. Leave out --checkpoint.")
-    check_evidence(
-        version,
-        with_declared_checkpoint(weights, normalize_checkpoint_name(checkpoint)) if checkpoint else weights,
-        run,
-    )
+    if checkpoint:
+        weights = with_declared_checkpoint(weights, normalize_checkpoint_name(checkpoint))
+    # A version's own run was checked as it was loaded.
+    if not is_own_run:
+        check_evidence(version, weights, run)
+    check_reference(version, weights, run, alias)
+
+
+def _repeated(decision: Decision, version: "Version", alias: str | None) -> Gate:
+    """Report a promotion that has happened already, and change nothing."""
+    from qagent_mlflow.tracking.store import few_retries
+    from qagent_mlflow.workflows.common.promotion import plan_promotion
+
+    with few_retries():
+        promotion = plan_promotion(decision, version, alias)
+    return replace(_with_promotion(Gate(decision), version, promotion), promoted=alias)
 
 
 def _record(decision: Decision, version: "Version | None", alias: str | None) -> Gate:
     from qagent_mlflow.tracking import links, registry, results
     from qagent_mlflow.tracking.store import active_run, experiment_of, finished_run, store_errors
+    from qagent_mlflow.workflows.common import version_tags
+    from qagent_mlflow.workflows.common.baseline_uses import use_tags
+    from qagent_mlflow.workflows.common.promotion import plan_promotion, promote
 
     key = _key(decision, version)
-    tags = {_VERDICT_TAG: decision.verdict.value, "qagent.policy_hash": decision.policy.hash}
-    tags["qagent.baseline"] = decision.baseline.name
+    tags = {
+        version_tags.VERDICT: decision.verdict.value,
+        version_tags.POLICY_HASH: decision.policy.hash,
+        version_tags.BASELINE: decision.baseline.name,
+    }
     with store_errors(RunError, f"The verdict was {decision.verdict}, and no alias has moved. Run it again."):
-        run = finished_run(version.tags.get("qagent.gate_run")) if version else None
+        run = finished_run(version.tag(version_tags.GATE_RUN)) if version else None
         first = run if run and run.data.tags.get(_DECISION_TAG) == key else None
         if not (run := first) or "MLFLOW_RUN_ID" in os.environ:
             experiment = (
@@ -181,30 +221,43 @@ def _record(decision: Decision, version: "Version | None", alias: str | None) ->
             )
             with active_run(f"gate {decision.candidate.name}", experiment) as run:
                 results.set_tags(
-                    tags | {_DECISION_TAG: key} | ({"qagent.version": version.uri} if version else {})
+                    tags
+                    | use_tags(decision.baseline, [decision.candidate])
+                    | {_DECISION_TAG: key}
+                    | ({"qagent.version": version.uri} if version else {})
                 )
                 _log(decision)
         page = links.artifact_page(first or run, REPORT_FILE if decision.comparison else "gate.md")
         result = Gate(decision, run_id=run.info.run_id, how_to_view=links.how_to_view(run, {"Report": page}))
         if not version:
             return result
-        registry.set_tags(
-            version, tags | {"qagent.report": page, "qagent.gate_run": (first or run).info.run_id}
-        )
-        if promoted := alias if decision.verdict is GateVerdict.PASS else None:
-            registry.set_alias(version, promoted)
-    return replace(result, version=version.uri, promoted=promoted)
+        promotion, gate_run = plan_promotion(decision, version, alias), (first or run).info.run_id
+        registry.set_tags(version, tags | {"qagent.report": page, version_tags.GATE_RUN: gate_run})
+        promote(version, promotion, gate_run)
+    return _with_promotion(result, version, promotion)
+
+
+def _with_promotion(result: Gate, version: "Version", promotion: "Promotion") -> Gate:
+    return replace(
+        result,
+        version=version.uri,
+        promoted=promotion.alias,
+        previous=promotion.previous,
+        rollback=promotion.rollback,
+        warnings=promotion.warnings,
+    )
 
 
 def _log(decision: Decision) -> None:
     from qagent_mlflow.tracking import results
+    from qagent_mlflow.workflows.common.promotion import GATE_FILE, POLICY_FILE
 
     results.log_texts(
         {
-            "gate.json": json.dumps(report.document(decision), indent=2),
+            GATE_FILE: json.dumps(report.document(decision), indent=2),
             "gate.md": report.markdown(decision),
             "junit.xml": report.junit(decision),
-            "policy.json": json.dumps(decision.policy.meaning(), indent=2),
+            POLICY_FILE: json.dumps(decision.policy.meaning(), indent=2),
         }
     )
     if decision.comparison:

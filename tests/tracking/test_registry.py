@@ -1,7 +1,6 @@
 """Register, gate, refuse and promote. The models are scripted, and the checkpoints hold none."""
 
 import json
-import os
 import shutil
 from contextlib import ExitStack
 from dataclasses import replace
@@ -14,20 +13,15 @@ import yaml
 import qagent_mlflow as qagent
 from qagent_mlflow.io.environment import environment_variables
 from qagent_mlflow.tracking import registry
-from qagent_mlflow.workflows.common.versions import check_evidence, download_version, register_run
+from qagent_mlflow.workflows.common.version_files import download_version
+from qagent_mlflow.workflows.common.versions import check_evidence, register_run
 from tests.support.commands import PROJECT, run, using_store
 from tests.support.episodes import SMALL_MODEL, TOOLS, manifest_of, save
 from tests.support.mlflow_server import MlflowServer
 from tests.support.server import ScriptedServer, shop_clerk
+from tests.support.versions import checkpoint
 
 REFERENCE = "models:/agent@reference"
-
-
-def checkpoint(folder):
-    folder.mkdir()
-    (folder / "config.json").write_text('{"model_type": "llama"}')
-    (folder / "model.safetensors").write_bytes(os.urandom(1000))
-    return folder
 
 
 @pytest.fixture(scope="module", params=["sqlite", "server with a login"])
@@ -153,7 +147,7 @@ def test_bad_input_and_evidence_of_other_weights_change_nothing(team, tmp_path):
 def test_a_version_from_elsewhere_is_checked_by_its_files(team):
     registry.ensure_model("theirs")
     ours = registry.find_version("models:/agent/2")
-    uri = registry.create_version("theirs", ours.source, ours.run_id, {}, "").uri
+    uri = registry.create_version("theirs", f"{ours.source}/checkpoint", ours.run_id, {}, "").uri
     with pytest.raises(qagent.InputError, match="was not measured on"):
         qagent.gate(REFERENCE, team.folder / "out/bf16", version=uri)
     assert (
@@ -205,7 +199,7 @@ def test_a_hub_checkpoint_is_pointed_at_and_fp8_is_not_its_16_bit_source(team, t
         for label in ("bf16", "fp8")
     )
     version = register_run("hub", as_fp8, team.swept["run_id"], is_baseline=False)
-    assert version.source == f"hf://{SMALL_MODEL}@{weights.revision}"
+    assert version.tag("qagent.checkpoint") == f"hf://{SMALL_MODEL}@{weights.revision}"
     with pytest.raises(qagent.InputError, match="it ran as bf16, and the version runs as fp8"):
         qagent.gate(as_bf16, as_bf16, version=version.uri)
     assert len(download_version(version.uri, tmp_path / "got")) == 64

@@ -1,29 +1,24 @@
-"""Registers a run's weights as a model version, downloads them again, and matches runs to versions."""
+"""Registers a run's stack as a model version, and matches runs to versions."""
 
-import json
 import logging
-import shlex
-import shutil
-import tempfile
+import re
 from pathlib import Path
 
 from qagent_mlflow.analysis.run import Run
-from qagent_mlflow.backends.vllm.arguments import read_extra
+from qagent_mlflow.backends import backend_class
 from qagent_mlflow.errors import InputError, RunError
-from qagent_mlflow.io.hashing import content_hash
-from qagent_mlflow.io.paths import user_path
-from qagent_mlflow.manifest import Manifest, PrecisionSpec, Weights
-from qagent_mlflow.precision.checkpoint import Checkpoint, download, fingerprint, inspect_checkpoint
-from qagent_mlflow.precision.declarations import HUB, address
-from qagent_mlflow.precision.repository import CONFIG
+from qagent_mlflow.manifest import LOW_FLOAT_METHODS, Manifest, Weights
+from qagent_mlflow.precision.checkpoint import fingerprint, inspect_checkpoint
+from qagent_mlflow.precision.declarations import address
 from qagent_mlflow.tracking import registry
 from qagent_mlflow.tracking.registry import Version
 from qagent_mlflow.tracking.store import store_errors
+from qagent_mlflow.workflows.common import version_tags as tags
+from qagent_mlflow.workflows.common.stack import CHECKPOINT_FOLDER, STACK_FILE, stack_of_run
+from qagent_mlflow.workflows.common.version_files import files_of, hashes_of
 
 REFERENCE = "reference"
-_HASH, _PRECISION, _REPAIR = "qagent.checkpoint_hash", "qagent.precision", "qagent.repair_prompt."
-_PRECISION_SPEC = "qagent.precision_spec"
-_SEED, _EPISODES, _SERVING = "qagent.seed", "qagent.episodes", "qagent.serving"
+_TEMPLATE_FLAG = re.compile(r"--chat[-_]template([-_]file)?[ =]")
 
 logger = logging.getLogger(__name__)
 
@@ -31,17 +26,23 @@ logger = logging.getLogger(__name__)
 def register_run(name: str, run: Run, run_id: str, *, is_baseline: bool) -> Version:
     """Register the run as a version of the model `name`. A run that already has a version keeps it."""
     assert run.manifest
-    weights = run.manifest.weights
     with store_errors(RunError, "The episodes are safe. The same command registers them."):
         version = next((each for each in registry.versions_of(name) if each.run_id == run_id), None)
         if not version:
-            source = address(weights) or _upload(weights, run_id)
-            about = f"{run.name} of {weights.model}, as its run measured it. The tags say how it was served."
-            version = registry.create_version(name, source, run_id, _tags(run.manifest), about)
+            source = _upload_model(run.manifest, run_id)
+            about = f"{run.name} of {Path(run.manifest.weights.model).name}, as its run measured it."
+            version = registry.create_version(name, source, run_id, tags.tags_of(run.manifest), about)
             logger.info("Registered %s as %s", run.name, version.uri)
-        if is_baseline and not weights.is_quantized:
+        if is_baseline and not quantized_part(run.manifest):
             _make_reference(version)
     return version
+
+
+def quantized_part(manifest: Manifest | None) -> str | None:
+    """Name what is quantized in a run's stack. None if nothing is known to be."""
+    if manifest and manifest.weights.is_quantized:
+        return "weights"
+    return "KV cache" if manifest and tags.served_in(manifest).kv_cache else None
 
 
 def check_evidence(version: Version, weights: Weights | None, run: Run) -> None:
@@ -51,95 +52,69 @@ def check_evidence(version: Version, weights: Weights | None, run: Run) -> None:
             f"{run.name} does not say which weights it measured, as an endpoint cannot, so it is no evidence "
             f"for {version.uri}. Declare them with --checkpoint."
         )
-    other = f"{run.name} was not measured on {version.uri}"
-    template = json.loads(version.tags.get(_SERVING, "{}")).get("chat_template_hash")
-    if version.source.rstrip("/") != address(weights):
-        theirs = version.tags.get(_HASH)
+    other, served = f"{run.name} was not measured on {version.uri}", tags.served_by(version)
+    template = served and served.chat_template_hash
+    if (place := tags.weights_address(version)) != address(weights):
+        theirs = version.tag(tags.HASH)
         if not theirs and weights.checkpoint_hash:
-            theirs, template = _hashes_of(version)
+            theirs, template = hashes_of(version)
         if not theirs or theirs != weights.checkpoint_hash:
             raise InputError(
                 f"{other}: its weights are {_named(weights.checkpoint_hash, address(weights))}, and the "
-                f"version's {_named(theirs, version.source)}. Evaluate the version's own checkpoint."
+                f"version's {_named(theirs, place)}. Evaluate the version's own checkpoint."
             )
     engine = run.manifest.engine if run.manifest else None
     # A version from elsewhere has only its files' template, which the run may have replaced on purpose.
-    extra = read_extra(shlex.split(str(engine.settings.get("args", "")))) if engine else {}
-    replaced = _SERVING not in version.tags and "--chat-template" in extra
+    replaced = not served and engine and _TEMPLATE_FLAG.search(str(engine.settings.get("args", "")))
     if template and engine and engine.chat_template_hash not in (None, template) and not replaced:
         raise InputError(f"{other}: the weights are the same, but the chat template is another.")
-    if label := version.tags.get(_PRECISION):
-        types = {_precision_of(version).load_type, weights.spec.load_type}
-        if len(types) > 1 and (None not in types or ("fp8" in types and not weights.quantization)):
+    if label := version.tag(tags.PRECISION):
+        types = {tags.precision_of(version).load_type, weights.spec.load_type}
+        made_on_load = types & set(LOW_FLOAT_METHODS) and not weights.quantization
+        if len(types) > 1 and (None not in types or made_on_load):
             raise InputError(f"{other}: it ran as {weights.precision}, and the version runs as {label}.")
-    for suite, prompt in _repair_prompts(run.manifest).items():
-        if version.tags.get(_REPAIR + suite) != prompt:
+    if served and (difference := _serving_difference(served, run.manifest)):
+        raise InputError(f"{other}: the weights are the same, but {difference}.")
+    for suite, prompt in tags.repair_prompts(run.manifest).items():
+        if version.tag(tags.REPAIR + suite) != prompt:
             raise InputError(f"{other}: they differ in the repair prompt for {suite}.")
 
 
 def earlier_attempts(version: Version, run: Run, least: int) -> int:
-    """Return how often the same weights were registered on fewer of the same tasks, each in a folder of its
-    own.
-    """
+    """Return how often the same stack was registered on fewer of the same tasks, in other folders."""
     if not run.manifest:
         return 0
     sizes = {
-        int(each.tags.get(_EPISODES, 0))
+        int(each.tag(tags.EPISODES) or 0)
         for each in registry.versions_of(version.name)
-        if _identity(each) == _identity(version) and each.tags.get(_SEED) == str(run.manifest.seed)
+        if _identity(each) == _identity(version) and each.tag(tags.SEED) == str(run.manifest.seed)
     }
     return sum(least <= size < run.manifest.planned for size in sizes)
 
 
-def download_version(uri: str, folder: Path) -> str:
-    """Put a version's checkpoint into an empty folder. Returns its hash, which is the evaluated one."""
-    version, folder = registry.find_version(uri), user_path(folder).absolute()
-    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise InputError(f"{folder} is not an empty folder. Choose another.")
-    found = fingerprint(_fetch(version, folder)).sha256
-    if version.tags.get(_HASH, found) != found:
-        raise RunError(f"The files of {version.uri} in {folder} are not the weights that were evaluated.")
-    return found
+def _serving_difference(version: tags.Served, manifest: Manifest | None) -> str | None:
+    run = tags.served_in(manifest) if manifest else tags.Served(None, None, None)
+    if run.kv_cache != version.kv_cache:
+        ours, theirs = (each.kv_cache or "not known to be quantized" for each in (run, version))
+        return f"its KV cache is {ours}, and the version's is {theirs}"
+    if run.backend and version.backend not in (None, run.backend):
+        return f"it ran on {run.backend}, and the version runs on {version.backend}"
+    return None
 
 
-def _fetch(version: Version, folder: Path) -> Checkpoint:
-    with store_errors(RunError, f"The files of {version.uri} are at {version.source}."):
-        if version.source.startswith(HUB):
-            source = download(inspect_checkpoint(version.source.removeprefix(HUB)))
-            shutil.copytree(source, folder, dirs_exist_ok=True)
-        else:
-            registry.download_version(version, folder)
-    # A model that MLflow logged keeps the checkpoint one folder down.
-    config = min(folder.rglob(CONFIG), key=lambda path: len(path.parts), default=folder / CONFIG)
-    return inspect_checkpoint(str(config.parent))
+def _upload_model(manifest: Manifest, run_id: str) -> str:
+    # MLflow's model classes take a second to import, which a gate need not pay.
+    from qagent_mlflow.tracking.model import upload_model
 
-
-def _hashes_of(version: Version) -> tuple[str, str | None]:
-    """Return the hashes of the weights and the chat template of a version that qagent did not register."""
-    if version.source.startswith(HUB):
-        if "@" not in version.source:
-            raise InputError(
-                f"{version.uri} points at {version.source}, which can change. Add @COMMIT to it."
-            )
-        return _hashes(inspect_checkpoint(version.source.removeprefix(HUB)))
-    logger.info("Downloading %s, to check that it holds the weights that were measured.", version.uri)
-    with tempfile.TemporaryDirectory() as folder:
-        return _hashes(_fetch(version, Path(folder)))
-
-
-def _hashes(checkpoint: Checkpoint) -> tuple[str, str | None]:
-    return fingerprint(checkpoint).sha256, checkpoint.chat_template and content_hash(checkpoint.chat_template)
-
-
-def _upload(weights: Weights, run_id: str) -> str:
-    checkpoint = inspect_checkpoint(weights.checkpoint or "")
-    if fingerprint(checkpoint).sha256 != weights.checkpoint_hash:
-        raise RunError(f"{checkpoint.name} has changed since it was evaluated, so it was not registered.")
-    repository = checkpoint.repository()
-    logger.info("Uploading %s (%.1f GB)", checkpoint.name, (weights.checkpoint_bytes or 0) / 1e9)
-    return registry.upload_checkpoint(
-        run_id, repository.folder, [*repository.small_files(), *repository.weight_files()]
-    )
+    weights, files = manifest.weights, {}
+    if not address(weights):
+        checkpoint = inspect_checkpoint(weights.checkpoint or "")
+        if fingerprint(checkpoint).sha256 != weights.checkpoint_hash:
+            raise RunError(f"{checkpoint.name} has changed since it was evaluated, so it was not registered.")
+        logger.info("Uploading %s (%.1f GB)", checkpoint.name, (weights.checkpoint_bytes or 0) / 1e9)
+        files = {f"{CHECKPOINT_FOLDER}/{name}": file for name, file in files_of(checkpoint).items()}
+    stack = stack_of_run(manifest, run_id).model_dump_json(indent=2)
+    return upload_model(run_id, {STACK_FILE: stack}, files, backend_class(manifest.engine.backend).extra)
 
 
 def _make_reference(version: Version) -> None:
@@ -154,41 +129,16 @@ def _make_reference(version: Version) -> None:
                 "@%s stays on %s, which has other weights than this baseline.", REFERENCE, held.uri
             )
             return
-        if int(number) > int(version.number):
+        if int(number) >= int(version.number):
             return
+        registry.set_tags(version, {tags.PREVIOUS + REFERENCE: number})
     registry.set_alias(version, REFERENCE)
 
 
-def _identity(version: Version) -> tuple[str, str | None]:
-    return version.tags.get(_HASH, version.source), _precision_of(version).load_type
-
-
-def _precision_of(version: Version) -> PrecisionSpec:
-    """A version of the first release has only its precision's label."""
-    if stored := version.tags.get(_PRECISION_SPEC):
-        return PrecisionSpec.model_validate_json(stored)
-    return PrecisionSpec.of_label(version.tags.get(_PRECISION, ""))
-
-
-def _tags(manifest: Manifest) -> dict[str, str]:
-    weights = manifest.weights
-    tags = {
-        _PRECISION: weights.precision,
-        _PRECISION_SPEC: weights.spec.model_dump_json(exclude_defaults=True),
-        _HASH: weights.checkpoint_hash,
-        "qagent.checkpoint_bytes": weights.checkpoint_bytes,
-        "qagent.checkpoint_declared": str(weights.declared).lower(),
-        _SEED: manifest.seed,
-        _EPISODES: manifest.planned,
-        _SERVING: manifest.engine.model_dump_json(exclude_none=True),
-        "qagent.sampling": manifest.sampling.model_dump_json(exclude_none=True),
-        "qagent.quantization": weights.quantization and json.dumps(weights.quantization),
-    } | {_REPAIR + suite: prompt for suite, prompt in _repair_prompts(manifest).items()}
-    return {key: str(value) for key, value in tags.items() if value is not None}
-
-
-def _repair_prompts(manifest: Manifest | None) -> dict[str, str | None]:
-    return {name: suite.repair_prompt for name, suite in manifest.suites.items()} if manifest else {}
+def _identity(version: Version) -> tuple[str | None, ...]:
+    served = tags.served_by(version)
+    weights = version.tag(tags.HASH) or tags.weights_address(version)
+    return weights, tags.precision_of(version).load_type, served.kv_cache if served else None
 
 
 def _named(digest: str | None, place: str | None) -> str:

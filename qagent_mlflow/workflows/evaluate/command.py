@@ -13,7 +13,7 @@ from qagent_mlflow.backends.protocol import Arm
 from qagent_mlflow.config.options import Config
 from qagent_mlflow.errors import InputError, QagentError, RunError
 from qagent_mlflow.io.output_folder import CONFIG_FILE, EPISODES_FILE, is_sweep_folder, server_log
-from qagent_mlflow.tracking import results
+from qagent_mlflow.tracking import registry, results
 from qagent_mlflow.tracking.links import how_to_view
 from qagent_mlflow.tracking.store import COMMAND_TAG, active_run, parent_of, store_errors
 from qagent_mlflow.tracking.uploads import drop_parts, uploading
@@ -24,7 +24,8 @@ from qagent_mlflow.workflows.common.folder_names import output_folder, short_mod
 from qagent_mlflow.workflows.common.parameters import arm_parameters
 from qagent_mlflow.workflows.common.publish import log_run
 from qagent_mlflow.workflows.common.sources import load_run
-from qagent_mlflow.workflows.doctor.config import check_suites_and_arms
+from qagent_mlflow.workflows.common.versions import register_run
+from qagent_mlflow.workflows.doctor.config import check_registrable, check_suites_and_arms
 from qagent_mlflow.workflows.doctor.probes import probe_result
 from qagent_mlflow.workflows.doctor.resources import resource_results
 from qagent_mlflow.workflows.doctor.results import enforce
@@ -43,6 +44,8 @@ class Evaluation:
     # Whether the MLflow run is the child of another, as in a sweep.
     nested: bool
     how_to_view: list[str]
+    # With --register: models:/NAME/NUMBER.
+    version: str | None = None
 
 
 def evaluate(config: Config, precision: str | None = None) -> Evaluation:
@@ -50,6 +53,7 @@ def evaluate(config: Config, precision: str | None = None) -> Evaluation:
     config, tags = resuming.resumed(config, "evaluate")
     plan = plan_evaluation(config, precision or (None if config.base_url else tags.get(_PRECISION_TAG)))
     config, [arm] = plan.config, plan.arms
+    check_registrable(config.register, [arm])
     baseline = load_run(config.baseline) if config.baseline else None
     watcher = early_stop_watcher(arm.early_stopping, baseline)
     folder = _prepare_folder(plan)
@@ -63,6 +67,9 @@ def evaluate(config: Config, precision: str | None = None) -> Evaluation:
             f"{short_model_name(plan.model)} {arm.label}", config.experiment, reopened
         ) as tracked:
             run_id = tracked.info.run_id
+            if config.register:
+                with store_errors(InputError, "Check that you may write models to it."):
+                    registry.ensure_model(config.register)
             link = partial(_link_folder_to_run, plan, folder, run_id)
             if done:
                 link()
@@ -77,8 +84,18 @@ def evaluate(config: Config, precision: str | None = None) -> Evaluation:
                 log_run(run, folder, run_id, config.traces, baseline)
                 drop_parts(run_id)
                 nested = parent_of(tracked) is not None
+        version = _register(config.register, run, run_id)
         resuming.write_link(folder, run_id, logged=True)
-    return Evaluation(run, folder, run_id, nested, how_to_view(tracked))
+    return Evaluation(run, folder, run_id, nested, how_to_view(tracked), version)
+
+
+def _register(name: str | None, run: Run, run_id: str) -> str | None:
+    if not name:
+        return None
+    if not (run.manifest and run.manifest.finished):
+        logger.warning("%s was stopped early, so it was not registered.", run.name)
+        return None
+    return register_run(name, run, run_id, is_baseline=False).uri
 
 
 def _sweep_fields(config: Config) -> dict[str, object]:
@@ -87,7 +104,7 @@ def _sweep_fields(config: Config) -> dict[str, object]:
         return {}
     return {
         "role": config.role,
-        "sweep_candidates": max(len(config.precisions) - 1, 1),
+        "sweep_candidates": config.candidate_count,
         "sweep_policy_hash": config.sweep_policy_hash,
     }
 

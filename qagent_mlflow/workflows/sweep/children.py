@@ -111,6 +111,8 @@ def child_config(sweep: Config, arm: Arm) -> Config:
         sweep_policy_hash=load_policy(sweep.policy).hash,
         precisions=sweep.precisions,
         checkpoint=sweep.checkpoint,
+        baseline_label=sweep.baseline_label,
+        baseline_dtype=sweep.baseline_dtype,
         stop_early=bool(stopping),
         drop_unlikely=bool(stopping and stopping.drop_unlikely),
         baseline=stopping.baseline if stopping else None,

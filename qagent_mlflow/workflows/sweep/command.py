@@ -17,6 +17,7 @@ from qagent_mlflow.errors import InputError, QagentError, RunError
 from qagent_mlflow.io.output_folder import CONFIG_FILE, EPISODES_FILE, locked
 from qagent_mlflow.role import Role
 from qagent_mlflow.tracking import registry, results
+from qagent_mlflow.tracking.projects import Child
 from qagent_mlflow.tracking.store import COMMAND_TAG, TrackedRun, active_run, store_errors
 from qagent_mlflow.workflows.common import resuming
 from qagent_mlflow.workflows.common.arm_entries import listed_precisions
@@ -29,10 +30,13 @@ from qagent_mlflow.workflows.doctor.probes import probe_result
 from qagent_mlflow.workflows.doctor.resources import resource_results
 from qagent_mlflow.workflows.doctor.results import enforce
 from qagent_mlflow.workflows.sweep.baseline_check import BaselineCheck, BrokenBaseline
+from qagent_mlflow.workflows.sweep.baseline_conflicts import check_baseline
+from qagent_mlflow.workflows.sweep.baseline_copy import check_folder, copy_baseline
 from qagent_mlflow.workflows.sweep.children import Children
 from qagent_mlflow.workflows.sweep.conclusion import Sweep, SweepRuns, conclude
 from qagent_mlflow.workflows.sweep.gpu_groups import open_placements
 from qagent_mlflow.workflows.sweep.repair import run_repair
+from qagent_mlflow.workflows.sweep.stored_baseline import StoredBaseline, reuse_baseline
 
 _CONTROLS = (Role.CONTROL, Role.REPAIR_CONTROL)
 
@@ -41,12 +45,16 @@ logger = logging.getLogger(__name__)
 
 def sweep(config: Config) -> Sweep:
     """Evaluate each of the config's precisions. One that fails is listed in `failed`, and stops no other."""
-    plan = plan_sweep(resuming.resumed(config, "sweep")[0])
+    config, stored = reuse_baseline(resuming.resumed(config, "sweep")[0])
+    plan = plan_sweep(config)
     config, policy = plan.config, load_policy(plan.config.policy)
     check_registrable(config.register, [arm for arm in plan.arms if arm.role is not Role.CONTROL])
     folder = output_folder(config, plan.model, "sweep", _is_finished_and_logged)
     if config.stop_early:
         plan = _with_early_stopping(plan, folder)
+    if stored:
+        check_baseline(stored, plan.arms, policy)
+    check_folder(stored, folder)
     _check_same_settings(config, folder)
     if config.resume:
         resuming.restore_sweep(folder, config.resume)
@@ -56,14 +64,16 @@ def sweep(config: Config) -> Sweep:
         name = f"{short_model_name(plan.model)} sweep"
         with active_run(name, config.experiment, resuming.linked_run(folder)) as parent:
             _begin(plan, folder, parent)
-            played = _run_arms(plan, policy, folder, parent)
+            played = _run_arms(plan, policy, folder, parent, stored)
             result = conclude(plan, policy, played, folder, parent)
         resuming.write_link(folder, parent.info.run_id, logged=not result.failed)
     return result
 
 
 def _with_early_stopping(plan: Plan, folder: Path) -> Plan:
-    stopping = EarlyStopping(str(folder / plan.arms[0].name), plan.config.policy)
+    stopping = EarlyStopping(
+        str(folder / (plan.config.baseline_label or plan.arms[0].name)), plan.config.policy
+    )
     arms = [replace(arm, early_stopping=stopping) if arm.role is Role.CANDIDATE else arm for arm in plan.arms]
     return replace(plan, arms=arms)
 
@@ -84,13 +94,16 @@ def _begin(plan: Plan, folder: Path, parent: TrackedRun) -> None:
     with store_errors(InputError, "Check that you may write artifacts and models to it."):
         results.set_tags({COMMAND_TAG: "sweep"})
         results.log_files([folder / CONFIG_FILE])
-        results.log_params({"precisions": ",".join(map(str, listed_precisions(config)))})
+        precisions = ",".join(map(str, listed_precisions(config)))
+        results.log_params({"precisions": precisions, "baseline": config.baseline})
         if config.register:
             registry.ensure_model(config.register)
     logger.info("If this machine is lost, continue with: qagent sweep --resume %s", parent.info.run_id)
 
 
-def _run_arms(plan: Plan, policy: Policy, folder: Path, parent: TrackedRun) -> SweepRuns:
+def _run_arms(
+    plan: Plan, policy: Policy, folder: Path, parent: TrackedRun, stored: StoredBaseline | None
+) -> SweepRuns:
     config, played = plan.config, SweepRuns()
 
     def register(run: Run, run_id: str) -> None:
@@ -107,13 +120,19 @@ def _run_arms(plan: Plan, policy: Policy, folder: Path, parent: TrackedRun) -> S
 
     with open_placements(plan.arms) as placements:
         children = Children(plan, parent, folder, placements, register)
-        played.runs = _run_precisions(plan.arms, children)
+        if stored:
+            baseline, run_id = copy_baseline(stored, folder, parent)
+            children.outcomes[baseline.name] = Child(run_id, None)
+            played.baseline_run_id = stored.run_id
+            played.runs = {baseline.name: baseline} | children.run(plan.arms)
+        else:
+            played.runs = _run_precisions(plan.arms, children)
         # A repair arm needs every precision, since a missing one could change which channel is repaired.
         precisions = [arm for arm in plan.arms if arm.role is not Role.CONTROL]
         if config.repair and all(arm.label in played.runs for arm in precisions):
             wanted = {label.lower() for label in config.repair_precisions}
             repaired = [arm for arm in precisions if arm.label in wanted] or precisions
-            runs = {arm.label: played.runs[arm.label] for arm in precisions}
+            runs = {label: run for label, run in played.runs.items() if run.role is not Role.CONTROL}
             played.repair = run_repair(config.repair, repaired, runs, children.run)
     played.children = children.outcomes
     return played

@@ -16,6 +16,7 @@ from qagent_mlflow.tracking import links, results
 from qagent_mlflow.tracking.projects import Child
 from qagent_mlflow.tracking.store import TrackedRun, mark_failed, store_errors
 from qagent_mlflow.workflows.common.arms import Plan
+from qagent_mlflow.workflows.common.baseline_uses import earlier_candidates, use_tags
 from qagent_mlflow.workflows.common.parameters import arm_parameters, shared_parameters
 from qagent_mlflow.workflows.common.publish import log_differing_traces, log_sampled_traces
 from qagent_mlflow.workflows.compare import REPORT_FILE, log_comparison
@@ -34,6 +35,8 @@ class SweepRuns:
     unregistered: dict[str, str] = field(default_factory=dict)
     # By name: how often the registry already held the same weights on fewer tasks.
     earlier_attempts: dict[str, int] = field(default_factory=dict)
+    # The MLflow run that a stored baseline was taken from.
+    baseline_run_id: str | None = None
 
 
 @dataclass(frozen=True)
@@ -80,17 +83,21 @@ def conclude(plan: Plan, policy: Policy, played: SweepRuns, folder: Path, parent
     This is called inside the parent's active run, and again when a sweep is resumed.
     """
     children, runs, repair = played.children, played.runs, played.repair
-    baseline = plan.arms[0]
-    main = {arm.label: children[arm.name] for arm in plan.arms}
+    baseline = plan.config.baseline_label or plan.arms[0].label
+    main = {label: children[label] for label in (baseline, *(arm.label for arm in plan.arms))}
     failed = {name: child.error for name, child in children.items() if child.error}
     failed |= {f"registering {name}": error for name, error in played.unregistered.items()}
     everything = [*runs.values(), *(repair.runs if repair else ())]
     notes = [f"{label} failed: {error}" for label, error in failed.items()]
     choice = comparison = None
-    if baseline.label in runs and len(runs) > 1:
+    if baseline in runs and len(runs) > 1:
         choice = choose(list(runs.values()), policy, max(len(plan.candidates), 1), played.earlier_attempts)
+        with store_errors(RunError, f"The episodes are safe in {folder}. Run the same command again."):
+            choice = _with_earlier_candidates(
+                choice, runs[baseline], [parent.info.run_id, played.baseline_run_id]
+            )
     needed = {name: each.tasks_needed for name, each in choice.decisions.items()} if choice else {}
-    if baseline.label in runs and len(everything) > 1:
+    if baseline in runs and len(everything) > 1:
         try:
             comparison = compare_runs(everything, tasks_needed=lambda _, run: needed.get(run.name, {}))
             comparison.caveats[:0] = notes
@@ -119,6 +126,16 @@ def conclude(plan: Plan, policy: Policy, played: SweepRuns, folder: Path, parent
     for group in (list(runs.values()), repair.runs if repair else []):
         log_sampled_traces({children[run.name].run_id: run for run in group}, plan.config.traces)
     return replace(result, how_to_view=links.how_to_view(parent, _views(result, parent, plan.config.traces)))
+
+
+def _with_earlier_candidates(choice: Choice, baseline: Run, near: list[str | None]) -> Choice:
+    """Record this use of the baseline on the sweep's run, and count the uses before it."""
+    results.set_tags(use_tags(baseline, [each.candidate for each in choice.decisions.values()]))
+    decisions = {
+        label: replace(each, earlier_candidates=earlier_candidates(baseline, each.candidate, near))
+        for label, each in choice.decisions.items()
+    }
+    return replace(choice, decisions=decisions)
 
 
 def _log(result: Sweep) -> None:

@@ -1,0 +1,92 @@
+"""`qagent history`: reads what each version of a model was and how it did, without downloading episodes."""
+
+import tempfile
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from qagent_mlflow.analysis.history import History, SuiteResult, VersionSummary
+from qagent_mlflow.analysis.measures import AGENT_CHANNELS
+from qagent_mlflow.io.hashing import content_hash
+from qagent_mlflow.io.output_folder import MANIFEST_FILE
+from qagent_mlflow.manifest import Manifest, read_manifest
+from qagent_mlflow.tracking import registry
+from qagent_mlflow.tracking.download import download_file
+from qagent_mlflow.tracking.registry import Version
+from qagent_mlflow.tracking.results import metric_name
+from qagent_mlflow.tracking.store import TrackedRun, existing_run, few_retries, parent_of, require_store
+from qagent_mlflow.workflows.common import version_tags as tags
+
+_MEASURES = ("success", "failure/wrong_write", "path/one_shot", "agreement/action", "output_tokens")
+
+
+def history(name: str) -> History:
+    """Return every version of the registered model `name`, the oldest first."""
+    name = name.strip().removeprefix("models:/")
+    registry.check_name(name)
+    require_store(f"the model {name}")
+    with few_retries():
+        aliases = registry.aliases_of(name)
+        return History(name, [_summary(each, aliases) for each in registry.versions_of(name)])
+
+
+def _summary(version: Version, aliases: Mapping[str, str]) -> VersionSummary:
+    size, verdict = version.tag(tags.BYTES), version.tag(tags.VERDICT)
+    found = VersionSummary(
+        version=int(version.number),
+        created_at=datetime.fromtimestamp(version.created_at / 1000, UTC).isoformat(timespec="seconds"),
+        aliases=sorted(alias for alias, number in aliases.items() if number == version.number),
+        run_id=version.run_id,
+        precision=version.tag(tags.PRECISION),
+        checkpoint_hash=version.tag(tags.HASH),
+        bytes=int(size) if size else None,
+        verdict=verdict,
+        verdict_by=verdict and "gate",
+        baseline=version.tag(tags.BASELINE),
+        replaced={alias: int(number) for alias, number in version.tags_under(tags.PREVIOUS).items()},
+        promotion_warnings=[
+            line for text in version.tags_under(tags.PROMOTION_WARNINGS).values() for line in text.split("\n")
+        ],
+    )
+    # The run of a version from elsewhere may be of anything, such as its training.
+    if not (served := tags.served_by(version)):
+        return found
+    found = replace(found, kv_cache=served.kv_cache, chat_template_hash=served.chat_template_hash)
+    if not ((run := existing_run(version.run_id)) and (manifest := _manifest(run))):
+        return found
+    if not verdict and (parent := parent_of(run)):
+        verdict = parent.data.tags.get(f"{tags.VERDICT}.{run.info.run_name}")
+        found = replace(found, verdict=verdict, verdict_by=verdict and "sweep")
+    engine = manifest.engine
+    named = " ".join(filter(None, [engine.name, engine.version]))
+    return replace(
+        found,
+        model=manifest.weights.model,
+        engine=f"endpoint {named}".strip() if engine.is_endpoint else named or engine.backend,
+        tool_parser=engine.tool_parser,
+        repair=sorted({each.repair_channel for each in manifest.suites.values() if each.repair_channel}),
+        suites={suite: _result(manifest, suite, run.data.metrics) for suite in manifest.suites},
+    )
+
+
+def _manifest(run: TrackedRun) -> Manifest | None:
+    with tempfile.TemporaryDirectory() as scratch:
+        file = download_file(run.info.run_id, MANIFEST_FILE, Path(scratch))
+        return read_manifest(file) if file else None
+
+
+def _result(manifest: Manifest, name: str, metrics: Mapping[str, float]) -> SuiteResult:
+    def logged(*measures: str) -> dict[str, float]:
+        keys = {measure: metric_name(f"{name}/{measure}") for measure in measures}
+        return {measure: metrics[key] for measure, key in keys.items() if key in metrics}
+
+    measures, errors = logged(*_MEASURES), logged(*(f"errors/{channel}" for channel in AGENT_CHANNELS))
+    if errors:
+        measures["errors/all"] = sum(errors.values())
+    suite = manifest.suites[name]
+    test = suite.model_dump(mode="json", include={"tasks_hash", "prompt_hash", "budgets", "user_simulator"})
+    # The parser is part of the stack. A run of the first release played by version 1 of the other rules.
+    rules = {part: number for part, number in (suite.rules or {}).items() if part != "parser" and number > 1}
+    identity = content_hash([test, manifest.sampling.model_dump(), rules])
+    return SuiteResult(measures, suite.tasks * manifest.trials, identity[:12])

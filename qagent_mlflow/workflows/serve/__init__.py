@@ -1,0 +1,1 @@
+"""`qagent serve`, and the chat model that MLflow loads from a version."""

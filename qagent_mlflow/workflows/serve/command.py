@@ -1,0 +1,139 @@
+"""`qagent serve`: a version's evaluated stack as an OpenAI-compatible server, or its engine's command."""
+
+import asyncio
+import socket
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from qagent_mlflow.backends.chat.history import HistoryForm
+from qagent_mlflow.backends.chat.reasoning import template_switches
+from qagent_mlflow.backends.process.managed_server import HOST
+from qagent_mlflow.backends.protocol import Arm
+from qagent_mlflow.errors import InputError
+from qagent_mlflow.io.output_folder import MANIFEST_FILE
+from qagent_mlflow.manifest import Engine, read_manifest
+from qagent_mlflow.precision.checkpoint import Checkpoint
+from qagent_mlflow.tracking import registry
+from qagent_mlflow.tracking.download import download_file
+from qagent_mlflow.tracking.registry import Version
+from qagent_mlflow.tracking.store import few_retries
+from qagent_mlflow.workflows.common import version_tags as tags
+from qagent_mlflow.workflows.common.stack import STACK_FILE, Stack, read_stack, stack_of_run
+from qagent_mlflow.workflows.common.version_files import fetch
+from qagent_mlflow.workflows.serve.chat import evaluated_prompting
+from qagent_mlflow.workflows.serve.engine import ServeOptions, connect, endpoint_facts, plan_arm
+from qagent_mlflow.workflows.serve.http import serve_http
+from qagent_mlflow.workflows.serve.weights import downloaded_once, find_weights, stack_folder
+
+
+@dataclass(frozen=True)
+class Deployment:
+    """How to serve a version without `qagent serve` in between."""
+
+    version: str
+    verdict: str | None
+    # The engine's program and arguments. None for an endpoint's version.
+    command: list[str] | None
+    # What a client must send to the engine: these fields, and this text at the end of the system prompt.
+    request: dict[str, object]
+    repair_prompt: str | None
+    notes: list[str] = field(default_factory=list)
+    # For an endpoint's version.
+    known: dict[str, object] = field(default_factory=dict)
+    unknown: list[str] = field(default_factory=list)
+
+
+def serve(uri: str, port: int, options: ServeOptions, on_ready: Callable[[Version, str], None]) -> None:
+    """Serve until interrupted. `on_ready` gets the version and the server's base URL."""
+    version = registry.find_version(uri)
+    stack = _stack_of(version)
+    # The port is taken first, since an engine can take many minutes to start.
+    with _bind(port) as listener:
+        arm = _plan(version, stack, options)
+        arm.backend.check(arm)
+        with arm.backend.start(arm, stack_folder(stack.manifest)) as started:
+
+            async def answer() -> None:
+                async with connect(version.uri, stack, options, arm, started) as chat:
+                    await serve_http(chat, listener, lambda url: on_ready(version, url))
+
+            asyncio.run(answer())
+
+
+def deployment(uri: str, port: int, options: ServeOptions) -> Deployment:
+    if options.base_url:
+        raise InputError("With --base-url no engine is started, so --dry-run has no command to print.")
+    version = registry.find_version(uri)
+    stack = _stack_of(version)
+    manifest, prompting = stack.manifest, evaluated_prompting(stack.manifest, options.suite)
+    request = manifest.sampling.model_dump(exclude={"thinking"}) | {"max_tokens": prompting.max_tokens}
+    if switches := template_switches(manifest.sampling):
+        request["chat_template_kwargs"] = switches
+    known, unknown = endpoint_facts(manifest) if manifest.engine.is_endpoint else ({}, [])
+    command, notes = None, []
+    if options.backend or not manifest.engine.is_endpoint:
+        arm = _plan(version, stack, options)
+        if not (command := arm.backend.command_line(arm, manifest.engine, port)):
+            given = (f"--{key}={value}" for key, value in asdict(options).items() if value)
+            command = ["qagent", "serve", version.uri, "--port", str(port), *given]
+            notes.append(f"The {arm.backend.name} back end runs inside qagent, and has no server of its own.")
+        else:
+            notes += _engine_notes(manifest.engine)
+        if options.backend:
+            notes.append(f"You chose the {arm.backend.name} back end. The verdict may not hold there.")
+    verdict = version.tag(tags.VERDICT)
+    return Deployment(version.uri, verdict, command, request, prompting.repair_prompt, notes, known, unknown)
+
+
+def _engine_notes(engine: Engine) -> Iterator[str]:
+    """Say what qagent's own client did for the engine, which another client has to do too."""
+    if engine.version:
+        yield f"It was evaluated on {engine.name} {engine.version}."
+    if engine.tool_format == "prompted":
+        yield "Its tools were described in the system prompt. Only `qagent serve` does that."
+    if engine.settings.keys() & {key for form in HistoryForm for key in form.settings}:
+        yield "Its chat template needed earlier calls to be rewritten. Only `qagent serve` does that."
+    if engine.template_date:
+        yield f"Its chat template prints the date, which stays {engine.template_date} as in the evaluation."
+
+
+def _stack_of(version: Version) -> Stack:
+    with tempfile.TemporaryDirectory() as scratch, few_retries():
+        if tags.is_model(version):
+            return read_stack(registry.download_files(f"{version.uri}/{STACK_FILE}", Path(scratch)))
+        # A version of the first release has its stack only in its run.
+        run_id = version.run_id if tags.served_by(version) else None
+        if run_id and (file := download_file(run_id, MANIFEST_FILE, Path(scratch))):
+            return stack_of_run(read_manifest(file), run_id)
+    raise InputError(
+        f"{version.uri} does not say how it was evaluated, because qagent did not register it. "
+        "Register its checkpoint with `qagent evaluate --register`."
+    )
+
+
+def _plan(version: Version, stack: Stack, options: ServeOptions) -> Arm:
+    manifest = stack.manifest
+
+    def uploaded() -> Checkpoint:
+        return downloaded_once(manifest, lambda folder: fetch(version, folder))
+
+    return plan_arm(
+        version.uri,
+        stack,
+        options,
+        stack_folder(manifest),
+        lambda: find_weights(manifest, options.checkpoint, uploaded),
+    )
+
+
+def _bind(port: int) -> socket.socket:
+    listener = socket.socket()
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((HOST, port))
+    except OSError as error:
+        listener.close()
+        raise InputError(f"Cannot listen on port {port}: {error.strerror}. Choose another --port.") from None
+    return listener

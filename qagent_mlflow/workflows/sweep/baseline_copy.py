@@ -1,0 +1,69 @@
+"""Gives a sweep its own copy of a stored baseline, so that the sweep opens and compares like any other."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from qagent_mlflow.agent.journal import Journal
+from qagent_mlflow.analysis.run import Run
+from qagent_mlflow.errors import InputError, RunError
+from qagent_mlflow.io.output_folder import (
+    BASELINE_CONFIG_FILE,
+    CONFIG_FILE,
+    MANIFEST_FILE,
+    locked,
+)
+from qagent_mlflow.manifest import Manifest, read_manifest
+from qagent_mlflow.role import Role
+from qagent_mlflow.tracking import results
+from qagent_mlflow.tracking.store import COMMAND_TAG, TrackedRun, active_run, children_of, store_errors
+from qagent_mlflow.workflows.common import resuming
+from qagent_mlflow.workflows.common.publish import log_run
+from qagent_mlflow.workflows.common.sources import load_run
+from qagent_mlflow.workflows.sweep.stored_baseline import StoredBaseline
+
+
+def check_folder(baseline: StoredBaseline | None, folder: Path) -> None:
+    """Refuse an output folder whose sweep has another baseline."""
+    reused = (folder / BASELINE_CONFIG_FILE).exists()
+    if not baseline:
+        if reused:
+            raise InputError(
+                f"{folder} holds a sweep with a stored baseline. Pass its --baseline, or another --output."
+            )
+        return
+    copies = [read_manifest(path) for path in folder.glob(f"*/{MANIFEST_FILE}")]
+    if any(each.role is Role.BASELINE and not _is_copy(each, baseline) for each in copies):
+        raise InputError(f"{folder} holds a sweep with another baseline. Choose another --output.")
+
+
+def copy_baseline(baseline: StoredBaseline, folder: Path, parent: TrackedRun) -> tuple[Run, str]:
+    """Store the copy in the sweep's folder and as a child of its run. Return it with that child's id."""
+    name = baseline.run.name
+    own = folder / name
+    resuming.write_config(folder / BASELINE_CONFIG_FILE, baseline.config)
+    with locked(own):
+        journal = Journal(own)
+        journal.write(baseline.run.episodes)
+        journal.write_manifest(baseline.manifest.model_copy(update={"role": Role.BASELINE}))
+        resuming.write_config(own / CONFIG_FILE, baseline.config)
+    run = replace(load_run(own), name=name, role=Role.BASELINE)
+    with store_errors(RunError, "Run the same command again."):
+        results.log_files([folder / BASELINE_CONFIG_FILE])
+        child = children_of(parent).get(name)
+        if not (child and child.info.status == "FINISHED"):
+            with active_run(name, None, child) as child:
+                results.set_tags(
+                    {
+                        COMMAND_TAG: "reuse",
+                        "qagent.role": Role.BASELINE.value,
+                        "qagent.reused_from": baseline.source,
+                    }
+                )
+                results.log_files([own / CONFIG_FILE])
+                log_run(run, own, child.info.run_id, traces=0)
+    resuming.write_link(own, child.info.run_id, logged=True)
+    return run, child.info.run_id
+
+
+def _is_copy(manifest: Manifest, baseline: StoredBaseline) -> bool:
+    return manifest.model_dump(exclude={"role"}) == baseline.manifest.model_dump(exclude={"role"})
