@@ -16,5 +16,6 @@ from .workflows.frames import comparison_frame as comparison_frame
 from .workflows.frames import episodes_frame as episodes_frame
 from .workflows.frames import tool_calls_frame as tool_calls_frame
 from .workflows.gate import gate as gate
+from .workflows.history import history as history
 from .workflows.quantize import quantize as quantize
 from .workflows.sweep.command import sweep as sweep

@@ -10,7 +10,9 @@ from qagent_mlflow.cli.compare import compare
 from qagent_mlflow.cli.doctor import doctor
 from qagent_mlflow.cli.flags import as_json, config_flags, config_from, error_rules
 from qagent_mlflow.cli.gate import download, gate, policy
+from qagent_mlflow.cli.history import history
 from qagent_mlflow.cli.process import stdout_to_stderr
+from qagent_mlflow.cli.serve import serve
 from qagent_mlflow.errors import InputError, RunError
 
 _precision = click.option(
@@ -31,12 +33,12 @@ def qagent() -> None:
     """Is the quantized model still the same agent?"""
 
 
-for _command in (compare, gate, policy, download, doctor):
+for _command in (compare, gate, policy, download, serve, history, doctor):
     qagent.add_command(_command)
 
 
 @qagent.command()
-@config_flags(without={"baseline"})
+@config_flags()
 @click.option("--dry-run", is_flag=True, help="Check the options, print the plan and stop.")
 @as_json
 def sweep(dry_run: bool, as_json: bool, **flags: str | None) -> None:
@@ -60,7 +62,7 @@ def sweep(dry_run: bool, as_json: bool, **flags: str | None) -> None:
 
 @qagent.command()
 @_precision
-@config_flags(without={"precisions", "repair_precisions", "register", "control"})
+@config_flags(without={"precisions", "repair_precisions", "control"})
 @as_json
 def evaluate(precision: str | None, as_json: bool, **flags: str | None) -> None:
     """Evaluate one precision. Running the same command again resumes it."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from qagent_mlflow.agent.protocols import DownloadsData
 from qagent_mlflow.agent.sampling import sampling_of
 from qagent_mlflow.agent.setup import check_reply_fits, chosen_tasks
+from qagent_mlflow.analysis.gate.policy import load_policy
 from qagent_mlflow.backends.protocol import Arm
 from qagent_mlflow.config.options import ArmSettings, Config
 from qagent_mlflow.envs.catalog import SuiteEntry, build_suite, find_suites
@@ -14,6 +15,8 @@ from qagent_mlflow.errors import InputError
 from qagent_mlflow.precision.calibration import read_samples
 from qagent_mlflow.traffic.source import experiment_in
 from qagent_mlflow.workflows.common.arms import plan_sweep
+from qagent_mlflow.workflows.sweep.baseline_conflicts import check_baseline
+from qagent_mlflow.workflows.sweep.stored_baseline import reuse_baseline
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,10 @@ class DryRun:
 
 
 def dry_run(config: Config) -> DryRun:
+    config, stored = reuse_baseline(config)
     plan = plan_sweep(config)
+    if stored:
+        check_baseline(stored, plan.arms, load_policy(plan.config.policy))
     config, arms = plan.config, plan.arms
     for arm in arms:
         _check_offline(arm)
