@@ -1,8 +1,12 @@
-"""Tools from typed functions. The schema comes from the signature, and an error's channel from its type."""
+"""Runs a domain's tools. A typed function's signature gives its schema, and an error's type its channel."""
 
+import asyncio
 import inspect
 import json
 from collections.abc import Callable, Iterable
+from concurrent import futures
+from contextlib import suppress
+from functools import partial
 from typing import Any, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
@@ -10,6 +14,8 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_jsonable_python
 
 from qagent_mlflow.agent.protocols import Tool, ToolResult
+from qagent_mlflow.envs.schema_tool import SchemaTool
+from qagent_mlflow.envs.tool_threads import TOOL_LOOP, ToolThread
 from qagent_mlflow.episode import Channel
 from qagent_mlflow.errors import SetupFault
 
@@ -28,35 +34,86 @@ class NotAllowed(ToolError):
     channel = Channel.RULE_VIOLATION
 
 
-class Toolbox:
-    """Functions that take the state first and the agent's arguments after it."""
+# A typed function that takes the state first and then the agent's arguments, or a schema with its handler.
+ToolSource = Callable[..., object] | SchemaTool
 
-    def __init__(self, functions: Iterable[Callable[..., object]]) -> None:
-        self._functions = {function.__name__: (function, _arguments(function)) for function in functions}
-        self.tools = tuple(
-            Tool(name, inspect.getdoc(function) or "", _schema(arguments))
-            for name, (function, arguments) in self._functions.items()
+
+class _TypedTool:
+    def __init__(self, function: Callable[..., object]) -> None:
+        if not callable(function) or not hasattr(function, "__name__"):
+            raise TypeError(
+                f"A tool must be a named function or a SchemaTool(definition, handler), not {function!r:.80}."
+            )
+        self.handler = function
+        self._arguments = _arguments(function)
+        self.tool = Tool(function.__name__, inspect.getdoc(function) or "", _schema(self._arguments))
+
+    def bind(self, state: object, arguments: object) -> Callable[[], object]:
+        try:
+            return partial(self.handler, state, **dict(self._arguments.model_validate(arguments)))
+        except ValidationError as error:
+            raise ValueError(error.errors()[0]["msg"]) from None
+
+
+class Toolbox:
+    """Runs tools, async ones too. One that crashes, or outlasts `timeout` seconds, raises SetupFault."""
+
+    def __init__(self, sources: Iterable[ToolSource], timeout: float | None = None) -> None:
+        self._tools: dict[str, _TypedTool | SchemaTool] = {}
+        for source in sources:
+            each = source if isinstance(source, SchemaTool) else _TypedTool(source)
+            if self._tools.setdefault(each.tool.name, each).handler != each.handler:
+                raise TypeError(f"Two tools are named {each.tool.name}. Rename one.")
+        self.tools = tuple(each.tool for each in self._tools.values())
+        self._timeout = timeout
+        # Whether a call may take long, and so runs on a thread of its own.
+        self.may_block = timeout is not None or any(
+            inspect.iscoroutinefunction(each.handler) for each in self._tools.values()
         )
 
     def __contains__(self, name: str) -> bool:
-        return name in self._functions
+        return name in self._tools
 
     def call(self, state: object, name: str, arguments: object) -> ToolResult:
+        """Run a tool, and block until it is done."""
+        if not self.may_block:
+            return self._execute(state, name, arguments)
+        thread = ToolThread(partial(self._execute, state, name, arguments))
+        futures.wait([thread.future], self._timeout)
+        return self._result(thread, name)
+
+    async def run(self, state: object, name: str, arguments: object) -> ToolResult:
+        """Run a tool while other episodes go on."""
+        if not self.may_block:
+            return self._execute(state, name, arguments)
+        thread = ToolThread(partial(self._execute, state, name, arguments))
+        with suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.wrap_future(thread.future), self._timeout)
+        return self._result(thread, name)
+
+    def _result(self, thread: ToolThread[ToolResult], name: str) -> ToolResult:
+        if thread.future.done():
+            return thread.future.result()
+        thread.interrupt()
+        raise SetupFault(
+            f"the tool {name} did not return within {self._timeout:g} seconds, the domain's tool_timeout"
+        )
+
+    def _execute(self, state: object, name: str, arguments: object) -> ToolResult:
         if name not in self:
             return ToolResult(f"Error: there is no tool named {name!r}.", Channel.UNKNOWN_TOOL)
-        function, model = self._functions[name]
         try:
-            typed = model.model_validate(arguments)
-        except ValidationError as error:
-            return ToolResult(
-                f"Error: bad arguments for {name}: {error.errors()[0]['msg']}.", Channel.BAD_ARGUMENTS
-            )
+            call = self._tools[name].bind(state, arguments)
+        except ValueError as error:
+            return ToolResult(f"Error: bad arguments for {name}: {error}.", Channel.BAD_ARGUMENTS)
         try:
-            result = function(state, **dict(typed))
+            result = call()
+            if inspect.isawaitable(result):
+                result = TOOL_LOOP.finish(result, self._timeout)
             text = result if isinstance(result, str) else _as_json(result)
         except ToolError as error:
             return ToolResult(f"Error: {error}", error.channel)
-        except Exception as error:
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
             raise SetupFault(f"the tool {name} crashed with {type(error).__name__}: {error}") from error
         return ToolResult(text)
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from qagent_mlflow import Domain, InputError, load_config
 from qagent_mlflow.analysis.gate.policy import load_policy
-from qagent_mlflow.envs.domain.taskfile import read_tasks
+from qagent_mlflow.envs.domain.taskfile import read_task_file
 from qagent_mlflow.importers.error_rules import read_rules
 from qagent_mlflow.judge.formats import describe_problem, load_problem
 
@@ -38,7 +38,7 @@ def book(
 
 def tasks(tmp_path, text):
     (tmp_path / "tasks.yaml").write_text(text)
-    return read_tasks(Domain(name="hotel", policy="", tools=[book], tasks=tmp_path / "tasks.yaml"))
+    return read_task_file(Domain(name="hotel", policy="", tools=[book], tasks=tmp_path / "tasks.yaml"))[0]
 
 
 def arguments(tmp_path, text):

@@ -1,9 +1,9 @@
 """A domain as a suite."""
 
+import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
-from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from qagent_mlflow.agent.protocols import Briefing, Environment, Reaction, Score
 from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.envs.domain.domain import Domain
 from qagent_mlflow.envs.domain.task import DomainTask
-from qagent_mlflow.envs.domain.taskfile import read_tasks
+from qagent_mlflow.envs.domain.taskfile import read_task_file
 from qagent_mlflow.envs.domain.world import World, toolboxes
 from qagent_mlflow.envs.users import llm, scripted
 from qagent_mlflow.envs.users.choice import user_kind
@@ -41,17 +41,20 @@ class DomainEnvironment(Environment):
         world = self._world
         # The loop lets a user's tool through only in solo mode.
         toolbox = world.agent_tools if name in world.agent_tools else world.user_tools
-        outcome = toolbox.call(world.state, name, arguments)
+        outcome = await toolbox.run(world.state, name, arguments)
         return replace(outcome, ends=not outcome.error and name in world.domain.ending_tools)
 
     async def respond(self, text: str) -> Reaction:
         return await self._user.respond(text)
 
     async def score(self, messages: Sequence[Message]) -> Score:
-        return self._world.score(
-            (message.spoken for message in messages if message.role == "assistant"),
-            [call for message in messages for call in message.calls if not call.error],
-        )
+        world = self._world
+        told = [message.spoken for message in messages if message.role == "assistant"]
+        succeeded = [call for message in messages for call in message.calls if not call.error]
+        # Scoring runs the reference solution's tools.
+        if world.agent_tools.may_block or world.user_tools.may_block:
+            return await asyncio.to_thread(world.score, told, succeeded)
+        return world.score(told, succeeded)
 
 
 class DomainSuite(Suite):
@@ -63,6 +66,8 @@ class DomainSuite(Suite):
         self._user = user_kind(options)
         self.max_turns = domain.max_turns
         ours, theirs = toolboxes(domain)
+        self._written, example = read_task_file(domain) if isinstance(domain.tasks, Path) else ([], ())
+        example = example or domain.example
         self._simulator: HelperModel | None = None
         if self._user == "solo":
             self.user_simulator = "solo"
@@ -72,7 +77,7 @@ class DomainSuite(Suite):
         self.briefing = Briefing(
             domain.policy,
             ours.tools,
-            domain.example + _END_OF_EXAMPLE if domain.example else (),
+            example + _END_OF_EXAMPLE if example else (),
             user_tools=frozenset(tool.name for tool in theirs.tools),
         )
         if self._user == "llm":
@@ -105,10 +110,6 @@ class DomainSuite(Suite):
         world = World(self._domain, DomainTask.model_validate(task.content))
         return DomainEnvironment(world, self._user_of(world))
 
-    @cached_property
-    def _written(self) -> list[DomainTask]:
-        return read_tasks(self._domain)
-
     def _as_task(self, task: DomainTask) -> Task:
         # The domain's own database goes into the content, so that the task's hash covers it.
         content = task.model_dump(mode="json") | (
@@ -123,7 +124,7 @@ class DomainSuite(Suite):
             return scripted.ScriptedUser(world)
 
         async def run_tool(call: ToolCall) -> ToolResult:
-            return world.user_tools.call(world.state, call.name or "", call.arguments)
+            return await world.user_tools.run(world.state, call.name or "", call.arguments)
 
         return llm.LlmUser(self._simulator, _scenario(world.task), world.user_tools.tools, run_tool)
 

@@ -3,6 +3,7 @@
 import importlib.util
 import re
 import sys
+import threading
 import traceback
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from qagent_mlflow.envs.custom.imports import imported_modules
 from qagent_mlflow.envs.domain.domain import Domain
 from qagent_mlflow.envs.domain.task import DomainTask
 from qagent_mlflow.envs.domain.taskfile import find_flaw
-from qagent_mlflow.envs.domain.world import toolboxes
+from qagent_mlflow.envs.toolbox import Toolbox
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.hashing import content_hash
 from qagent_mlflow.io.text import read_text
@@ -58,11 +59,18 @@ def load_domain(path: Path) -> Domain:
         )
     if not (isinstance(domain.tasks, Path) or callable(domain.tasks)):
         raise InputError(f'{path}: tasks must be a Path, such as Path(__file__).with_name("tasks.yaml").')
+    if not (domain.tool_timeout is None or _is_duration(domain.tool_timeout)):
+        raise InputError(f"{path}: tool_timeout must be a positive number of seconds, or None for no limit.")
     try:
-        toolboxes(domain)
+        # Not through the cache of toolboxes, which would call a bare definition unhashable.
+        Toolbox(domain.tools), Toolbox(domain.user_tools)
     except Exception as error:
         raise InputError(f"{path}: {error}") from None
     return domain
+
+
+def _is_duration(value: object) -> bool:
+    return isinstance(value, int | float) and 0 < value < threading.TIMEOUT_MAX
 
 
 def _executed(name: str, path: Path, source: str) -> object:

@@ -5,21 +5,34 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from qagent_mlflow.envs.domain.domain import Domain
+from qagent_mlflow.envs.domain.example import read_example
 from qagent_mlflow.envs.domain.task import DomainTask
-from qagent_mlflow.envs.domain.world import World
+from qagent_mlflow.envs.domain.world import World, toolboxes
 from qagent_mlflow.envs.domain.yaml_values import ValueReader
+from qagent_mlflow.episode import Message
 from qagent_mlflow.errors import InputError, SetupFault
 from qagent_mlflow.io.json_rows import json_rows
 from qagent_mlflow.io.text import read_text
 from qagent_mlflow.io.yaml_files import load_yaml
 
+_LAYOUT = "the example is an entry of its own in the list of tasks, whose only key is `example`."
 
-def read_tasks(domain: Domain) -> list[DomainTask]:
+
+def read_task_file(domain: Domain) -> tuple[list[DomainTask], tuple[Message, ...]]:
+    """Return the file's tasks, and its worked example if it has one."""
     assert isinstance(domain.tasks, Path)
     path = domain.tasks
     tasks: dict[str, DomainTask] = {}
-    for number, entry in enumerate(_entries(domain, path), 1):
-        where = f"Task {number} of {path}"
+    example: tuple[Message, ...] = ()
+    for entry in _entries(domain, path):
+        if isinstance(entry, dict) and "example" in entry:
+            if len(entry) > 1:
+                raise InputError(f"{path}: {_LAYOUT}")
+            if example or domain.example:
+                raise InputError(f"{path} gives the domain {domain.name} a second example. Keep one.")
+            example = read_example(entry["example"], toolboxes(domain)[0].tools, f"The example in {path}")
+            continue
+        where = f"Task {len(tasks) + 1} of {path}"
         try:
             task = DomainTask.model_validate(entry)
         except ValidationError as error:
@@ -29,7 +42,9 @@ def read_tasks(domain: Domain) -> list[DomainTask]:
             raise InputError(f"{where} repeats the id {task.id}. Give each task its own.")
         if flaw := find_flaw(domain, task):
             raise InputError(f"{where} ({task.id}): {flaw}")
-    return list(tasks.values())
+    if not tasks:
+        raise InputError(f"{path} holds an example and no task. Add one.")
+    return list(tasks.values()), example
 
 
 def find_flaw(domain: Domain, task: DomainTask) -> str | None:
@@ -50,7 +65,8 @@ def _entries(domain: Domain, path: Path) -> list[object]:
     is_json = {".json", ".jsonl"} & {suffix.lower() for suffix in path.suffixes}
     entries = [row.value for row in json_rows(text, path)] if is_json else load_yaml(text, path)
     if not entries or not isinstance(entries, list):
-        raise InputError(f"{path} must hold a list of tasks, each with an id and a request.")
+        hint = f" {_LAYOUT.capitalize()}" if isinstance(entries, dict) and "example" in entries else ""
+        raise InputError(f"{path} must hold a list of tasks, each with an id and a request.{hint}")
     if is_json:
         return entries
     reader = ValueReader(domain, path)

@@ -53,7 +53,8 @@ class World:
 
 def toolboxes(domain: Domain) -> tuple[Toolbox, Toolbox]:
     """Return the agent's toolbox and the user's."""
-    return _toolbox(tuple(domain.tools)), _toolbox(tuple(domain.user_tools))
+    limit = domain.tool_timeout
+    return _toolbox(tuple(domain.tools), limit), _toolbox(tuple(domain.user_tools), limit)
 
 
 def _plain(text: str) -> str:

@@ -38,8 +38,9 @@ class ValueReader:
         typed = dict(task)
         if "state" in task:
             typed["state"] = _map_values(task["state"], self._state_value)
-        if isinstance(task.get("solution"), list):
-            typed["solution"] = [self._typed_step(step) for step in task["solution"]]
+        for key in ("solution", "example"):
+            if isinstance(task.get(key), list):
+                typed[key] = [self._typed_step(step) for step in task[key]]
         return typed
 
     def warn_of_guesses(self) -> None:
@@ -63,12 +64,13 @@ class ValueReader:
     def _typed_step(self, step: object) -> object:
         if not isinstance(step, dict) or not isinstance(tool := step.get("tool"), str):
             return step
+        if isinstance(step.get("result"), dict | list):
+            step = step | {"result": _map_values(step["result"], self._state_value)}
         if tool not in self._schemas or "arguments" not in step:
             return step | {"arguments": _map_values(step.get("arguments", {}), str)}
         schema = self._schemas[tool]
-        return step | {
-            "arguments": self._argument(step["arguments"], [schema], schema.get("$defs", {}), tool)
-        }
+        definitions = schema.get("definitions", {}) | schema.get("$defs", {})
+        return step | {"arguments": self._argument(step["arguments"], [schema], definitions, tool)}
 
     def _argument(
         self, value: object, schemas: list[Any], definitions: Mapping[str, Any], tool: str
@@ -127,6 +129,8 @@ def _alternatives(schema: object, definitions: Mapping[str, Any]) -> Iterator[Ma
     elif choices := schema.get("anyOf") or schema.get("oneOf"):
         for choice in choices:
             yield from _alternatives(choice, definitions)
+    elif isinstance(types := schema.get("type"), list):
+        yield from ({**schema, "type": each} for each in types)
     else:
         yield schema
 

@@ -16,6 +16,7 @@ RETAIL = Domain(
     tasks=generate,
     outcome=outcome,
     example=EXAMPLE,
+    tool_timeout=None,
     ending_tools=frozenset({account.transfer_to_human.__name__}),
 )
 
