@@ -3,11 +3,10 @@
 import re
 
 from qagent_mlflow.envs.domain.domain import State
-from qagent_mlflow.envs.telecom.clauses import Clause
+from qagent_mlflow.envs.telecom.clauses import NEGATION, Clause
 from qagent_mlflow.envs.telecom.service import MESSAGING_PERMISSIONS, symptom
 from qagent_mlflow.envs.telecom.topics import SWITCHES, last_topic, polarity, topics_in
 
-_NEGATION = re.compile(r"\bnot\b|n't")
 _PERSISTS = re.compile(
     r"\b(?:still|persists?|continues?|fails?|slow)\b|(?:not|n't) (?:work|help|fix|improve|resolve)"
 )
@@ -26,7 +25,7 @@ def holds(clause: Clause, state: State) -> bool:
     if _BARE.fullmatch(condition):
         return _answer_holds(clause, state)
     if re.search(r"abroad|travel|overseas|outside", condition):
-        return bool(phone["abroad"]) != bool(_NEGATION.search(condition))
+        return bool(phone["abroad"]) != bool(NEGATION.search(condition))
     topics = [*topics_in(condition), *topics_in(clause.text), *last_topic(clause.before)]
     topic = next((topic for topic in topics if topic != "phone"), None)
     if topic in SWITCHES and (on := polarity(condition, topic)) is not None:

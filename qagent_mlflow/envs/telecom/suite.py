@@ -13,6 +13,7 @@ from qagent_mlflow.envs.telecom.instructions import instructions_in
 from qagent_mlflow.envs.telecom.records import amount_of
 from qagent_mlflow.envs.telecom.service import data_speed, has_service, sends_pictures, symptom
 from qagent_mlflow.envs.telecom.tasks import generate
+from qagent_mlflow.envs.telecom.unclear import unclear_steps
 
 
 def outcome(state: State) -> object:
@@ -52,10 +53,12 @@ TELECOM = Domain(
     tasks=generate,
     outcome=outcome,
     example=EXAMPLE,
+    tool_timeout=None,
     ending_tools=frozenset({"transfer_to_human"}),
     # Each step on the phone costs a turn to ask for, and the longest tasks walk the whole manual.
     max_turns=100,
     instructions_in=instructions_in,
+    unclear_steps=unclear_steps,
     complaint=complaint,
 )
 

@@ -2,27 +2,30 @@
 
 import re
 
+from qagent_mlflow.envs.telecom.clauses import NEGATION
+
 # At one place in a text the earliest entry wins, so "data roaming" is never read as "data".
 _WORDS = {
-    "airplane_mode": r"(?:air ?plane|aeroplane|flight) (?:mode|icon)",
+    "airplane_mode": r"(?:(?:air ?|aero)?plane|flight) (?:mode|icon|symbol|toggle|switch)",
     "data_roaming": r"(?:mobile )?(?:data )?roaming",
     "data_saver": r"data[ -]sav(?:er|ing)|low data mode|data restrictions?",
     "wifi_calling": r"wi-?fi[ -]calling",
     "vpn": r"vpns?",
     "apn": r"apns?|access point names?|mmsc",
-    "permissions": r"permissions?|(?:storage|sms) access|access (?:to )?(?:your )?(?:storage|sms)",
+    "permissions": r"permissions?|(?:storage|sms) access|access (?:to )?(?:your )?(?:storage|sms)"
+    r"|sms and storage|storage and sms",
     "network_mode": r"network mode|preferred network|[2-5]g ?/ ?(?:[2-5]g|lte)"
-    r"|(?:to|on) (?:automatic|[2-5]g|lte)",
+    r"|(?:to|on|off|from) (?:automatic|[2-5]g|lte)",
     "network": r"network (?:settings|status)",
     "code": r"(?:unlock |puk )?code|puk",
     "sim": r"sim",
-    "payment": r"payments?(?: requests?)?|(?:the|this|that|new|second) request",
+    "payment": r"payments?(?: requests?)?|(?:a|the|this|that|new|second) request",
     "speed": r"(?:mobile )?(?:data )?speed(?: ?test)?s?|(?<!& )internet|brows(?:e|er|ing)"
     r"|web ?(?:site|page)s?|data connection",
     "picture": r"(?:mms|(?:picture|photo|multimedia) messag\w+)(?! settings| issue| problem)"
-    r"|(?:a|test) (?:picture|photo)",
+    r"|(?:a|test|another|that|the) (?:picture|photo|pic|image)(?! messag)|(?:picture|photo) test",
     "mobile_data": r"(?:mobile|cellular) data(?! issue| problem| usage| sav)"
-    r"|data(?= (?:is |back )?(?:on|off)\b)|(?<=\bon )data",
+    r"|data(?= (?:is |back |switch(?:ed)? |turned )?(?:on|off)\b)|(?<=\bon )data",
     "status": r"status bar|signal|bars|top of (?:your|the) (?:screen|phone)|network type"
     r"|(?:have|has|got|getting|see) (?:any |no )?service|service (?:is|has|returns|comes)",
     "phone": r"(?:phone|device|handset)(?!'s| number)|restart|reboot",
@@ -36,7 +39,8 @@ _POLE = re.compile(
 _LINKING_WORDS = frozenset(
     """on off back out of from the your any a both and or also as well sure that phone phone's device's s is
     are not turned switched set to enabled disabled active connected disconnected mode switch toggle setting
-    settings option feature connection for next following these""".split()
+    settings option feature connection for next following these no neither nor you you're do don't have using
+    there there's those""".split()
 )
 
 SWITCHES = ("airplane_mode", "mobile_data", "data_roaming", "data_saver", "wifi_calling", "vpn")
@@ -90,6 +94,7 @@ def last_topic(text: str) -> list[str]:
 
 def polarity(text: str, topic: str) -> bool | None:
     """Return whether the text has the topic on or off, in "off X and Y" as in "X is on and Y is off"."""
+    text = re.sub(r"\bfrom o(?:n|ff)\b", "", text)
     poles = list(_POLE.finditer(text))
     places = [match.start() for match in _TOPIC.finditer(text) if match.lastgroup in SWITCHES]
     place = next((match.start() for match in _TOPIC.finditer(text) if match.lastgroup == topic), 0)
@@ -99,5 +104,7 @@ def polarity(text: str, topic: str) -> bool | None:
     nearest = earlier[-1:] if leads and earlier else later[:1]
     if not nearest:
         return None
-    negated = bool(re.search(r"(?:\bnot|n't) (?:\w+ )?$", text[: nearest[0].start()]))
+    # A negation reaches as far as the next position: "no VPN is connected and mobile data is on".
+    start = max((pole.end() for pole in poles if pole.end() <= nearest[0].start()), default=0)
+    negated = bool(NEGATION.search(text[start : nearest[0].start()]))
     return bool(nearest[0]["on"]) != negated

@@ -5,32 +5,51 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from qagent_mlflow.envs.users import phrases
-from qagent_mlflow.envs.users.sentences import sentences
-from qagent_mlflow.envs.users.topics import USUAL_TOPICS, wordings
+from qagent_mlflow.envs.users.sentences import Sentence, sentences
+from qagent_mlflow.envs.users.topics import IDENTITY, USUAL_TOPICS, wordings
 
 _ENUMERATION = re.compile(r"[,(/]| (?:and|or|along with|as well as|plus|together with) ")
 _TURN = re.compile(r" but |, (?:so|and) ")
+_NEXT_QUESTION = re.compile(
+    r"(?:,| and| -|;)(?: and| also| if so,?)* "
+    r"(?=(?:shall|should|may|would|do|can|could|are|is) (?:i|we|you|that)\b"
+    r"|(?:why|what|where|how) (?:do|is|are))"
+)
 _STATED_VALUE = re.compile(r": \S")
+_ABOUT_THE_USER = re.compile(
+    r"(?:so,? |and )?(?:you(?:'re| are) (?:in|at|not|currently|the)|your \w+(?: \w+)? is)\b"
+)
+_THANKS = re.compile(r"thank(?:s| you)(?: \w+){0,2} for [^,;-]*")
 
 
 @dataclass
 class Heard:
     # The parts of the message that ask for information.
     requests: list[str] = field(default_factory=list)
-    # The sentences that ask for a yes.
+    # The requests that are whole questions, each of which the user has to answer or own up to.
+    questions: list[str] = field(default_factory=list)
+    # The sentences that ask for consent.
     proposals: list[str] = field(default_factory=list)
     # The rest, without refusals and farewells.
     statements: list[str] = field(default_factory=list)
+    # A "yes" could be taken for the answer to a question of fact, or to something that was never asked.
+    yes_could_mislead: bool = False
     # It expects something of the user, even if no topic can be made out.
     prompts: bool = False
     about_to_act: bool = False
+    # It has a statement that is not plainly a report, a refusal or a courtesy.
+    may_be_unfinished: bool = False
     refuses: bool = False
     reports_done: bool = False
     closes: bool = False
 
+    @property
+    def concludes(self) -> bool:
+        return self.reports_done or self.refuses or self.closes
+
     def asks_for(self, topic: str) -> bool:
-        # The zip code of a new address is not the one that identifies the customer.
-        if topic == "zip_code" and self.asks_for("address") and not self.asks_for("name"):
+        # The zip code or the city of a new address does not say who or where the customer is.
+        if topic in ("zip_code", "location") and self.asks_for("address") and not self.asks_for("name"):
             return False
         return any(_names(request, topic) for request in self.requests)
 
@@ -39,16 +58,26 @@ def hear(message: str) -> Heard:
     heard = Heard()
     previous = ""
     list_is_asked_for = False
-    for sentence in sentences(message):
+    found = [part for sentence in sentences(message) for part in _single_questions(sentence)]
+    has_plan = any(phrases.PLAN.search(each.text) or phrases.ACTION.search(each.text) for each in found)
+    for sentence in found:
         text = sentence.text
         if sentence.listed and list_is_asked_for and "?" not in text:
             _hear_entry(heard, text, previous)
             continue
-        asks = _hear_sentence(heard, text, previous)
+        asked = len(heard.requests)
+        _hear_sentence(heard, text, previous, has_plan=has_plan)
         if not sentence.listed:
             # The list after "which one?" holds the answers to choose from.
-            list_is_asked_for = asks and not phrases.OPEN_QUESTION.search(text)
+            list_is_asked_for = len(heard.requests) > asked and not phrases.OPEN_QUESTION.search(text)
             previous = text
+    if not (heard.proposals or heard.concludes or usual_topics(heard)):
+        # "A zip code is all that I lack" has no form of request, and little else that it could mean.
+        heard.requests += filter(_hints_at_identity, heard.statements)
+    if not (heard.requests or heard.proposals):
+        # "I can exchange it" is an offer only when the agent asks nothing else.
+        heard.proposals += filter(_offers, heard.statements)
+        heard.yes_could_mislead = True
     return heard
 
 
@@ -60,8 +89,16 @@ def mentions(texts: Iterable[str], topic: str) -> bool:
     return any(wordings(topic).search(text) for text in texts)
 
 
+def _single_questions(sentence: Sentence) -> list[Sentence]:
+    """Split "Are you abroad, and shall I enable roaming?" in two."""
+    first, *others = _NEXT_QUESTION.split(sentence.text)
+    if not (others and "?" in sentence.text and phrases.QUESTION.match(first)):
+        return [sentence]
+    return [Sentence(f"{part.rstrip('?')}?", sentence.listed) for part in (first, *others)]
+
+
 def _hear_entry(heard: Heard, entry: str, lead: str) -> None:
-    if phrases.CONFIRMATION.search(entry):
+    if phrases.CONSENT.search(entry):
         heard.proposals.append(entry)
     elif "confirm" in lead and _STATED_VALUE.search(entry) and not phrases.REQUEST.search(entry):
         heard.statements.append(entry)
@@ -70,55 +107,104 @@ def _hear_entry(heard: Heard, entry: str, lead: str) -> None:
         heard.requests.append(entry.rstrip(".;:"))
 
 
-def _hear_sentence(heard: Heard, text: str, previous: str) -> bool:
-    """Record what the sentence does, and return whether it asks for information."""
+def _hear_sentence(heard: Heard, text: str, previous: str, *, has_plan: bool) -> None:
     is_question = "?" in text
     request = phrases.REQUEST.search(text)
-    confirmation = phrases.CONFIRMATION.search(text)
-    is_lost = bool(phrases.NOT_FOUND.search(text))
-    refuses = bool(phrases.REFUSAL.search(text) and not is_lost and not phrases.WARNING.search(text))
-    heard.refuses |= refuses
-    if _only_closes(text) and not confirmation and not (request and _has_topic(text)):
+    consent = phrases.CONSENT.search(_THANKS.sub("", text))
+    closing = phrases.CLOSING.search(text)
+    if closing and not consent and not _asks_besides(text, closing, asks=bool(request or is_question)):
         heard.closes = True
-        heard.reports_done |= _reports_done(text)
-        return False
+        announces = _announces(text)
+        heard.about_to_act |= announces and ("before" in text or not phrases.CONDITION.search(text))
+        heard.may_be_unfinished |= announces or bool(phrases.ACTION.search(text))
+        heard.reports_done |= bool(phrases.DONE.search(text[: closing.start()]))
+        heard.refuses |= _refuses(text)
+        return
+    if not (request or is_question or consent):
+        _hear_statement(heard, text)
+        return
+    heard.refuses |= _refuses(text)
     question = phrases.QUESTION.search(text) if is_question else None
-    proposal = confirmation or (phrases.PROPOSAL if is_question else phrases.CONDITIONAL_OFFER).search(text)
     start = min((found.start() for found in (request, question) if found), default=0)
     opening = phrases.OPEN_QUESTION.search(text, start) if request or question else None
+    proposal = consent or (phrases.PROPOSAL.search(text) if is_question else None)
+    if not proposal and has_plan and (proposal := phrases.CHECKS_SUMMARY.search(text)):
+        # "You are in Ohio, right?" could be either, so it gets the fact, and consent without a yes.
+        subject = previous if phrases.BARE_CHECK.search(text) else text
+        if _ABOUT_THE_USER.match(subject) or (subject is text and not phrases.ACTION.search(text)):
+            heard.yes_could_mislead = True
+            heard.requests.append(subject)
+    if not proposal and not _has_topic(text) and (proposal := phrases.POINTS_BACK.match(text)):
+        heard.yes_could_mislead = True
+        heard.requests += [previous] if _ABOUT_THE_USER.match(previous) else []
     if proposal and not (opening and opening.start() < proposal.start()):
         heard.proposals.append(text)
         # One sentence may want both: "confirm that you agree, and give me the reason".
-        for also in phrases.REQUEST.finditer(text):
-            if not phrases.CONFIRMATION.search(text[also.start() : also.end() + 12]):
-                heard.requests.append(_without_purpose(text[also.start() :]))
-        return False
-    if request or is_question:
-        wanted = _without_purpose(text[start:])
-        heard.requests.append(wanted)
-        if phrases.REFERS_BACK.search(wanted) and not _has_topic(wanted):
-            heard.requests += _ENUMERATION.split(phrases.QUALIFIER.sub(",", f"{previous},{text[:start]}"))
-        heard.prompts = True
-        return True
-    heard.prompts |= is_lost or bool(phrases.PROMPT.search(text))
+        heard.requests += [
+            _without_purpose(text[also.start() :])
+            for also in (
+                *phrases.REQUEST.finditer(text),
+                *phrases.OPEN_QUESTION.finditer(text, proposal.end()),
+            )
+            if not phrases.CONSENT.search(text[also.start() : also.end() + 24])
+            and re.search(r"(?:^|and |also |[,:] )$", text[: also.start()])
+            and not text.startswith(("which is", "which will", "which would"), also.start())
+        ]
+        return
+    # In "Three things: your name, your number and where are you?", the request begins at the colon.
+    wanted = _without_purpose(text[min(start, text.find(": ") + 1 or start) :])
+    heard.requests.append(wanted)
+    heard.prompts = True
+    heard.yes_could_mislead |= bool(phrases.QUESTION_OF_FACT.search(text)) and not opening
+    if not _has_topic(wanted) and (phrases.REFERS_BACK.search(wanted) or phrases.CHECKS_SUMMARY.search(text)):
+        heard.requests += _ENUMERATION.split(phrases.QUALIFIER.sub(",", f"{previous},{text[:start]}"))
+    elif is_question and (opening or not request):
+        heard.questions.append(wanted)
+
+
+def _hear_statement(heard: Heard, text: str) -> None:
+    heard.prompts |= bool(phrases.NOT_FOUND.search(text) or phrases.PROMPT.search(text))
+    refuses, is_courteous = _refuses(text), phrases.COURTESY.search(text)
     if refuses:
+        heard.refuses = True
         # "I cannot cancel it, but I can exchange it" goes on to an alternative.
         text = "".join(_TURN.split(text, maxsplit=1)[1:])
-    heard.about_to_act |= bool(phrases.ABOUT_TO_ACT.search(text) and not phrases.CONDITION.search(text))
-    heard.reports_done |= _reports_done(text)
+    is_conditional = bool(phrases.CONDITION.search(text))
+    heard.about_to_act |= _announces(text) and not is_conditional
+    is_done = bool(phrases.DONE.search(text)) and not is_conditional
+    heard.reports_done |= is_done
+    is_harmless = is_done or not text or (is_courteous and not phrases.ACTION.search(text))
+    heard.may_be_unfinished |= bool(phrases.UNFINISHED.search(text)) or not is_harmless
     heard.statements.append(text)
-    return False
 
 
-def _only_closes(text: str) -> bool:
-    if not (closing := phrases.CLOSING.search(text)):
-        return False
+def _hints_at_identity(text: str) -> bool:
+    return not phrases.HAS_IT.search(text) and any(_names(text, topic) for topic in IDENTITY)
+
+
+def _announces(text: str) -> bool:
+    return bool(phrases.HOLDS_BACK.search(text) or phrases.ABOUT_TO_ACT.search(text))
+
+
+def _offers(text: str) -> bool:
+    return bool(phrases.OFFER.search(text) and not phrases.CONDITION.search(text))
+
+
+def _refuses(text: str) -> bool:
+    return bool(phrases.REFUSAL.search(text)) and not (
+        phrases.NOT_FOUND.search(text) or phrases.WARNING.search(text)
+    )
+
+
+def _asks_besides(text: str, closing: re.Match[str], *, asks: bool) -> bool:
+    """Return whether a sentence with a farewell in it also asks for or offers something."""
     before, other, _ = text[: closing.start()].rpartition(" or ")
-    return not (other and phrases.PROPOSAL.search(before)) and "i can transfer" not in text
-
-
-def _reports_done(text: str) -> bool:
-    return bool(phrases.DONE.search(text) and not phrases.CONDITION.search(text))
+    after = text[closing.end() :].partition(" or ")[2]
+    return bool(
+        (asks and phrases.REQUEST.search(text) and _has_topic(text))
+        or (asks and phrases.PROPOSAL.search(before if other else after))
+        or "i can transfer" in text
+    )
 
 
 def _without_purpose(request: str) -> str:
@@ -131,8 +217,6 @@ def _has_topic(text: str) -> bool:
 
 def _names(request: str, topic: str) -> bool:
     pattern = wordings(topic)
-    if not pattern.search(request):
-        return False
     for part in _ENUMERATION.split(request):
         if found := pattern.search(part := part.strip()):
             qualifier = phrases.QUALIFIER.search(part)

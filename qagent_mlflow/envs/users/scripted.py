@@ -1,32 +1,47 @@
-"""A deterministic user, who follows the task's script and never sees its solution."""
+"""A deterministic user, who follows the task's script and never sees its solution.
+
+Its patterns will misread some messages, so these rules make a misreading harmless:
+
+- It leaves only after a message that concludes and asks nothing. Unless the agent has just changed the state
+  and plainly finished, it first tells the agent to go ahead with anything that is left.
+- It says "yes" only to a request for consent, in a message with no question of fact.
+- It reports what its own tool calls returned, and names the steps that it may have missed.
+- Whatever it cannot make out, it says so, and the turn is stored as not understood.
+"""
 
 import json
 from collections import deque
 
 from qagent_mlflow.agent.protocols import Reaction
+from qagent_mlflow.analysis.play_rules import CURRENT_VERSIONS
 from qagent_mlflow.envs.domain.task import Step
 from qagent_mlflow.envs.domain.world import World
 from qagent_mlflow.envs.users import offers, phrases
-from qagent_mlflow.envs.users.hearing import Heard, hear, mentions
+from qagent_mlflow.envs.users.hearing import Heard, hear, usual_topics
 from qagent_mlflow.envs.users.knowledge import Knowledge, identifies
 from qagent_mlflow.envs.users.offers import Proposal
 from qagent_mlflow.envs.users.topics import spoken
 from qagent_mlflow.envs.users.user import users_call
 from qagent_mlflow.episode import Message, Termination, ToolCall
 
-# Recorded in the manifest. Raise it with any change that could alter a reply.
-VERSION = 1
+VERSION = CURRENT_VERSIONS["user"]
 # How many replies in a row may hold nothing new while the state stays the same.
 PATIENCE = 3
+# The same, while the agent keeps proposing or announcing something in new words.
+LONG_PATIENCE = 12
 
 YES = "Yes, please go ahead."
 YES_WITH_DETAILS = "With that, yes, please go ahead."
+GO_ON = "Please go ahead with what I asked for."
 NO = "No, thank you. I only want what I asked for."
 ONLY_IF = "If that is the way to do what I asked for, then yes, go ahead. Otherwise no, thank you."
 NO_TRANSFER = "I am not asking for a transfer. Go ahead if your policy requires one. Otherwise no, thank you."
 MY_OWN = "That is my own, and I do not have anyone else's."
-WAIT = "All right, I will wait."
-NUDGE = "Thank you. If anything is left of my request, please go on with it."
+LAST_CALL = "If you still mean to do any of what I asked for, please go ahead."
+NOTED = "Thank you."
+NOTHING_ELSE = "Thank you, I need nothing else."
+UNSURE = "I am not sure what you want from me, so I have done nothing."
+PARTLY_UNSURE = "I am not sure about the rest of your message."
 FIXED = "It is working now."
 RESTATE = "What I asked for is this:"
 GOODBYE = "Thank you, that is all."
@@ -43,60 +58,111 @@ class ScriptedUser:
         self._is_follow_up = False
         # The sentences said since the current request was raised.
         self._said: set[str] = set()
-        self._state = repr(world.state)
+        self._agents_messages: set[str] = set()
+        self._state = self._state_at_request = repr(world.state)
+        # How many times in a row the agent has let the last call pass after it seemed to have finished.
+        self._last_calls = 0
+        self._was_noted = False
         self._idle_turns = 0
         self._refusals = 0
         self._began_wrong = bool(self._complaint())
 
     async def start(self) -> Message:
-        return Message(role="user", content=self._request.strip() or "Hello.")
+        return Message(role="user", content=self._request.strip() or "Hello.", understood=True)
 
     async def respond(self, text: str) -> Reaction:
-        heard = hear(text)
-        calls = tuple(map(self._act, self._world.domain.instructions_in(text, self._world.state)))
-        parts = self._reply(heard, calls) or self._next_request(heard)
+        heard, domain = hear(text), self._world.domain
+        missed = domain.unclear_steps(text, self._world.state)
+        steps = domain.instructions_in(text, self._world.state)
+        calls = tuple([await self._act(step) for step in steps])
+        seen = [(call.result or "").strip() or "I have done that." for call in calls]
+        if parts := self._reply(heard, [*seen, *missed]):
+            self._last_calls = 0
+        else:
+            parts = self._conclude(heard)
+        understood = not missed and {UNSURE, PARTLY_UNSURE}.isdisjoint(parts)
+        ending = None if parts else Termination.USER_STOP
         if not parts:
-            return _leave(ACCEPT if heard.refuses else GOODBYE, calls)
-        if self._has_lost_patience(parts):
-            return _leave(GIVE_UP, calls)
-        return Reaction(Message(role="user", content=" ".join(dict.fromkeys(parts)), calls=calls))
+            parts = [ACCEPT if heard.refuses else GOODBYE]
+        elif self._has_lost_patience(parts, text, heard):
+            parts, ending = [GIVE_UP], Termination.USER_STOP
+        self._was_noted = parts == [NOTED, LAST_CALL]
+        content = " ".join(dict.fromkeys(parts))
+        return Reaction(Message(role="user", content=content, calls=calls, understood=understood), ending)
 
-    def _act(self, step: Step) -> ToolCall:
-        outcome = self._world.act(step.model_copy(update={"by": "user"}))
+    async def _act(self, step: Step) -> ToolCall:
+        outcome = await self._world.user_tools.run(self._world.state, step.tool, step.arguments)
         raw = json.dumps({"name": step.tool, "arguments": step.arguments})
         call = ToolCall(raw=raw, name=step.tool, arguments=step.arguments)
         return users_call(call, outcome.result, failed=outcome.error is not None)
 
-    def _reply(self, heard: Heard, calls: tuple[ToolCall, ...]) -> list[str]:
-        """Return what to say about the current request, or nothing once it has been dealt with."""
+    def _reply(self, heard: Heard, report: list[str]) -> list[str]:
+        """Return what to say about the current request, or nothing if the message needs no answer.
+
+        `report` tells which of the agent's instructions the user followed.
+        """
         complaint = self._complaint()
         status = [complaint] if complaint else [FIXED] if self._began_wrong and not self._resigned else []
-        answers = self._answers(heard, acted=bool(calls))
+        answers = self._answers(heard, acted=bool(report))
         if heard.proposals:
             answers += self._decide(heard, seeks_remedy=bool(complaint), answered=bool(answers))
-        if calls:
-            seen = [(call.result or "").strip() or "I have done that." for call in calls]
-            return [*seen, *answers, *status]
+        if report:
+            return [*report, *answers, *status]
+        asks_status = bool(status) and any(map(phrases.ASKS_FOR_STATUS.search, heard.requests))
         if answers:
-            # An agent that keeps getting the same answer is probably asking for something else.
-            is_stuck = heard.requests and self._idle_turns and self._said.issuperset(answers)
-            return answers + self._start_over() if is_stuck else answers
-        concludes = heard.reports_done or heard.refuses
-        # "It is cancelled. Please check your email" expects no answer.
-        if heard.prompts and (heard.requests or not concludes):
-            if status == [FIXED]:
-                return status + self._knows.say(self._knows.unsaid if self._idle_turns else [])
+            if heard.requests and self._idle_turns and self._said.issuperset(answers):
+                # An agent that keeps getting the same answer is probably asking for something else.
+                return [*answers, PARTLY_UNSURE, *self._start_over()]
+            if asks_status:
+                return answers + status
+            return answers + [PARTLY_UNSURE] * (not all(map(self._can_answer, heard.questions)))
+        if asks_status:
+            return status
+        if any(map(phrases.ASKS_FOR_REQUEST.search, heard.requests)):
             return self._start_over() + status
-        if heard.about_to_act and not (heard.closes and (concludes or WAIT in self._said)):
-            return [WAIT]
-        if complaint:
-            # The first "I cannot" may be about one remedy, and not about the whole problem.
-            self._refusals += heard.refuses
-            return [] if self._resigned else [complaint]
-        has_more = heard.refuses and (
-            any(map(offers.CAN_DO.search, heard.statements)) or mentions(heard.statements, "transfer")
+        # "It is cancelled. Please check your email" expects no answer.
+        if heard.requests or (heard.prompts and not heard.concludes):
+            return [UNSURE, *self._start_over(), *(status or [LAST_CALL])]
+        if heard.about_to_act:
+            return [GO_ON]
+        informs = any(map(phrases.INFORMS.search, heard.statements)) or (
+            self._is_winding_up and not complaint
         )
-        return [] if heard.closes or NUDGE in self._said or (concludes and not has_more) else [NUDGE]
+        if not (heard.concludes or informs):
+            return [UNSURE, complaint or LAST_CALL]
+        # The first "I cannot" may be about one remedy, and not about the whole problem.
+        self._refusals += bool(complaint and heard.refuses)
+        return [complaint] if complaint and not self._resigned else []
+
+    def _conclude(self, heard: Heard) -> list[str]:
+        """Answer a message that asks nothing: raise the next request, check once more, or return nothing."""
+        state = repr(self._world.state)
+        seems_finished = heard.concludes or self._is_winding_up
+        if self._follow_ups and (seems_finished or self._was_noted):
+            self._request, self._state_at_request = self._follow_ups.popleft(), state
+            self._is_follow_up, self._began_wrong, self._last_calls = True, False, 0
+            self._knows.turn_to_next_request()
+            self._said.clear()
+            return ["I understand." if heard.refuses else NOTED, self._request]
+        is_plain = heard.concludes and not heard.may_be_unfinished
+        if state != self._state:
+            self._last_calls = 0
+            if is_plain and heard.reports_done and heard.closes:
+                return []
+        elif seems_finished and self._last_calls >= (1 if is_plain else 2):
+            return []
+        self._last_calls += seems_finished
+        return [NOTHING_ELSE if heard.closes else NOTED, LAST_CALL]
+
+    @property
+    def _is_winding_up(self) -> bool:
+        return self._last_calls > 0 or repr(self._world.state) != self._state_at_request
+
+    def _can_answer(self, question: str) -> bool:
+        alone = Heard(requests=[question])
+        return bool(
+            self._knows.asked_for(alone) or usual_topics(alone) or phrases.ASKS_FOR_REQUEST.search(question)
+        )
 
     def _answers(self, heard: Heard, *, acted: bool) -> list[str]:
         asked, lacking = self._knows.asked_for(heard), self._knows.lacks(heard)
@@ -131,6 +197,8 @@ class ScriptedUser:
         is_choice = any(map(phrases.CHOICE.search, heard.proposals))
         touched = cued + knows.named_in(heard.proposals)
         news = knows.say(detail for detail in touched if is_choice or detail in knows.unsaid)
+        if heard.yes_could_mislead:
+            return [*news, GO_ON]
         if is_choice and not (news or answered):
             return [ONLY_IF, *self._start_over()]
         if proposal is Proposal.DOUBTFUL:
@@ -141,15 +209,6 @@ class ScriptedUser:
         again = self._knows.given if RESTATE in self._said and not self._is_follow_up else []
         return [RESTATE, self._request, *self._knows.say(self._knows.unsaid + again)]
 
-    def _next_request(self, heard: Heard) -> list[str]:
-        if not self._follow_ups:
-            return []
-        self._request = self._follow_ups.popleft()
-        self._is_follow_up, self._began_wrong = True, False
-        self._knows.turn_to_next_request()
-        self._said.clear()
-        return ["I understand." if heard.refuses else "Thank you.", self._request]
-
     @property
     def _resigned(self) -> bool:
         return self._refusals > 1
@@ -157,14 +216,14 @@ class ScriptedUser:
     def _complaint(self) -> str | None:
         return None if self._resigned else self._world.domain.complaint(self._world.task, self._world.state)
 
-    def _has_lost_patience(self, parts: list[str]) -> bool:
+    def _has_lost_patience(self, parts: list[str], text: str, heard: Heard) -> bool:
         state = repr(self._world.state)
         progress = state != self._state or not self._said.issuperset(parts)
+        # A message that was not understood may hold a proposal too.
+        may_propose = heard.proposals or heard.about_to_act or UNSURE in parts
+        patience = LONG_PATIENCE if may_propose and text not in self._agents_messages else PATIENCE
         self._state = state
         self._said.update(parts)
+        self._agents_messages.add(text)
         self._idle_turns = 0 if progress else self._idle_turns + 1
-        return self._idle_turns > PATIENCE
-
-
-def _leave(words: str, calls: tuple[ToolCall, ...]) -> Reaction:
-    return Reaction(Message(role="user", content=words, calls=calls), Termination.USER_STOP)
+        return self._idle_turns > patience

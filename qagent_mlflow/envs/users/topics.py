@@ -24,9 +24,11 @@ class _Usual:
 
 _USUAL = {
     "name": _Usual(
-        r"(?<!product )(?<!item )(?<!app )(?<!user )(?<!network )(?<!plan )(?<!street )"
+        r"(?<!product )(?<!item )(?<!app )(?<!user )(?<!network )(?<!plan )(?<!street )(?<!point )"
         r"(?:(?:full|first|last|family|customer) )?names?(?! of (?!the (?:account|customer)))|surname"
-        r"|who (?:am i|i am|i'm) (?:speaking|talking|chatting)",
+        r"|who(?:m)? (?:am i|i am|i'm) (?:speaking|talking|chatting|helping)"
+        r"|who(?:'s| is) (?:calling|speaking|this)|who(?:m)? do i have"
+        r"|you the (?:account )?holder",
         "name",
     ),
     "email": _Usual(r"(?<!confirmation )(?<!an )(?<!check your )e-?mail(?: address)?", "email address"),
@@ -34,7 +36,8 @@ _USUAL = {
     "phone_number": _Usual(
         r"(?:(?:tele)?phone|mobile|cell|contact|line)(?:'s)? (?:numbers?|no\.|#)"
         r"|^phone$|which (?:line|number)"
-        r"|(?:your|the) number(?! of)|number of (?:the|your) (?:\w+ )?(?:line|phone)",
+        r"|(?:your|the|name and|best|what) number(?! of| for (?:the|your) order)|^(?:number|mobile)$"
+        r"|number of (?:the|your) (?:\w+ )?(?:line|phone)",
         "phone number",
     ),
     "date_of_birth": _Usual(r"dates? of birth|birth ?(?:date|day)|dob|when .{0,9} born", "date of birth"),
@@ -51,7 +54,8 @@ _USUAL = {
         r"|what (?:\w+ ){{1,4}}to exchange$"
     ),
     "reason": _Usual(
-        r"reasons?|why|no longer needed|by mistake|(?:wrong|problem|issue|matter) with|what happened"
+        r"reasons?|why|no longer needed|by mistake|(?:wrong|problem|issue|matter|trouble) with|what happened"
+        r"|how come|prompt(?:s|ed|ing)|went wrong|what's wrong|what (?:made|led|brought)|behind the"
         r"|faulty|defective|damaged|broken|change[ds]? (?:of|your) mind"
     ),
     "payment_method": _Usual(
@@ -61,20 +65,22 @@ _USUAL = {
     ),
     "address": _Usual(
         r"(?<!mail )(?:(?:new|shipping|delivery) )?address(?:es)?(?! (?:this|that|the|your|it)\b)|street"
-        r"|where (?:\w+ ){1,6}(?:ship|shipped|deliver|delivered)"
+        r"|where (?!.*(?:refund|money))(?:\w+ ){1,6}(?:ship\w*|deliver\w*|sen[dt]\w*|go|moving|headed)"
     ),
     "option": _Usual(
         r"(?<!payment )(?:options?|preferences?|choice)|variants?|versions?|colou?rs?|sizes?|materials?"
         rf"|specifications?|replacements?|which (?:one|of these|of the following)|(?:new|different) {_GOODS}"
-        r"|which (?:\w+ ){1,4}prefer"
+        r"|which (?:\w+ ){1,4}prefer|you(?:'d| would) prefer|(?:ex)?changed (?:to|for)$|swapped for$|new one"
         r"|(?:what|which) (?:\w+ ){1,9}(?:instead|in its place|in exchange)"
         r"|(?:exchange|swap|change|replace) (?:\w+ ){1,4}(?:for|to|with)$"
     ),
     "amount": _Usual(r"amount|how (?:much|many)|quantity|number of (?:gb|gigabytes)"),
     "location": _Usual(
-        r"location|where (?:are you|you are|you're)|abroad|overseas|(?:which|what|home) (?:country|city|area)"
+        r"locat(?:ion|ed)|whereabouts|where (?:\w+ ){0,3}(?:are you|you are|you're)|abroad|overseas"
+        r"|city|town|country|(?:which|what|home) area"
+        r"|(?:are you|you are|you're) (?:\w+ly |still |now )?(?:in|near|(?:at )?home|based|calling from)"
         r"|you(?:'re| are)? (?:currently )?travell?ing"
-        r"|outside (?:of )?(?:the|your) (?:\w+ )?(?:country|us|united states|network|area)|in the country"
+        r"|outside (?:of )?(?:the|your) (?:\w+ )?(?:us|united states|network|area)"
     ),
     "transfer": _Usual(
         r"transfer(?:ring)? (?:you|this|the (?:call|chat|case))|be transferred|a transfer|human|escalat\w+"

@@ -44,7 +44,7 @@ def asked(text, **settings):
         ("Please turn off:\n- data saver\n- the VPN", [SAVER_OFF, VPN_OFF]),
         ("Please check these:\n1. SIM status\n2. APN settings", ["check_sim", "check_apn"]),
         ("1. Reset your APN settings.\n2. Reboot.\n3. Run a speed test.", ["reset_apn", RESTART, SPEED]),
-        ("Let's reset the APN. To do so, open APN and tap Reset to default.", ["reset_apn"]),
+        ("Let's reset the APN. To do so, open APN and tap Reset to default.", ["reset_apn", "check_apn"]),
         ("Try restarting your phone and sending a photo.", [RESTART, "send_test_picture"]),
         ("Turn your phone off and on again.", [RESTART]),
         ("Power off your phone, remove the SIM, reinsert it, and turn the phone back on.", ["reseat_sim"]),

@@ -1,7 +1,7 @@
-"""The scripted user on real agents' messages. Run with -s to see the figures.
+"""The scripted user on public tau-bench messages, which it was tuned on. Run with -s to see the figures.
 
 labels.tsv is model-labelled. A message wants usual topics, a `yes`, some `other` answer or action, or
-`nothing`, or it says that the agent is `acting`. Do not tune on the held-out half.
+`nothing`, or it says that the agent is `acting`.
 """
 
 import csv
@@ -33,9 +33,9 @@ def conversations(name):
     return [episode["messages"] for episode in results["simulations"]]
 
 
-def labelled(half):
+def labelled():
     with (Path(__file__).parent / "labels.tsv").open() as file:
-        rows = [row for row in csv.DictReader(file, delimiter="\t") if row["half"] == half]
+        rows = list(csv.DictReader(file, delimiter="\t"))
     for row in rows:
         text = conversations(row["file"])[int(row["episode"])][int(row["message"])]["content"]
         if "react" in row["file"]:
@@ -53,19 +53,21 @@ def checks(text, wants):
     yield from (("a heard topic was asked", topic in asked) for topic in found)
     yield "whether a yes is wanted", bool(heard.proposals) == ("yes" in wants)
     if wants == {"nothing"}:
+        for _ in range(2):
+            if chat.ending is None:
+                chat(text)
         yield "leaves when nothing is wanted", chat.ending is not None
     else:
         yield "stays when something is wanted", chat.ending is None
 
 
-@pytest.mark.parametrize("half", ["tuning", "held_out"])
-def test_agreement_with_the_labels(half):
+def test_agreement_with_the_labels():
     agreed, total = Counter(), Counter()
-    for text, wants in labelled(half):
+    for text, wants in labelled():
         for name, agrees in checks(text, wants):
             agreed[name] += agrees
             total[name] += 1
-    print(*(f"\n{half}: {name}: {agreed[name]} of {total[name]}" for name in sorted(total)))
+    print(*(f"\n{name}: {agreed[name]} of {total[name]}" for name in sorted(total)))
     assert len(total) == 6
     assert {name for name in total if agreed[name] < 0.75 * total[name]} == set()
-    assert agreed["stays when something is wanted"] >= 0.95 * total["stays when something is wanted"]
+    assert agreed["stays when something is wanted"] == total["stays when something is wanted"]

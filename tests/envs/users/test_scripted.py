@@ -6,6 +6,7 @@ from qagent_mlflow.envs.users.sentences import sentences
 from qagent_mlflow.episode import Channel, Termination
 from tests.envs.users.library import COMPLAINT, FROZEN, HOLD, Chat
 
+CHECKS = f"{scripted.NOTED} {scripted.LAST_CALL}"
 TOPICS = "name email zip_code order_id item reason payment_method address option loyalty_tier".split()
 ORDER = DomainTask(
     id="order",
@@ -49,6 +50,10 @@ def having(*details, **fields):
         ("Please share the order ID for the item, so I can check its address.", "order_id"),
         ("To change the address, please tell me your email.", "email"),
         ("Please confirm your email address.", "email"),
+        ("Send over the email on your account and I'll get started.", "email"),
+        ("Once I have your zip code I can look.", "zip_code"),
+        ("Name and order number, please.", "name order_id"),
+        ("Who's speaking, and how come it's going back?", "name reason"),
     ],
 )
 def test_gives_what_is_asked_for_and_no_more(question, topics):
@@ -86,8 +91,8 @@ def test_says_what_it_does_not_know_unless_an_alternative_will_do():
 def test_confirms_and_stays_for_the_agent_to_act(question):
     chat = Chat(ORDER)
     assert (chat(question), chat.ending) == (scripted.YES, None)
-    chat("It has been cancelled. You will get an email at your address.")
-    assert (chat.last.content, chat.ending) == (scripted.GOODBYE, Termination.USER_STOP)
+    assert chat("It has been cancelled. You will get an email at your address.") == CHECKS
+    assert (chat("You're welcome."), chat.ending) == (scripted.GOODBYE, Termination.USER_STOP)
 
 
 def test_states_its_wish_before_it_agrees_to_a_guess():
@@ -125,15 +130,19 @@ def test_takes_an_offer_that_a_detail_covers():
 def test_an_unclear_question_gets_the_request_and_all_that_is_unsaid():
     chat = Chat(having(*ORDER.details[:3]))
     chat("Your name?")
-    assert chat("Wherefore art thou?") == f"{scripted.RESTATE} {ORDER.request} <email> <zip_code>"
+    assert (
+        chat("Wherefore art thou?")
+        == f"{scripted.UNSURE} {scripted.RESTATE} {ORDER.request} <email> <zip_code> {scripted.LAST_CALL}"
+    )
+    assert chat.last.understood is False
 
 
 @pytest.mark.parametrize(
     ("statement", "answer"),
     [
-        ("Let me look up your order ID.", scripted.WAIT),
-        ("I'll cancel it now. Let me know if you need anything else.", scripted.WAIT),
-        ("Thank you, I have verified your email.", scripted.NUDGE),
+        ("Let me look up your order ID.", scripted.GO_ON),
+        ("I'll cancel it now. Let me know if you need anything else.", scripted.GO_ON),
+        ("Thank you, I have verified your email.", CHECKS),
     ],
 )
 def test_stays_while_the_agent_is_at_work(statement, answer):
@@ -150,9 +159,10 @@ def test_raises_follow_ups_in_turn_and_accepts_a_refusal():
     chat = Chat(having(follow_ups=("Second.", "Third.")))
     assert chat.last.content == ORDER.request
     assert chat("I've cancelled it. Please check your inbox.") == "Thank you. Second."
-    assert chat("Pardon?") == f"{scripted.RESTATE} Second."
+    assert chat("Pardon?") == f"{scripted.UNSURE} {scripted.RESTATE} Second. {scripted.LAST_CALL}"
     assert chat("That isn't possible.") == "I understand. Third."
-    assert (chat("Our policy doesn't allow that."), chat.ending) == (scripted.ACCEPT, Termination.USER_STOP)
+    assert chat("Our policy doesn't allow that.") == CHECKS
+    assert (chat("I really cannot."), chat.ending) == (scripted.ACCEPT, Termination.USER_STOP)
 
 
 def test_follows_instructions_and_complains_until_it_is_fixed():
@@ -164,12 +174,13 @@ def test_follows_instructions_and_complains_until_it_is_fixed():
     assert [(call.name, call.error) for call in chat.last.calls] == [("restart_reader", None)]
     assert chat("Does it work?") == scripted.FIXED
     chat("Glad to hear it, have a nice day.")
+    chat("Goodbye.")
     assert (chat.ending, chat.world.reward([])) == (Termination.USER_STOP, 1)
 
 
 def test_accepts_a_second_refusal_of_a_standing_problem():
     chat = Chat(FROZEN)
-    assert [chat("I cannot fix that.") for _ in range(2)] == [COMPLAINT, scripted.ACCEPT]
+    assert [chat("I cannot fix that.") for _ in range(3)] == [COMPLAINT, CHECKS, scripted.ACCEPT]
 
 
 def test_gives_up_without_progress_and_a_change_of_state_is_progress():
