@@ -6,7 +6,7 @@ from qagent_mlflow.analysis.replay.measures import replay_measures
 from qagent_mlflow.episode import Channel, Episode, FailureCause, Termination
 
 # The measures under these count something in each episode. The others are shares.
-COUNTS = ("errors/", "executor/", "repeated_failures", "turns", "output_tokens", "ungrounded_ids")
+COUNTS = ("errors/", "user/", "executor/", "repeated_failures", "turns", "output_tokens", "ungrounded_ids")
 # These are also given for each kind of task, as kind/KIND/MEASURE, for up to this many kinds.
 KIND_MEASURES = ("success", "errors/all", *(f"failure/{cause}" for cause in FailureCause), "turns")
 MOST_KINDS = 100
@@ -38,6 +38,7 @@ def measures(episode: Episode) -> dict[str, float]:
     errors = episode.errors
     budgets = range(1, episode.max_errors + 1)
     endings = (reason for reason in Termination if reason is not Termination.SETUP_FAULT)
+    understood = [message.understood for message in episode.messages if message.understood is not None]
     values = {
         "success": episode.success,
         # The agent is never told its budget, so this is what a run with the smaller budget would have given.
@@ -48,6 +49,7 @@ def measures(episode: Episode) -> dict[str, float]:
         "repeated_failures": repeated_failures(episode),
         "turns": sum(message.role == "assistant" for message in episode.messages),
         "output_tokens": episode.completion_tokens,
+        **({"user/not_understood": understood.count(False)} if understood else {}),
         **(coding_measures(episode) if episode.kind == "coding" else _failure_measures(episode)),
     }
     return {name: float(value) for name, value in values.items()}

@@ -5,7 +5,7 @@ Raise a part's version when a change to qagent could change the outcome of an ep
 
 from qagent_mlflow.manifest import Engine, Manifest, SuiteRun
 
-CURRENT_VERSIONS = {"agreement": 1, "parser": 2, "submission": 2, "user": 1}
+CURRENT_VERSIONS = {"agreement": 1, "parser": 2, "submission": 2, "user": 2}
 _SUBJECTS = {
     "agreement": "how a reply is compared with the recorded one",
     "parser": "how tool calls are read",
@@ -21,7 +21,8 @@ def current_rules(suite: SuiteRun, engine: Engine) -> dict[str, int]:
         "agreement": suite.kind == "replay",
         "parser": has_tools and engine.tool_format == "native",
         "submission": has_tools and suite.kind == "coding",
-        "user": suite.user_simulator is not None,
+        # A model that plays the user shares the scripted user's reading of the agent. Solo mode has no user.
+        "user": not (suite.user_simulator or "solo").startswith("solo"),
     }
     return {part: version for part, version in CURRENT_VERSIONS.items() if used[part]}
 
