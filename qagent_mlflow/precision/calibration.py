@@ -9,6 +9,7 @@ from typing import Any
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.paths import user_path
 from qagent_mlflow.io.text import read_text
+from qagent_mlflow.traffic.calibration import is_log, log_samples
 
 # {"text": ...} or {"messages": [...], "tools": [...]}
 Sample = dict[str, Any]
@@ -24,8 +25,10 @@ _SHAPE = 'Each sample must be {"text": "..."} or {"messages": [{"role": "user", 
 
 
 def read_samples(path: Path | None) -> list[Sample]:
-    """Return the user's file, or the built-in set. Plain text is one sample."""
+    """Return the user's file, or the built-in set. Plain text is one sample, and a log is sampled."""
     path = user_path(path or BUILT_IN)
+    if is_log(path):
+        return log_samples(path)
     text = read_text(path, "calibration file")
     if Path(path.name.lower().removesuffix(".gz")).suffix in _JSON_SUFFIXES or _starts_with_sample(text):
         found = [_sample(record, where) for record, where in _records(text, path)]
