@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from qagent_mlflow.analysis.measures import COUNTS, is_share
+from qagent_mlflow.analysis.replay.measures import tool_measure, tools_in
 from qagent_mlflow.analysis.summary import SuiteSummary, Summary
 from qagent_mlflow.report import grid
 from qagent_mlflow.report.grid import Grid, markdown_grid, print_grid, say
@@ -16,6 +17,12 @@ SHOWN_BUDGETS = (1, 2, 3, 5)
 _PROPER_ENDINGS = ("termination/agent_stop", "termination/user_stop")
 # Success is shown for each kind of task if there are this few, as there are sets in BFCL.
 _MOST_KINDS = 4
+_MOST_TOOLS = 20
+_REPLAY_LEGEND = (
+    "In a replay, an episode is a conversation and a turn is a decision. success: whole replies that agree "
+    "with the recording in everything. agreement/tool and agreement/arguments: of the recorded calls. "
+    "Counts are per conversation."
+)
 _ABSENT = "n/a"
 
 
@@ -59,6 +66,7 @@ def _suite_rows(suite: str, arms: Sequence[SuiteSummary | None]) -> Iterator[Mea
     yield row("episodes", lambda arm: arm.episodes, is_share=False)
     yield row("unscored", lambda arm: arm.unscored, is_share=False)
     yield measure("success")
+    yield from (measure(name) for name in names if name.startswith(("agreement/", "ungrounded_ids")))
     for level in dict.fromkeys(level for arm in arms if arm for level in arm.by_difficulty):
         parts = (arm.by_difficulty.get(level) if arm else None for arm in arms)
         successes = tuple(part.success if part else None for part in parts)
@@ -86,10 +94,14 @@ def _suite_rows(suite: str, arms: Sequence[SuiteSummary | None]) -> Iterator[Mea
         for each in (measure(name) for name in names if name.startswith(prefix)):
             if prefix == "path/" or (any(each.values) and each.measure not in _PROPER_ENDINGS):
                 yield each
+    yield from (measure(tool_measure(tool)) for tool in tools_in(names)[:_MOST_TOOLS])
 
 
 def legend(tables: Tables) -> str:
     text = "budget/B: solved with fewer than B failed calls. errors/ and executor/: per episode."
+    suites = [suite for runs in tables for summary in runs.values() for suite in summary.values()]
+    if replays := sum("ungrounded_ids" in each.measures for each in suites):
+        text = _REPLAY_LEGEND if replays == len(suites) else f"{text} {_REPLAY_LEGEND}"
     if len(tables[0]) > 1:
         text += " In brackets: the difference from the first column."
     return text
