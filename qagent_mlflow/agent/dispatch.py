@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from jsonschema import Draft202012Validator
-from jsonschema.exceptions import best_match
+from jsonschema.exceptions import ValidationError, best_match
 
 from qagent_mlflow.agent.protocols import Briefing, Environment, ToolResult
 from qagent_mlflow.episode import Channel, ToolCall
@@ -45,14 +45,18 @@ class Dispatcher:
             return await environment.call(call.name, call.arguments)
         if call.name is None or call.name not in self._validators:
             channel = Channel.WRONG_SIDE_TOOL if call.name in self._user_tools else Channel.UNKNOWN_TOOL
-            return _refusal(channel, f"there is no tool named {call.name!r}")
+            return refusal(channel, f"there is no tool named {call.name!r}")
         if not isinstance(call.arguments, dict):
-            return _refusal(Channel.BAD_ARGUMENTS, f"the arguments of {call.name} must be a JSON object")
+            return refusal(Channel.BAD_ARGUMENTS, f"the arguments of {call.name} must be a JSON object")
         if problem := best_match(self._validators[call.name].iter_errors(call.arguments)):
-            place = "".join(f"{part}: " for part in problem.absolute_path)
-            return _refusal(Channel.BAD_ARGUMENTS, f"bad arguments for {call.name}: {place}{problem.message}")
+            return schema_refusal(call.name, problem)
         return await environment.call(call.name, call.arguments)
 
 
-def _refusal(channel: Channel, reason: str) -> ToolResult:
+def refusal(channel: Channel, reason: str) -> ToolResult:
     return ToolResult(f"Error: {reason[:_LONGEST_COMPLAINT]}.", channel)
+
+
+def schema_refusal(tool: str, problem: ValidationError) -> ToolResult:
+    place = "".join(f"{part}: " for part in problem.absolute_path)
+    return refusal(Channel.BAD_ARGUMENTS, f"bad arguments for {tool}: {place}{problem.message}")

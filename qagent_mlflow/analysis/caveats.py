@@ -39,6 +39,7 @@ def run_caveats(
     yield from server_changes
     yield from debris_caveats(summary)
     for name, planned in manifest.suites.items() if manifest else ():
+        yield from (f"{name}: {note}" for note in planned.notes)
         if planned.skipped:
             yield f"{name}: these problems cannot be judged and were skipped: {', '.join(planned.skipped)}."
     for name, suite in summary.items():

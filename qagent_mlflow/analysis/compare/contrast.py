@@ -15,6 +15,7 @@ from qagent_mlflow.analysis.compare.differences import (
 )
 from qagent_mlflow.analysis.compare.kinds import KindResult, results_by_kind
 from qagent_mlflow.analysis.compare.paired import Paired, scored_in_both
+from qagent_mlflow.analysis.compare.tools import ToolAgreement, results_by_tool
 from qagent_mlflow.analysis.compare.turns import TurnErrors, errors_by_turn
 from qagent_mlflow.analysis.pairing import Pairing, by_suite, pair_tasks
 from qagent_mlflow.analysis.run import Run
@@ -60,7 +61,7 @@ class Contrast:
 
     @cached_property
     def failure_profile(self) -> list[shifts.FailureShare]:
-        return shifts.failure_profile(self.paired)
+        return [] if self.paired.is_replay else shifts.failure_profile(self.paired)
 
     @cached_property
     def signatures(self) -> shifts.Signatures:
@@ -71,12 +72,18 @@ class Contrast:
         return results_by_kind(self.paired)
 
     @cached_property
+    def tools(self) -> list[ToolAgreement]:
+        return results_by_tool(self.paired)
+
+    @cached_property
     def errors_by_turn(self) -> list[TurnErrors]:
         return errors_by_turn(self.paired)
 
     @property
     def kind_differences(self) -> list[Difference]:
-        return [each for kind in self.kinds for each in kind.differences.values()]
+        """The differences within each kind of task, or for a replay within each tool."""
+        groups: list[KindResult | ToolAgreement] = [*self.kinds, *self.tools]
+        return [each for group in groups for each in group.differences.values()]
 
     @property
     def tests(self) -> list[HypothesisTest]:

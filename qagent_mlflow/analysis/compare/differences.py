@@ -15,6 +15,8 @@ from qagent_mlflow.analysis.stats.signflip import Floats, max_t, sign_flip
 ALPHA = 0.05
 _TESTED = (
     "success",
+    "agreement/",
+    "ungrounded_ids",
     "failure/",
     "errors/",
     "incidence/",

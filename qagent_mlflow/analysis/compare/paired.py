@@ -54,7 +54,10 @@ class RunValues:
         return self._values[:, :, self._columns[measure]].astype(np.float64)
 
     def by_task(self, measure: str) -> Floats:
-        return np.asarray(np.nanmean(self.by_trial(measure), axis=1), np.float64)
+        """Return each task's mean over its trials, or NaN where the measure does not apply."""
+        values = self.by_trial(measure)
+        trials = np.isfinite(values).sum(axis=1)
+        return np.asarray(np.nansum(values, axis=1) / np.where(trials, trials, np.nan), np.float64)
 
     def total(self, measure: str) -> int:
         return int(np.nansum(self.by_trial(measure)))
@@ -71,9 +74,15 @@ class Paired:
         first, second = (shared_measures(chain.from_iterable(each)) for each in (ours, theirs))
         self.measures = [name for name in first if name in second]
         self.kind = "coding" if "path/one_shot" in self.measures else "tools"
+        self.is_replay = ours[0][0].kind == "replay"
         trials = max(map(len, ours + theirs))
         self.baseline = RunValues(baseline, ours, self.measures, trials)
         self.candidate = RunValues(candidate, theirs, self.measures, trials)
+        self.measures = [name for name in self.measures if self.applies(name).any()]
+
+    def applies(self, measure: str) -> NDArray[np.bool_]:
+        """Return the tasks on which both runs have a value. Only a replay's measures can lack one."""
+        return np.isfinite(self.differences(measure))
 
     def differences(self, measure: str) -> Floats:
         """Return the candidate's value minus the baseline's, for each task."""
@@ -81,8 +90,9 @@ class Paired:
 
     def by_scenario(self, measure: str, tasks: NDArray[np.bool_] | slice = _ALL) -> tuple[Floats, Floats]:
         """Return the baseline's and the candidate's value for each scenario, which are what a test takes."""
+        rows = self.applies(measure)[tasks]
         ours, theirs = (
-            scenario_means(run.by_task(measure)[tasks], self.scenarios[tasks])
+            scenario_means(run.by_task(measure)[tasks][rows], self.scenarios[tasks][rows])
             for run in (self.baseline, self.candidate)
         )
         return ours, theirs
@@ -97,7 +107,7 @@ class Paired:
         Those that moved in the mean's direction come first, the largest first.
         """
         kind, name = measure.split("/", 2)[1:] if measure.startswith("kind/") else (None, measure)
-        changes = self.differences(name) * [kind in (None, each) for each in self.task_kinds]
+        changes = np.nan_to_num(self.differences(name)) * [kind in (None, each) for each in self.task_kinds]
         by_trial = self.candidate.by_trial(name) - self.baseline.by_trial(name)
         best = np.nan_to_num(by_trial * np.sign(changes)[:, None], nan=-np.inf).argmax(axis=1)
         # With no net change, losses come first.

@@ -9,7 +9,7 @@ import numpy as np
 from qagent_mlflow.analysis.gate.evidence import Evidence
 from qagent_mlflow.analysis.gate.kind_collapse import split_by_kind, success_rates, success_rule
 from qagent_mlflow.analysis.gate.policy import Policy
-from qagent_mlflow.analysis.gate.rules import KIND_SUCCESS, Rule, RuleKind, more_is_better
+from qagent_mlflow.analysis.gate.rules import GROUPED, TOOL_AGREEMENT, Rule, RuleKind, more_is_better
 from qagent_mlflow.analysis.stats.gaffke import lower_bound, upper_bound
 from qagent_mlflow.analysis.stats.signflip import Floats
 from qagent_mlflow.analysis.stats.size import tasks_for_bound
@@ -97,7 +97,7 @@ def run_checks(suites: Sequence[Evidence], policy: Policy, looks: Looks) -> list
     ]
     # Bonferroni's correction counts equal tests once, and leaves out those of an event that never happened.
     tests = {
-        (each.suite, rule.kind, rule.measure == KIND_SUCCESS or each.slack(rule, favoured=True).tobytes())
+        (each.suite, rule.kind, rule.measure in GROUPED or each.slack(rule, favoured=True).tobytes())
         for each, rule in pairs
         if rule.blocking and each.has(rule.measure) and _could_fail(each, rule)
     }
@@ -145,14 +145,14 @@ def _credited(check: Check, evidence: Evidence, levels: _Levels) -> Check:
 
 
 def _could_fail(evidence: Evidence, rule: Rule) -> bool:
-    if rule.measure == KIND_SUCCESS:
+    if rule.measure in GROUPED:
         return True
     seen = (np.nan_to_num(table[rule.measure]).any() for table in (evidence.baseline, evidence.candidate))
     return rule.kind is RuleKind.FLOOR or any(seen)
 
 
 def _check(evidence: Evidence, rule: Rule, levels: _Levels) -> Check:
-    if rule.measure == KIND_SUCCESS and evidence.has(rule.measure):
+    if rule.measure in GROUPED and evidence.has(rule.measure):
         return _kind_check(evidence, rule, levels)
     ours, theirs = evidence.observed(rule.measure) if evidence.has(rule.measure) else (np.empty(0),) * 2
     if not len(ours):
@@ -220,7 +220,7 @@ def _tripwire(
 
 def _kind_check(evidence: Evidence, rule: Rule, levels: _Levels) -> Check:
     """Apply the tripwire to each kind of task. The check's figures are those of the worst kind."""
-    split = split_by_kind(evidence, levels.suspicion)
+    split = split_by_kind(evidence, levels.suspicion, rule.measure)
     each_kind = replace(levels, suspicion=levels.suspicion / max(len(split.judged), 1))
     checks = {kind: _check(part, success_rule(rule), each_kind) for kind, part in split.judged.items()}
     order = [GateVerdict.FAIL, GateVerdict.INCONCLUSIVE, GateVerdict.PASS]
@@ -232,13 +232,14 @@ def _kind_check(evidence: Evidence, rule: Rule, levels: _Levels) -> Check:
     changes = (
         "{} (from {:.0%} to {:.0%})".format(kind, *success_rates(split.judged[kind])) for kind in named
     )
-    doubt = "Success fell" if worst.verdict is GateVerdict.FAIL else "Success may have fallen"
+    what, groups = ("Agreement", "tools") if rule.measure == TOOL_AGREEMENT else ("Success", "kinds of task")
+    doubt = f"{what} fell" if worst.verdict is GateVerdict.FAIL else f"{what} may have fallen"
     losses = {kind: np.subtract(*success_rates(part)) for kind, part in split.too_small.items()}
     return replace(
         worst,
         name=str(rule),
         measure=rule.measure if worst.measure else None,
-        reason=f"{doubt} on these kinds of task: {', '.join(changes)}." if named else "",
+        reason=f"{doubt} on these {groups}: {', '.join(changes)}." if named else "",
         kinds_too_small=tuple(sorted(losses, key=lambda kind: -losses[kind])),
     )
 

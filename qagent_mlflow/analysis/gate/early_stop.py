@@ -120,16 +120,14 @@ class EarlyStop:
     def _values(self, episode: EpisodeFacts) -> dict[str, float] | None:
         if not episode.scored:
             return None
-        return {
-            rule.measure: episode[rule.measure]
-            for rule in self._test.rules[episode.suite]
-            if rule.measure in episode.columns
-        }
+        return {name: episode[name] for name in self._measures(episode.suite) if name in episode.columns}
 
     def _table(self, suite: str, trials: Sequence[Mapping[str, float] | None]) -> Table:
         return {
-            rule.measure: np.array(
-                [[np.nan if each is None else each.get(rule.measure, np.nan) for each in trials]]
-            )
-            for rule in self._test.rules[suite]
+            name: np.array([[np.nan if each is None else each.get(name, np.nan) for each in trials]])
+            for name in self._measures(suite)
         }
+
+    def _measures(self, suite: str) -> set[str]:
+        """Success shows where the gaps are, even if no rule is about it."""
+        return {"success", *(rule.measure for rule in self._test.rules[suite])}

@@ -8,15 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qagent_mlflow.analysis.facts import EpisodeFacts, listed_tasks, shared_measures
-from qagent_mlflow.analysis.gate.rules import KIND_SUCCESS, Rule
+from qagent_mlflow.analysis.gate.rules import GROUPED, KIND_SUCCESS, TOOL_AGREEMENT, Rule
 from qagent_mlflow.analysis.measures import is_share
 from qagent_mlflow.analysis.pairing import Pairing
+from qagent_mlflow.analysis.replay.measures import BY_TOOL, tool_measure, tools_in
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.analysis.scenarios import scenario_means
 from qagent_mlflow.analysis.stats.signflip import Floats
 from qagent_mlflow.episode import SuiteKind
 
 # By measure: tasks by trials, with NaN in the gaps. A measure that the run lacks is left out.
+# Where success is no gap, NaN means that the measure does not apply to the episode.
 Table = Mapping[str, Floats]
 
 
@@ -47,7 +49,21 @@ class Evidence:
     def has(self, measure: str) -> bool:
         if measure == KIND_SUCCESS:
             return len(set(self.task_kinds)) > 1
-        return measure in self.baseline and measure in self.candidate
+        if measure == TOOL_AGREEMENT:
+            return bool(self.by_tool())
+        return measure in self.baseline and measure in self.candidate and bool(self._applies(measure).any())
+
+    def by_tool(self) -> dict[str, "Evidence"]:
+        """Return the agreement on each tool's recorded calls, as evidence of success."""
+        parts = {}
+        for tool in tools_in(name for name in self.baseline if name in self.candidate):
+            ours, theirs = (table[tool_measure(tool)] for table in (self.baseline, self.candidate))
+            if (both := _in_both(ours, theirs)).any():
+                first, second = (
+                    {"success": np.nanmean(each[both], axis=1, keepdims=True)} for each in (ours, theirs)
+                )
+                parts[tool] = Evidence(self.suite, self.kind, first, second)
+        return parts
 
     def of_tasks(self, chosen: NDArray[np.bool_]) -> "Evidence":
         """Return the evidence of success alone, on some of the tasks."""
@@ -71,16 +87,17 @@ class Evidence:
         """Return each scenario's slack, with every gap filled in the candidate's favour or against it."""
         top = self.ceiling(rule.measure) / (1 if is_share(rule.measure) else 2)
         ours, theirs = (0, top) if favoured == (rule.sign > 0) else (top, 0)
-        by_task = rule.slack(
-            np.nan_to_num(self.baseline[rule.measure], nan=ours).mean(axis=1),
-            np.nan_to_num(self.candidate[rule.measure], nan=theirs).mean(axis=1),
+        rows = self._applies(rule.measure)
+        first, second = (
+            np.nanmean(_filled(table, rule.measure, value)[rows], axis=1)
+            for table, value in ((self.baseline, ours), (self.candidate, theirs))
         )
-        return scenario_means(by_task, self.task_scenarios)
+        return scenario_means(rule.slack(first, second), self._scenarios_of(rows))
 
     def observed(self, measure: str) -> tuple[Floats, Floats]:
         """Return each run's mean in each scenario, over its scored trials of the tasks that both scored."""
         ours, theirs = self.baseline[measure], self.candidate[measure]
-        both = np.asarray(np.isfinite(ours).any(axis=1) & np.isfinite(theirs).any(axis=1))
+        both = _in_both(ours, theirs)
         first, second = (
             scenario_means(np.nanmean(each[both], axis=1), self._scenarios_of(both))
             for each in (ours, theirs)
@@ -88,7 +105,19 @@ class Evidence:
         return first, second
 
     def _scenarios_of(self, chosen: NDArray[np.bool_]) -> list[str]:
-        return list(compress(self.task_scenarios, chosen))
+        return list(compress(self.task_scenarios, chosen)) if self.task_scenarios else []
+
+    def _applies(self, measure: str) -> NDArray[np.bool_]:
+        """Return the tasks on which both runs have a value of the measure, or a gap that could hide one."""
+        return _in_both(_filled(self.baseline, measure, 0), _filled(self.candidate, measure, 0))
+
+
+def _in_both(ours: Floats, theirs: Floats) -> NDArray[np.bool_]:
+    return np.asarray(np.isfinite(ours).any(axis=1) & np.isfinite(theirs).any(axis=1))
+
+
+def _filled(table: Table, measure: str, value: float) -> Floats:
+    return np.where(np.isnan(table["success"]), value, table[measure])
 
 
 def gather_evidence(
@@ -129,9 +158,10 @@ def _scenarios(pairing: Pairing, tasks: int) -> list[str]:
 def _table(arm: Sequence[Sequence[EpisodeFacts]], wanted: Collection[str], tasks: int, trials: int) -> Table:
     # A run with no scored episode has only gaps.
     known = shared_measures(chain.from_iterable(arm)) or wanted
+    by_tool = [name for name in known if name.startswith(BY_TOOL) and TOOL_AGREEMENT in wanted]
     table = {
         name: np.full((tasks, trials), np.nan)
-        for name in {"success", *wanted} - {KIND_SUCCESS}
+        for name in {"success", *wanted, *by_tool} - set(GROUPED)
         if name in {"success", *known}
     }
     for row, episodes in enumerate(arm):
