@@ -80,6 +80,7 @@ def _suite_rows(suite: str, arms: Sequence[SuiteSummary | None]) -> Iterator[Mea
     yield from (measure(name) for budget in SHOWN_BUDGETS if (name := f"budget/{budget}") in names)
     yield from (measure(name) for name in names if name.startswith("failure/") and any(measure(name).values))
     yield measure("turns")
+    yield from (measure(name) for name in names if name.startswith("user/"))
     yield row("tool calls", lambda arm: arm.tool_calls, is_share=False)
     yield row("failed calls", lambda arm: sum(arm.errors.values()), is_share=False)
     if any(arm.recovery for arm in arms if arm):
@@ -98,7 +99,7 @@ def _suite_rows(suite: str, arms: Sequence[SuiteSummary | None]) -> Iterator[Mea
 
 
 def legend(tables: Tables) -> str:
-    text = "budget/B: solved with fewer than B failed calls. errors/ and executor/: per episode."
+    text = "budget/B: solved with fewer than B failed calls. errors/, executor/ and user/: per episode."
     suites = [suite for runs in tables for summary in runs.values() for suite in summary.values()]
     if replays := sum("ungrounded_ids" in each.measures for each in suites):
         text = _REPLAY_LEGEND if replays == len(suites) else f"{text} {_REPLAY_LEGEND}"
