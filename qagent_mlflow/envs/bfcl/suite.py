@@ -11,6 +11,7 @@ from qagent_mlflow.envs.bfcl.data import TOOL_FILES, read_tasks, read_tools
 from qagent_mlflow.envs.bfcl.environment import BfclEnvironment
 from qagent_mlflow.envs.bfcl.sets import SCENARIOS, SETS
 from qagent_mlflow.episode import SuiteKind
+from qagent_mlflow.errors import InputError
 
 _RULES = LoopRules(checks_calls=False, empty_reply_ends_episode=False, max_steps=20)
 
@@ -24,6 +25,16 @@ class BfclSuite(Suite):
 
     def __init__(self, options: AgentOptions) -> None:
         self._data = options.data
+        every = {f"multi_turn_{name}_{number}" for name in self.sets for number in range(SCENARIOS)}
+        wanted, skipped = set(options.coding.ids), set(options.coding.skip_ids)
+        if unknown := sorted((wanted | skipped) - every):
+            raise InputError(
+                f"This BFCL suite has no task {unknown[0]!r}. Its ids are like {min(every)}. "
+                "--ids and --skip-ids apply to every suite that takes them, so run other suites apart."
+            )
+        self._ids = (wanted or every) - skipped
+        if not self._ids:
+            raise InputError("--skip-ids leaves no task to run. Skip fewer.")
 
     @cached_property
     def _wheel(self) -> Path:
@@ -37,7 +48,7 @@ class BfclSuite(Suite):
 
     @property
     def default_tasks(self) -> int:
-        return SCENARIOS * len(self.sets)
+        return len(self._ids)
 
     @property
     def available_tasks(self) -> int:
@@ -50,11 +61,12 @@ class BfclSuite(Suite):
         """Take the sets in turn, and every scenario before any comes again, for the most power."""
         scenarios = random.Random(f"bfcl/{seed}").sample(range(SCENARIOS), SCENARIOS)
         sets = [read_tasks(self._wheel, name) for name in self.sets]
-        return [
+        ordered = (
             sets[(place + shift) % len(sets)][scenario]
             for shift in range(len(sets))
             for place, scenario in enumerate(scenarios)
-        ][:count]
+        )
+        return [task for task in ordered if task.id in self._ids][:count]
 
     def environment(self, task: Task) -> BfclEnvironment:
         return BfclEnvironment(self._wheel, task)

@@ -15,6 +15,7 @@ from qagent_mlflow.analysis.gate.outlook import verdict_chances
 from qagent_mlflow.analysis.gate.policy import Policy
 from qagent_mlflow.analysis.pairing import by_suite
 from qagent_mlflow.analysis.run import Run
+from qagent_mlflow.analysis.scenarios import scenario_of
 from qagent_mlflow.config.options import ArmSettings
 from qagent_mlflow.envs.catalog import build_suite, find_suites
 from qagent_mlflow.workflows.doctor.results import CheckResult
@@ -27,7 +28,7 @@ class PilotRun:
     """One precision's pilot."""
 
     run: Run
-    # By suite, for the whole run.
+    # By suite, for the whole run. The variants of one scenario count once, as they do in the gate.
     tasks: Mapping[str, int]
     hours: float
 
@@ -54,7 +55,7 @@ def run_pilot(tested: ModelUnderTest, settings: ArmSettings, label: str, start_s
         started = time.monotonic()
         episodes += run_jobs(tested, jobs, options, None)
         seconds += (time.monotonic() - started) * len(tasks) / len(tasks[:_TASKS])
-        planned[entry.name] = len(tasks)
+        planned[entry.name] = len({scenario_of(task.id, task.labels) for task in tasks})
     return PilotRun(Run(label, episodes, None), planned, seconds / 3600)
 
 

@@ -8,8 +8,10 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from qagent_mlflow import InputError, load_run
+from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.envs.bfcl import wheel
 from qagent_mlflow.envs.bfcl.sets import SETS
+from qagent_mlflow.envs.bfcl.suite import BfclSuite
 from tests.envs.bfcl.players import NAME, reference
 from tests.support.commands import PROJECT, run
 from tests.support.episodes import suite
@@ -68,6 +70,17 @@ def test_a_limit_takes_every_scenario_before_a_second_variant():
 def test_each_set_is_also_a_suite(name):
     ids = {task.id for task in suite(f"{NAME}_{name}").tasks(0, 800)}
     assert ids == {f"multi_turn_{name}_{number}" for number in range(200)}
+
+
+def test_tasks_can_be_chosen_by_id():
+    def chosen(**coding):
+        return [task.id for task in BfclSuite(AgentOptions(coding=coding)).tasks(0, 800)]
+
+    first, second = "multi_turn_base_3", "multi_turn_miss_func_9"
+    assert chosen(ids=[first, second], skip_ids=[first]) == [second]
+    assert len(chosen(skip_ids=[first])) == 799
+    with pytest.raises(InputError, match="no task 'base_3'"):
+        chosen(ids=["base_3"])
 
 
 def test_the_tools_have_valid_json_schemas():
