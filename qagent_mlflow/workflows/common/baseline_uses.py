@@ -27,7 +27,7 @@ def earlier_candidates(baseline: Run, candidate: Run, near: Iterable[str | None]
     for run in runs_tagged(_BASELINE_TAG, _fingerprint(baseline), near):
         played = json.loads(run.data.tags.get(_CANDIDATES_TAG, "{}"))
         judged |= played
-        if own in played and run.data.tags.get(COMMAND_TAG) == "sweep":
+        if own in played and run.data.tags.get(COMMAND_TAG) in ("sweep", "search"):
             together |= played.keys()
     started = _started(candidate) or float("inf")
     return sum(key not in together and moment <= started for key, moment in judged.items())

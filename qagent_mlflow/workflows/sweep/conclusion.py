@@ -20,6 +20,7 @@ from qagent_mlflow.workflows.common.baseline_uses import earlier_candidates, use
 from qagent_mlflow.workflows.common.parameters import arm_parameters, shared_parameters
 from qagent_mlflow.workflows.common.publish import log_differing_traces, log_sampled_traces
 from qagent_mlflow.workflows.compare import REPORT_FILE, log_comparison
+from qagent_mlflow.workflows.sweep.after_fail import commands_after_fail
 from qagent_mlflow.workflows.sweep.repair import Repair
 
 
@@ -59,6 +60,8 @@ class Sweep:
     # The gate on each candidate. None without a baseline and a candidate.
     choice: Choice | None
     versions: dict[str, str]
+    # After a FAIL: the shell commands to try, by their purpose.
+    next_commands: dict[str, str] = field(default_factory=dict)
 
     @property
     def tables(self) -> list[dict[str, Summary]]:
@@ -117,6 +120,7 @@ def conclude(plan: Plan, policy: Policy, played: SweepRuns, folder: Path, parent
         caveats,
         choice,
         played.versions,
+        commands_after_fail(plan, choice, folder) if choice else {},
     )
     with store_errors(RunError, f"The episodes are safe in {folder}. The same command logs them."):
         _log(result)
