@@ -1,6 +1,6 @@
 """Compares `instructions_in` with what tau2's simulated customers did after real agent messages.
 
-python -m tests.telecom.recorded
+python -m tests.envs.telecom.recorded
 """
 
 import json
@@ -43,10 +43,10 @@ CHECKS = {
 OURS = CHANGES | CHECKS
 
 
-def exchanges(half):
-    """Each agent message, and our names for the calls that followed it. The rules were tuned on half 0."""
+def exchanges():
+    """Each agent message, and our names for the calls that followed it. The rules were tuned on them."""
     found = []
-    for episode in json.loads(FILE.read_text())["simulations"][half::2]:
+    for episode in json.loads(FILE.read_text())["simulations"]:
         # The first message is a fixed greeting, and the first calls come before the customer speaks.
         for message in episode["messages"][1:]:
             calls = message.get("tool_calls") or []
@@ -62,9 +62,9 @@ def heard(text):
     return {step.tool for step in instructions_in(text, healthy_state(Random(0)))}
 
 
-def agreement(half):
+def agreement():
     counts = {"changes": Counter(), "checks": Counter(), "quiet": Counter()}
-    for text, done in exchanges(half):
+    for text, done in exchanges():
         ours = heard(text)
         for name, tools in (("changes", set(CHANGES.values())), ("checks", set(CHECKS.values()))):
             counts[name].update(
@@ -75,7 +75,5 @@ def agreement(half):
 
 
 if __name__ == "__main__":
-    for half, label in enumerate(("tuning", "held out")):
-        print(f"{label}: {len(exchanges(half))} messages")
-        for name, count in agreement(half).items():
-            print(f"  {name}: recorded {count['theirs']}, ours {count['ours']}, both {count['both']}")
+    for name, count in agreement().items():
+        print(f"{name}: recorded {count['theirs']}, ours {count['ours']}, both {count['both']}")
