@@ -25,6 +25,8 @@ class EarlyStopping:
     policy: Path | None
     # In a search: also end the run once a PASS is unlikely.
     drop_unlikely: bool = False
+    # In a search: also pause the run once a PASS is likely, so that smaller candidates are tried first.
+    pause_likely: bool = False
 
 
 @dataclass(frozen=True)

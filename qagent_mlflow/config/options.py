@@ -321,6 +321,9 @@ class Config(ArmSettings):
     drop_unlikely: Annotated[Switch, Identity.NONE, NoFlag] = Field(
         False, description="Whether --stop-early also ends a search's candidate that is unlikely to PASS."
     )
+    pause_likely: Annotated[Switch, Identity.NONE, NoFlag] = Field(
+        False, description="Whether a search's candidate is paused once it is likely to PASS."
+    )
     role: Annotated[Role | None, Identity.NONE, NoFlag] = Field(
         None, description="The run's role in its sweep."
     )

@@ -90,7 +90,9 @@ def plan_evaluation(config: Config, precision: str | None) -> Plan:
         chosen = listed or [own_precision(config)]
     plan = plan_arms(config, chosen, listed)
     stopping = (
-        EarlyStopping(config.baseline, config.policy, config.drop_unlikely) if config.stop_early else None
+        EarlyStopping(config.baseline, config.policy, config.drop_unlikely, config.pause_likely)
+        if config.stop_early
+        else None
     )
     return replace(plan, arms=[replace(plan.arms[0], role=config.role, early_stopping=stopping)])
 

@@ -41,7 +41,7 @@ def request_hash(arm: Arm) -> str:
     return content_hash(
         [
             __version__,
-            values | {"stop_early": bool(stopping)},
+            values | {"stop_early": "pause" if stopping and stopping.pause_likely else bool(stopping)},
             [arm.precision.definition, arm.backend.name, arm.baseline_dtype],
             suites,
             arm.backend.weights_identity(arm),
