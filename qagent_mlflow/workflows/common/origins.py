@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from qagent_mlflow.analysis.run import Origin
 from qagent_mlflow.config.loading import load_config
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.io.output_folder import BASELINE_CONFIG_FILE, CONFIG_FILE, is_sweep_folder
+from qagent_mlflow.io.output_folder import BASELINE_CONFIG_FILE, CONFIG_FILE, is_sweep_folder, parent_command
 from qagent_mlflow.manifest import Manifest
 from qagent_mlflow.precision.spec import parse_precision
 from qagent_mlflow.workflows.common.arm_entries import listed_precisions
@@ -24,7 +24,7 @@ def origin_of_folder(folder: Path, manifest: Manifest) -> Origin | None:
     output = folder.parent if in_sweep else folder
     if not (config := output / CONFIG_FILE).exists():
         return None
-    command = ["sweep"] if in_sweep else ["evaluate", *precision_flag(config, manifest)]
+    command = [parent_command(output)] if in_sweep else ["evaluate", *precision_flag(config, manifest)]
     again = shlex.join(["qagent", *command, "--config", str(config)])
     baseline = output / BASELINE_CONFIG_FILE
     return Origin(
@@ -41,13 +41,17 @@ def origin_of_run(run: "TrackedRun", manifest: Manifest) -> Origin | None:
 
     with few_retries():
         parent = parent_of(run)
-    owner = parent if parent and parent.data.tags.get(COMMAND_TAG) == "sweep" else run
+    owner = parent if parent and parent.data.tags.get(COMMAND_TAG) in ("sweep", "search") else run
     run_id = owner.info.run_id
     with tempfile.TemporaryDirectory() as scratch:
         if not (config := download_file(run_id, CONFIG_FILE, Path(scratch))):
             return None
         candidates = 1 if owner is run else _sweep_candidates(config, manifest) or 1
-        command = ["evaluate", *precision_flag(config, manifest)] if owner is run else ["sweep"]
+        command = (
+            ["evaluate", *precision_flag(config, manifest)]
+            if owner is run
+            else [owner.data.tags[COMMAND_TAG]]
+        )
         reuses = owner is not run and download_file(run_id, BASELINE_CONFIG_FILE, Path(scratch))
     return Origin(
         _from_stored_config(run_id, CONFIG_FILE, command),
