@@ -18,6 +18,7 @@ from qagent_mlflow.errors import InputError, RunError
 from qagent_mlflow.io.writing import write_output
 from qagent_mlflow.manifest import Weights
 from qagent_mlflow.report import gate as report
+from qagent_mlflow.report.text import markdown_text
 from qagent_mlflow.role import Role
 from qagent_mlflow.workflows.common.sources import Source, as_run_id, is_version
 from qagent_mlflow.workflows.compare import REPORT_FILE, load_runs, log_comparison, save_report
@@ -103,15 +104,17 @@ def gate(
             f"{ours.name} and {theirs.name} share no task. Tasks pair by suite, id and content, "
             "so run both with the same --tasks, --seed and --data."
         )
+    promotion = _plan_promotion(decision, found, promote) if found else None
     # Before the registry, so that a bad path leaves it as it was.
-    for path, write in ((junit, report.junit), (markdown, report.markdown)):
-        if path:
-            write_output(Path(path), write(decision))
+    if junit:
+        write_output(Path(junit), report.junit(decision))
+    if markdown:
+        write_output(Path(markdown), _markdown(decision, promotion))
     if html and decision.comparison:
         save_report(decision.comparison, Path(html), to_share=True)
-    if found and itself:
-        return _repeated(decision, found, promote)
-    return _record(decision, found, promote) if found or "MLFLOW_RUN_ID" in os.environ else Gate(decision)
+    if found and promotion and itself:
+        return replace(_with_promotion(Gate(decision), found, promotion), promoted=promote)
+    return _record(decision, found, promotion) if found or "MLFLOW_RUN_ID" in os.environ else Gate(decision)
 
 
 def _find(uri: str, alias: str | None) -> "Version":
@@ -189,22 +192,25 @@ def _check_version(
     check_reference(version, weights, run, alias)
 
 
-def _repeated(decision: Decision, version: "Version", alias: str | None) -> Gate:
-    """Report a promotion that has happened already, and change nothing."""
+def _plan_promotion(decision: Decision, version: "Version", alias: str | None) -> "Promotion":
     from qagent_mlflow.tracking.store import few_retries
     from qagent_mlflow.workflows.common.promotion import plan_promotion
 
     with few_retries():
-        promotion = plan_promotion(decision, version, alias)
-    return replace(_with_promotion(Gate(decision), version, promotion), promoted=alias)
+        return plan_promotion(decision, version, alias)
 
 
-def _record(decision: Decision, version: "Version | None", alias: str | None) -> Gate:
+def _markdown(decision: Decision, promotion: "Promotion | None") -> str:
+    warnings = [f"**Warning:** {markdown_text(each)}\n" for each in (promotion.warnings if promotion else ())]
+    return "\n".join([report.markdown(decision), *warnings])
+
+
+def _record(decision: Decision, version: "Version | None", promotion: "Promotion | None") -> Gate:
     from qagent_mlflow.tracking import links, registry, results
     from qagent_mlflow.tracking.store import active_run, experiment_of, finished_run, store_errors
     from qagent_mlflow.workflows.common import version_tags
     from qagent_mlflow.workflows.common.baseline_uses import use_tags
-    from qagent_mlflow.workflows.common.promotion import plan_promotion, promote
+    from qagent_mlflow.workflows.common.promotion import promote
 
     key = _key(decision, version)
     tags = {
@@ -229,9 +235,9 @@ def _record(decision: Decision, version: "Version | None", alias: str | None) ->
                 _log(decision)
         page = links.artifact_page(first or run, REPORT_FILE if decision.comparison else "gate.md")
         result = Gate(decision, run_id=run.info.run_id, how_to_view=links.how_to_view(run, {"Report": page}))
-        if not version:
+        if not (version and promotion):
             return result
-        promotion, gate_run = plan_promotion(decision, version, alias), (first or run).info.run_id
+        gate_run = (first or run).info.run_id
         registry.set_tags(version, tags | {"qagent.report": page, version_tags.GATE_RUN: gate_run})
         promote(version, promotion, gate_run)
     return _with_promotion(result, version, promotion)

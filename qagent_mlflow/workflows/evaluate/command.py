@@ -13,6 +13,7 @@ from qagent_mlflow.backends.protocol import Arm
 from qagent_mlflow.config.options import Config
 from qagent_mlflow.errors import InputError, QagentError, RunError
 from qagent_mlflow.io.output_folder import CONFIG_FILE, EPISODES_FILE, is_sweep_folder, server_log
+from qagent_mlflow.role import Role
 from qagent_mlflow.tracking import registry, results
 from qagent_mlflow.tracking.links import how_to_view
 from qagent_mlflow.tracking.store import COMMAND_TAG, active_run, parent_of, store_errors
@@ -54,6 +55,8 @@ def evaluate(config: Config, precision: str | None = None) -> Evaluation:
     plan = plan_evaluation(config, precision or (None if config.base_url else tags.get(_PRECISION_TAG)))
     config, [arm] = plan.config, plan.arms
     check_registrable(config.register, [arm])
+    if config.register and arm.role in (Role.CONTROL, Role.REPAIR_CONTROL):
+        raise InputError("A sweep's control is no evidence for a version. Leave out --register.")
     baseline = load_run(config.baseline) if config.baseline else None
     watcher = early_stop_watcher(arm.early_stopping, baseline)
     folder = _prepare_folder(plan)

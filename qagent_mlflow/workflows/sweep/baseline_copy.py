@@ -5,14 +5,16 @@ from pathlib import Path
 
 from qagent_mlflow.agent.journal import Journal
 from qagent_mlflow.analysis.run import Run
+from qagent_mlflow.config.loading import load_config
 from qagent_mlflow.errors import InputError, RunError
 from qagent_mlflow.io.output_folder import (
     BASELINE_CONFIG_FILE,
     CONFIG_FILE,
+    EPISODES_FILE,
     MANIFEST_FILE,
     locked,
 )
-from qagent_mlflow.manifest import Manifest, read_manifest
+from qagent_mlflow.manifest import read_manifest
 from qagent_mlflow.role import Role
 from qagent_mlflow.tracking import results
 from qagent_mlflow.tracking.store import COMMAND_TAG, TrackedRun, active_run, children_of, store_errors
@@ -23,17 +25,14 @@ from qagent_mlflow.workflows.sweep.stored_baseline import StoredBaseline
 
 
 def check_folder(baseline: StoredBaseline | None, folder: Path) -> None:
-    """Refuse an output folder whose sweep has another baseline."""
-    reused = (folder / BASELINE_CONFIG_FILE).exists()
-    if not baseline:
-        if reused:
-            raise InputError(
-                f"{folder} holds a sweep with a stored baseline. Pass its --baseline, or another --output."
-            )
+    """Refuse an output folder whose runs were played beside another baseline, or beside one of their own."""
+    if not ((folder / CONFIG_FILE).exists() and any(folder.glob(f"*/{EPISODES_FILE}"))):
         return
-    copies = [read_manifest(path) for path in folder.glob(f"*/{MANIFEST_FILE}")]
-    if any(each.role is Role.BASELINE and not _is_copy(each, baseline) for each in copies):
-        raise InputError(f"{folder} holds a sweep with another baseline. Choose another --output.")
+    label = load_config(folder / CONFIG_FILE).baseline_label
+    if label and not baseline:
+        raise InputError(f"{folder} has a stored baseline. Pass that --baseline, or choose another --output.")
+    if baseline and not (label == baseline.run.name and _is_copy(folder / label, baseline)):
+        raise InputError(f"{folder} holds runs with another baseline. Choose another --output.")
 
 
 def copy_baseline(baseline: StoredBaseline, folder: Path, parent: TrackedRun) -> tuple[Run, str]:
@@ -65,5 +64,8 @@ def copy_baseline(baseline: StoredBaseline, folder: Path, parent: TrackedRun) ->
     return run, child.info.run_id
 
 
-def _is_copy(manifest: Manifest, baseline: StoredBaseline) -> bool:
-    return manifest.model_dump(exclude={"role"}) == baseline.manifest.model_dump(exclude={"role"})
+def _is_copy(folder: Path, baseline: StoredBaseline) -> bool:
+    if not (folder / MANIFEST_FILE).exists():
+        return False
+    ours, theirs = read_manifest(folder / MANIFEST_FILE), baseline.manifest
+    return ours.model_dump(exclude={"role"}) == theirs.model_dump(exclude={"role"})

@@ -142,6 +142,9 @@ def _inherited(baseline: StoredBaseline, given: Config) -> dict[str, Any]:
         names -= _OF_ITS_ENDPOINT | {"revision"}
     if given.model:
         names -= {"revision"}
+    # A log goes on growing, so a new sample of it would have other conversations.
+    if (sample := baseline.config.traffic_sample) and sample.exists() and not given.traffic:
+        names |= {"traffic_sample"}
     return baseline.config.model_dump(include=names | {"server_errors"}, exclude_defaults=True)
 
 
