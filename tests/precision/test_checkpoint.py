@@ -62,7 +62,7 @@ def test_reads_quantization_settings_kept_beside_the_config(tmp_path):
         ({"config.json": "{", "model.safetensors": ""}, "not valid JSON"),
         ({"config.json": [], "model.safetensors": ""}, "not a JSON object"),
         ({"adapter_config.json": {}}, "Merge it"),
-        ({"model-q4.gguf": ""}, "GGUF.*label=URL"),
+        ({"model-q4.gguf": ""}, "not a whole GGUF file"),
         (
             {"config.json": CONFIG, "model.safetensors.index.json": INDEX, "model-1-of-2.safetensors": ""},
             "lacks 1 of its 2 weight files, such as model-2-of-2",
