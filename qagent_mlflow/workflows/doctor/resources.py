@@ -17,8 +17,9 @@ from qagent_mlflow.workflows.doctor.results import CheckResult
 def resource_results(arms: Sequence[Arm]) -> Iterator[CheckResult]:
     local = [arm for arm in arms if arm.backend.runs_here]
     yield from map(_memory, local)
+    if made := [arm for arm in local if arm.precision.is_made_from_model]:
+        yield _disk(made)
     if built := [arm for arm in local if arm.precision.needs_quantizing]:
-        yield _disk(built)
         yield _host_memory(built)
 
 
@@ -36,7 +37,12 @@ def _host_memory(arms: Sequence[Arm]) -> CheckResult:
 
 
 def _disk(arms: Sequence[Arm]) -> CheckResult:
-    needed = sum(sizes.packed_bytes(source_checkpoint(arm), arm.precision) for arm in arms)
+    needed = sum(
+        arm.backend.memory(arm, on_gpu=False).weights
+        if arm.backend.loads_gguf
+        else sizes.packed_bytes(source_checkpoint(arm), arm.precision)
+        for arm in arms
+    )
     free = shutil.disk_usage(next(path for path in (cache_dir(), *cache_dir().parents) if path.exists())).free
     text = f"Quantized checkpoints take about {_gb(needed)}, and {cache_dir()} has {_gb(free)} free."
     if needed < free:
