@@ -112,6 +112,8 @@ def _failure(row: Json, rejection: Json) -> Failure | None:
         return None
     # The first state is from before the first turn. The checker has run the turns up to the rejected one.
     before = {each["class_name"]: each["content"] for each in states[len(error["execution_result"]) - 1]}
-    [name] = [name for name in before if name in error["error_message"]]
+    name = max(
+        before, key=lambda name: len(before[name].keys() & details["ground_truth_instance_state"].keys())
+    )
     final, goal = ({name: details[key]} for key in ("model_instance_state", "ground_truth_instance_state"))
     return explain_bfcl_failure(error, final, goal, [before])
