@@ -32,6 +32,13 @@ def interval_panels(contrasts: Sequence[Contrast], looks: Mapping[str, SeriesSty
         Panel("Gap to the baseline by budget, with a 95% band", partial(_gaps, arms)),
         Panel("Differences, with 95% intervals", partial(_shares, arms, shares), len(shares) * len(arms)),
     ]
+    if contrasts[0].paired.is_replay:
+        agreement = ["success", *seen("agreement/")]
+        others = seen("incidence/", "termination/") or ["termination/cut_off"]
+        panels = [
+            Panel(f"{title}, with 95% intervals", partial(_shares, arms, names), len(names) * len(arms))
+            for title, names in (("Differences in agreement", agreement), ("Other differences", others))
+        ]
     if errors := seen("errors/"):
         panels.append(
             Panel("Amplification by channel", partial(_ratios, arms, errors), len(errors) * len(arms))
@@ -58,8 +65,9 @@ def _shares(arms: _Arms, names: list[str], axes: Axes) -> None:
                 span = 100 * found.low, 100 * found.difference, 100 * found.high
                 _interval(axes, _place(row, position, len(arms)), span, look, found.significant)
     margin = 100 * arms[0][1].margin
-    axes.fill_between([-margin, margin], -0.5, 0.5, color="0.9", zorder=0)
-    _frame(axes, names, 0, f"Points (grey: the margin; {_FILLED})")
+    with_margin = sum(name.startswith(("success", "agreement/")) for name in names)
+    axes.fill_between([-margin, margin], -0.5, with_margin - 0.5, color="0.9", zorder=0)
+    _frame(axes, names, 0, f"Points ({'grey: the margin; ' * bool(with_margin)}{_FILLED})")
 
 
 def _ratios(arms: _Arms, names: list[str], axes: Axes) -> None:

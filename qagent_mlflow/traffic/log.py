@@ -50,11 +50,8 @@ class TrafficLog:
     def notes(self) -> list[str]:
         """What was read and what was left out. None of it quotes the log."""
         skipped, repeats = self._skipped.total(), len(self._links.identity) - self.conversations
-        notes = [
-            f"The traffic has {_counted(self.conversations, 'conversation')}, from "
-            f"{_counted(len(self._contents), 'record')}. {skipped:,} more were skipped.",
-            *self._skip_notes(),
-        ]
+        read = f"{_counted(self.conversations, 'conversation')} in {_counted(len(self._contents), 'record')}"
+        notes = [f"The traffic has {read}, after skipping {skipped:,}.", *self._skip_notes()]
         if repeats:
             notes.append(f"Left out {_counted(repeats, 'conversation')} that repeated another exactly.")
         if self._constrained:

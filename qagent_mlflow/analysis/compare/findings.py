@@ -9,13 +9,19 @@ from qagent_mlflow.analysis.compare.differences import ALPHA, Difference
 from qagent_mlflow.analysis.compare.kinds import interval_by_kind
 from qagent_mlflow.analysis.compare.noise import Noise
 from qagent_mlflow.analysis.compare.wording import change, describe, p_value
+from qagent_mlflow.analysis.replay.measures import AGREEMENTS
 
 _MOST_CHANGES = 6
 _MOST_LEADS = 2
 _MOST_KINDS = 3
 _ORDER = (
-    "errors failure path budget executor submission verdict termination incidence turns output_tokens".split()
-)
+    "agreement errors ungrounded_ids failure path budget executor submission verdict termination incidence "
+    "turns output_tokens"
+).split()
+# A replay's finding gives these whether or not they changed significantly.
+_REPLAY_MEASURES = (*AGREEMENTS, "termination/cut_off")
+_WORDS = "Score", "success fell on one kind of task", "tasks"
+_REPLAY_WORDS = "Agreement", "it fell on one tool", "conversations"
 # Two models never write quite as much as each other. A smaller change than this part is not a finding.
 _LENGTHS, _LEAST_CHANGE_OF_LENGTH = ("turns", "output_tokens"), 0.1
 
@@ -67,7 +73,25 @@ def summarize_contrast(
         *_failures(contrast),
         *_flips(contrast, has_control=bool(noise)),
     ]
+    if contrast.paired.is_replay:
+        statements[1:] = _with_agreement(contrast, statements[1:])
     return Finding(contrast, kind, _headline(kind, contrast, needed), statements, needed)
+
+
+def _with_agreement(contrast: Contrast, others: list[Statement]) -> list[Statement]:
+    shown = [each for name in _REPLAY_MEASURES if (each := contrast.differences.get(name))]
+    statements = [
+        Statement(f"{describe(each, contrast)}.{_strength(each)}", each.measure)
+        for each in shown
+        if each.baseline or each.candidate
+    ]
+    return statements + [each for each in others if each.measure not in _REPLAY_MEASURES]
+
+
+def _strength(found: Difference) -> str:
+    if found.significant:
+        return f" Adjusted p {p_value(found.p_adjusted)}."
+    return _doubt(found) if found.p <= ALPHA else ""
 
 
 def _kind(contrast: Contrast) -> FindingKind:
@@ -78,7 +102,8 @@ def _kind(contrast: Contrast) -> FindingKind:
     if _dropped_kinds(contrast):
         return FindingKind.KIND_DROPPED
     if any(
-        each.measure.startswith(("errors/", "incidence/", "failure/wrong_write")) and each.difference > 0
+        each.measure.startswith(("errors/", "incidence/", "failure/wrong_write", "ungrounded_ids"))
+        and each.difference > 0
         for each in changes
     ):
         return FindingKind.ERRORS_AMPLIFIED
@@ -95,24 +120,28 @@ def _kind(contrast: Contrast) -> FindingKind:
 def _headline(kind: FindingKind, contrast: Contrast, needed: int | None) -> str:
     score = contrast.differences["success"]
     points = f"{abs(score.difference) * 100:.1f} points"
+    noun, group, tasks = _REPLAY_WORDS if contrast.paired.is_replay else _WORDS
     if score.significant:
-        lead = f"Score {'rose' if score.difference > 0 else 'dropped'} by {points}"
+        lead = f"{noun} {'rose' if score.difference > 0 else 'dropped'} by {points}"
     else:
-        lead = "Score flat" if abs(score.difference) < contrast.margin else "Score unclear"
+        lead = f"{noun} flat" if abs(score.difference) < contrast.margin else f"{noun} unclear"
     enough = f"; run about {needed:,}" if needed else ""
     return {
-        FindingKind.KIND_DROPPED: f"{lead}, but success fell on one kind of task",
+        FindingKind.KIND_DROPPED: f"{lead}, but {group}",
         FindingKind.ERRORS_AMPLIFIED: f"{lead}, but errors amplified",
         FindingKind.PROCESS_CHANGED: f"{lead}, but the process changed",
-        FindingKind.TOO_FEW_TASKS: f"Too few tasks to tell{enough}",
-        FindingKind.TOO_FEW_SOLVED: "The baseline solves too few tasks to tell",
+        FindingKind.TOO_FEW_TASKS: f"Too few {tasks} to tell{enough}",
+        FindingKind.TOO_FEW_SOLVED: "The baseline agrees with the recording too seldom to tell"
+        if contrast.paired.is_replay
+        else "The baseline solves too few tasks to tell",
         FindingKind.EQUIVALENT: f"Equivalent within {contrast.margin * 100:g} points; no other change found",
     }.get(kind, lead)
 
 
 def _score(contrast: Contrast) -> Statement:
     score, tasks = contrast.differences["success"], len(contrast.paired.tasks)
-    text = f"{describe(score, contrast)}, on {tasks:,} task{'s' * (tasks != 1)}."
+    unit = "conversation" if contrast.paired.is_replay else "task"
+    text = f"{describe(score, contrast)}, on {tasks:,} {unit}{'s' * (tasks != 1)}."
     if score.significant:
         text += f" Adjusted p {p_value(score.p_adjusted)}."
     elif score.p <= ALPHA:
@@ -132,6 +161,7 @@ def _score(contrast: Contrast) -> Statement:
 
 def _dropped_kinds(contrast: Contrast) -> list[Difference]:
     scores = [each.differences["success"] for each in contrast.kinds]
+    scores += [each.differences["agreement/arguments"] for each in contrast.tools]
     return [each for each in scores if each.significant and each.difference < 0] if len(scores) > 1 else []
 
 
@@ -207,7 +237,7 @@ def _failures(contrast: Contrast) -> Iterator[Statement]:
 
 def _flips(contrast: Contrast, *, has_control: bool) -> Iterator[Statement]:
     flips = contrast.flips
-    if not (flips.lost or flips.gained):
+    if contrast.paired.is_replay or not (flips.lost or flips.gained):
         return
     text = f"Tasks that flipped: {round(flips.lost, 1):g} lost and {round(flips.gained, 1):g} gained"
     if flips.noise is None:

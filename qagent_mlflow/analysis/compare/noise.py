@@ -19,6 +19,12 @@ class Noise:
             f"{change(score.difference, is_share=True)} points, with {round(flips.lost, 1):g} tasks lost and "
             f"{round(flips.gained, 1):g} gained."
         )
+        if self.contrast.paired.is_replay:
+            text = (
+                f"Noise: running the baseline again ({self.contrast.candidate}) changed the share of replies "
+                f"that agree by {change(score.difference, is_share=True)} points. It fell in "
+                f"{score.tasks_down} conversations and rose in {score.tasks_up}."
+            )
         if self.is_greedy:
             text += " At temperature 0 the seed has no effect, so this is only the engine's own noise."
         return text

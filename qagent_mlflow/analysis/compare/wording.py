@@ -23,6 +23,17 @@ _NAMES = {
     "executor/valid": "Valid executor calls",
     "executor/revisions": "Revisions of the program",
 }
+# In a replay, these are shares of decisions and not of episodes.
+_REPLAY_NAMES = {
+    "success": "Whole replies that agree with the recording",
+    "agreement/action": "Agreement on calling a tool or writing a message",
+    "agreement/tool": "Agreement on the tool",
+    "agreement/arguments": "Agreement on the tool and its arguments",
+    "ungrounded_ids": "Identifiers that are not in the history",
+    "termination/cut_off": "Cut-off replies",
+    "termination/empty_reply": "Empty replies",
+    "termination/context_overflow": "Histories too long for the context",
+}
 _PATTERNS = {
     "budget": "Success at an error budget of {}",
     "errors": "{} errors",
@@ -32,8 +43,13 @@ _PATTERNS = {
 }
 
 
-def measure_name(measure: str) -> str:
+def measure_name(measure: str, *, is_replay: bool = False) -> str:
     group, _, name = measure.partition("/")
+    if group == "tool":
+        tool, _, inner = name.partition("/")
+        return f"{_REPLAY_NAMES[inner]}, in calls of {tool},"
+    if is_replay and measure in _REPLAY_NAMES:
+        return _REPLAY_NAMES[measure]
     if group == "kind":
         kind, _, inner = name.partition("/")
         return f"{measure_name(inner)} on tasks of the kind {kind}"
@@ -77,4 +93,4 @@ def describe(found: Difference, contrast: Contrast) -> str:
         if found.ratio and found.ratio.value:
             size = f"{found.ratio.value:.2f} times as many, 95% interval {ratio(found.ratio)}"
     moved = f"went from {before} to {after}" if found.difference else f"stayed at {after}"
-    return f"{measure_name(found.measure)} {moved} ({size})"
+    return f"{measure_name(found.measure, is_replay=contrast.paired.is_replay)} {moved} ({size})"

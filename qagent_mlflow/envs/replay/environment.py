@@ -1,0 +1,141 @@
+"""Replays one conversation: at each decision, the model gets the recorded history and replies once."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from qagent_mlflow.agent.loop import Agent
+from qagent_mlflow.agent.protocols import Briefing, Environment, LoopRules, Score, Tool, ToolResult
+from qagent_mlflow.backends.chat.reasoning import split_reasoning
+from qagent_mlflow.envs.replay.agreement import Decision
+from qagent_mlflow.envs.replay.arguments import Marks
+from qagent_mlflow.envs.replay.call_checks import NOT_RUN, UnusableSchema, check_call
+from qagent_mlflow.envs.replay.written_calls import written_calls
+from qagent_mlflow.episode import Message, Termination, ToolCall
+from qagent_mlflow.errors import FinalFault, SetupFault
+from qagent_mlflow.traffic.conversation import Thread
+
+_HTTP_STATUS = re.compile(r"HTTP \d{3}")
+
+
+class ReplayEnvironment(Environment):
+    def __init__(
+        self, threads: Sequence[tuple[Thread, bool]], marks: Marks, call_tag: str, *, private: bool
+    ) -> None:
+        """Each thread comes with whether its tools are the real ones, and not inferred from its calls."""
+        self._threads = threads
+        self._marks = marks
+        self._call_tag = call_tag
+        self._private = private
+        self._tools: dict[str, Tool] = {}
+        self._has_schemas = True
+
+    async def direct(self, agent: Agent, messages: list[Message], seed: int) -> Termination:
+        try:
+            earlier: Sequence[Message] = ()
+            for thread, has_schemas in self._threads:
+                history = [self._as_shown(each, at) for at, each in enumerate(thread.messages)]
+                self._tools = {each["name"]: Tool(**each) for each in thread.tools or ()}
+                self._has_schemas = has_schemas
+                await self._replay(agent, thread, history, _shared(earlier, history), messages, seed)
+                # The next thread does not extend this one, which a server's token counts would have to show.
+                agent.model.forget(self)
+                earlier = history
+        except SetupFault as fault:
+            if not self._private or isinstance(fault, FinalFault):
+                raise
+            messages.append(Message(role="system", content=f"The request failed: {fault}"))
+            raise SetupFault(_without_quotes(fault)) from None
+        endings = {each.replayed.ending for each in messages if each.replayed}
+        return (len(endings) == 1 and endings.pop()) or Termination.AGENT_STOP
+
+    async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
+        try:
+            return check_call(self._tools, name, arguments, has_schemas=self._has_schemas)
+        except UnusableSchema:
+            self._has_schemas = False
+            return NOT_RUN
+
+    async def score(self, messages: Sequence[Message]) -> Score:
+        decisions = [each.replayed.agrees for each in messages if each.replayed]
+        return Score(sum(decisions) / len(decisions))
+
+    async def _replay(
+        self, agent: Agent, thread: Thread, history: list[Message], known: int, out: list[Message], seed: int
+    ) -> None:
+        """Append the thread to `out`, with the model's replies in place of the recorded ones.
+
+        Its first `known` messages are there already, from the thread before it.
+        """
+        # The agent's own system prompt is empty, unless it is a repair prompt.
+        system = "\n\n".join(filter(None, [thread.system, agent.system]))
+        briefing = Briefing(system, tuple(self._tools.values()), rules=LoopRules(checks_calls=False))
+        agent = agent.briefed(briefing, agent.budgets.model_copy(update={"max_turns": 1}))
+        out += [Message(role="system", content=system)] if system else []
+        seen = f"{system}\n{json.dumps(thread.tools, ensure_ascii=False)}".casefold()
+        for position, recorded in enumerate(history):
+            if position in thread.decisions:
+                decision = Decision(await self._as_reference(recorded), self._tools, self._marks, seen)
+                reply = await self._ask(agent, history[:position], seed + len(out))
+                replayed = decision.judge(reply).model_copy(update={"has_schemas": self._has_schemas})
+                reply = reply or Message(role="assistant", content="")
+                out.append(reply.model_copy(update={"replayed": replayed}))
+            elif position >= known:
+                out.append(recorded)
+            seen += _text_of(recorded).casefold()
+
+    async def _ask(self, agent: Agent, history: list[Message], seed: int) -> Message | None:
+        if await agent.converse(self, history, seed) is Termination.CONTEXT_OVERFLOW:
+            return None
+        reply = history[-1]
+        if self._tools or reply.cut_off:
+            return reply
+        return reply.model_copy(update={"calls": written_calls(reply.content)})
+
+    async def _as_reference(self, recorded: Message) -> Message:
+        """Give the recorded calls the errors that the model's would get, so that equal calls agree."""
+        if not self._tools:
+            return recorded.model_copy(update={"calls": recorded.calls or written_calls(recorded.content)})
+        calls = [
+            call.model_copy(update={"error": (await self.call(call.name or "", call.arguments)).error})
+            if isinstance(call.arguments, dict)
+            else call
+            for call in recorded.calls
+        ]
+        return recorded.model_copy(update={"calls": tuple(calls)})
+
+    def _as_shown(self, message: Message, position: int) -> Message:
+        if message.role != "assistant":
+            return message
+        reasoning, content = split_reasoning(message.content)
+        calls = tuple(self._call_as_shown(call, position, at) for at, call in enumerate(message.calls))
+        return message.model_copy(
+            update={"content": content, "reasoning": message.reasoning or reasoning, "calls": calls}
+        )
+
+    def _call_as_shown(self, call: ToolCall, position: int, number: int) -> ToolCall:
+        """Mistral's templates demand ids of nine characters, and the prompted format shows the raw text."""
+        body = json.dumps({"name": call.name, "arguments": call.arguments}, ensure_ascii=False)
+        raw = f"<{self._call_tag}>{call.raw or body}</{self._call_tag}>"
+        return call.model_copy(
+            update={"id": f"c{position:05}{number:03}", "raw": raw, "result": call.result or ""}
+        )
+
+
+def _shared(first: Sequence[Message], second: Sequence[Message]) -> int:
+    """Return the number of messages that both begin with."""
+    pairs = enumerate(zip(first, second, strict=False))
+    return next((at for at, (ours, theirs) in pairs if ours != theirs), min(len(first), len(second)))
+
+
+def _text_of(message: Message) -> str:
+    return "\n".join(["", message.content, *(f"{call.raw}\n{call.result}" for call in message.calls)])
+
+
+def _without_quotes(fault: SetupFault) -> str:
+    status = _HTTP_STATUS.match(str(fault))
+    return (
+        f"the request failed{f' with {status[0]}' if status else ''}. The error may quote the traffic, so "
+        "its text is only in the output folder, as the last message of the episode in episodes.jsonl"
+    )

@@ -1,0 +1,158 @@
+"""The suite qagent_replay. Each of its tasks is one recorded conversation."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from functools import cached_property
+from typing import Any
+
+from qagent_mlflow.agent.progress import PROMPT_GROUP
+from qagent_mlflow.agent.protocols import Briefing, Suite, Task
+from qagent_mlflow.backends.chat.messages import PROBE_TOOL
+from qagent_mlflow.config.options import AgentOptions
+from qagent_mlflow.envs.catalog import build_suite, catalog
+from qagent_mlflow.envs.replay.arguments import ArgumentPath, Marks, is_marked
+from qagent_mlflow.envs.replay.environment import ReplayEnvironment
+from qagent_mlflow.envs.replay.written_calls import written_calls
+from qagent_mlflow.episode import SuiteKind
+from qagent_mlflow.errors import InputError
+from qagent_mlflow.io.hashing import content_hash
+from qagent_mlflow.io.paths import user_path
+from qagent_mlflow.traffic.conversation import Conversation, Function, Thread
+from qagent_mlflow.traffic.log import TrafficLog
+from qagent_mlflow.traffic.sample import Sample, empty_sample, is_sample, read_sample
+from qagent_mlflow.traffic.tool_files import read_tool_file
+
+NAME = "qagent_replay"
+
+
+class ReplaySuite(Suite):
+    kind: SuiteKind = "replay"
+    # Each conversation brings its own prompt and tools. This one has the doctor probe the tool parser.
+    briefing = Briefing("", (PROBE_TOOL,))
+    max_turns = 1
+    max_tokens = 2048
+    default_tasks = 500
+
+    def __init__(self, options: AgentOptions, open_log: Callable[[str], TrafficLog]) -> None:
+        """`open_log` scans a --traffic SOURCE, which may be in MLflow."""
+        self.private = not options.replay.share_traffic
+        # Both describe the conversations that `tasks` last returned.
+        self.sample: Sample | None = None
+        self.notes: list[str] = []
+        self._options = options
+        self._open_log = open_log
+        self._marks = Marks(options.replay.exact_arguments, options.replay.free_text_arguments)
+        self._suite_tools: dict[str, list[Function]] = {}
+
+    @property
+    def available_tasks(self) -> int | None:
+        return self.sample.total if self.sample else None
+
+    def describe(self) -> dict[str, str]:
+        if not self._options.traffic:
+            raise InputError(f"{NAME} replays your agent's logs. Name them with --traffic FILE.")
+        marks = {"exact_arguments": self._marks.exact, "free_text_arguments": self._marks.free_text}
+        return {name: ",".join(sorted(patterns)) for name, patterns in marks.items() if patterns}
+
+    def tasks(self, seed: int, count: int) -> list[Task]:
+        self.describe()
+        self.sample = self._draw(seed, count)
+        conversations = self.sample.conversations[:count]
+        tasks = [self._task(each, self.sample.inferred_tools) for each in conversations]
+        self.notes = [*self.sample.notes, *self._notes(conversations, tasks)]
+        return tasks
+
+    def environment(self, task: Task) -> ReplayEnvironment:
+        threads = [(Thread.model_validate(each), each["has_schemas"]) for each in task.content["threads"]]
+        return ReplayEnvironment(threads, self._marks, self._options.call_tag, private=self.private)
+
+    def _draw(self, seed: int, count: int) -> Sample:
+        source, saved = self._options.traffic or "", self._options.traffic_sample
+        sample = self.sample or (read_sample(saved) if saved and saved.exists() else None)
+        if sample and (sample.source, sample.seed) != (source, seed):
+            sample = None
+        if sample and sample.holds(count):
+            return sample
+        if is_sample(user_path(source)):
+            return read_sample(user_path(source)).reseeded(seed).model_copy(update={"source": source})
+        return (sample or empty_sample(self._log, source, seed)).extended(self._log, count)
+
+    @cached_property
+    def _log(self) -> TrafficLog:
+        return self._open_log(self._options.traffic or "")
+
+    @cached_property
+    def _given_tools(self) -> list[Function]:
+        path = self._options.replay.tool_schemas
+        return read_tool_file(user_path(path)) if path else []
+
+    def _task(self, conversation: Conversation, inferred: list[Function]) -> Task:
+        threads = []
+        for thread in conversation.threads:
+            tools = thread.tools
+            if tools is None:
+                tools = self._given_tools or self._tools_of_suite(thread.suite) or None
+            content = _without_ids(thread).model_dump(mode="json", exclude_defaults=True, exclude={"suite"})
+            threads.append(
+                content | {"tools": inferred if tools is None else tools, "has_schemas": bool(tools)}
+            )
+        # Templates print the tools or the system prompt first, so equal ones share a cached prefix.
+        group = content_hash(threads[0]["tools"])[:6] + content_hash(threads[0]["system"])[:6]
+        return Task(conversation.id, "", {"threads": threads}, {PROMPT_GROUP: group})
+
+    def _tools_of_suite(self, name: str | None) -> list[Function]:
+        """qagent's own episodes do not store their tools, but their suite has them, if it can run here."""
+        if name and name not in self._suite_tools:
+            self._suite_tools[name] = []
+            with suppress(InputError, KeyError):
+                suite = build_suite(catalog()[name].target, AgentOptions())
+                self._suite_tools[name] = [asdict(tool) for tool in suite.briefing.tools]
+        return self._suite_tools.get(name or "", [])
+
+    def _notes(self, conversations: Sequence[Conversation], tasks: Sequence[Task]) -> Iterator[str]:
+        recorded = [
+            each.messages[at] for one in conversations for each in one.threads for at in each.decisions
+        ]
+        calls = [each.calls or written_calls(each.content) for each in recorded]
+        yield (
+            f"Replayed {len(tasks):,} of them, with {len(recorded):,} decisions, of which "
+            f"{sum(map(bool, calls)):,} are tool calls."
+        )
+        if not any(calls):
+            yield "No recorded reply calls a tool, so there is little to compare, and the gate cannot pass."
+        threads = [task.content["threads"] for task in tasks]
+        if lacking := sum(any(each["tools"] and not each["has_schemas"] for each in own) for own in threads):
+            yield (
+                f"{lacking:,} of them have no tool schemas, so the model is offered tools that were inferred "
+                "from the recorded calls, without descriptions. There, bad_arguments cannot be checked, and "
+                "enum values and defaults are unknown. Give the schemas with --tool-schemas FILE."
+            )
+        paths = {
+            path for each in calls for call in each for path in _paths((call.name or "",), call.arguments)
+        }
+        for pattern in (*self._marks.exact, *self._marks.free_text):
+            if not any(is_marked(path, [pattern]) for path in paths):
+                yield f"The marked argument {pattern} is in no recorded call. Check its spelling."
+
+
+def _without_ids(thread: Thread) -> Thread:
+    """Drop what differs between two logs of one conversation, so that their tasks have one hash."""
+    messages = []
+    for message in thread.messages:
+        calls = (
+            call.model_copy(update={"id": None, "raw": call.raw if call.arguments is None else ""})
+            for call in message.calls
+        )
+        messages.append(message.model_copy(update={"calls": tuple(calls)}))
+    return thread.model_copy(update={"messages": tuple(messages)})
+
+
+def _paths(path: ArgumentPath, value: Any) -> Iterator[ArgumentPath]:
+    yield path
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _paths((*path, key), item)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _paths(path, item)

@@ -1,0 +1,113 @@
+"""Decides whether two strings in an argument say the same, apart from their wording."""
+
+import re
+from collections import Counter
+from contextlib import suppress
+from datetime import datetime
+from enum import Enum, auto
+
+_FREE_TEXT_NAMES = frozenset(
+    """answer body caption comment comments content description details explanation feedback headline
+    instructions justification keywords memo message msg note notes prompt q query question rationale reason
+    reasoning remark remarks reply response subject summary text thought thoughts title topic""".split()
+)
+_IDENTIFIER_NAMES = frozenset("id ids uuid sku number token password path file filename url key".split())
+_CODE_NAMES = frozenset(
+    "args argv cmd code command diff expr expression patch pattern program regex script sql str".split()
+)
+_LOOKS_LIKE_CODE = re.compile(
+    r"""(?smx)
+      \A \s* (?: SELECT | WITH \s \w+ \s AS | INSERT \s INTO | DELETE \s FROM | UPDATE \s \S+ \s SET ) \s
+    | \A \s* (?: select | insert \s into | delete \s from | update \s \S+ \s set ) \s .* [=<>(*;]
+    | \A \s* (?: \{ \s* " | \[ \s* [{"] | \#! )
+    | ^ [ \t]* (?: def \s \w+ \( | class \s \w+ [:(] | import \s [\w.]+ $ | \#include )
+    """
+)
+_FILLERS = frozenset(("a", "an", "the"))
+_WORD = re.compile(r"[#$€£]?(?<!\w)-?\w+(?:[.,:/@+-]\w+)*[+#]*")
+_THOUSANDS = re.compile(r"-?\d{1,3}(?:,\d{3})+(?:\.\d+)?")
+# Left out are "one", "may" and "march", which mostly mean something else.
+_NUMBERS = {
+    word: str(number)
+    for number, word in enumerate("two three four five six seven eight nine ten eleven twelve".split(), 2)
+}
+_DATES = frozenset(
+    """monday tuesday wednesday thursday friday saturday sunday today tomorrow yesterday january february
+    april june july august september october november december""".split()
+)
+# A string of this many words is prose, whatever its argument is called.
+_PROSE_WORDS = 8
+
+
+class Role(Enum):
+    IDENTIFIER = auto()
+    CODE = auto()
+    FREE_TEXT = auto()
+    # Such as a city or a person.
+    NAME = auto()
+
+
+def role_of(argument: str) -> Role:
+    """Tell from the last word of an argument's name, as in order_id or emailBody, what it holds."""
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", argument)
+    last = words[-1].lower() if words else ""
+    if last in _IDENTIFIER_NAMES:
+        return Role.IDENTIFIER
+    return Role.CODE if last in _CODE_NAMES else Role.FREE_TEXT if last in _FREE_TEXT_NAMES else Role.NAME
+
+
+def same_text(recorded: str, replied: str, role: Role, history: str) -> bool:
+    """`history` is all that the model was shown, in lower case."""
+    if recorded == replied or _same_time(recorded, replied):
+        return True
+    if role is Role.IDENTIFIER:
+        return False
+    if role is Role.CODE or _LOOKS_LIKE_CODE.search(recorded):
+        return _code_tokens(recorded) == _code_tokens(replied)
+    ours, theirs = _words(recorded), _words(replied)
+    if not (ours and theirs):
+        return False
+    if role is Role.FREE_TEXT or min(len(ours), len(theirs)) >= _PROSE_WORDS:
+        return not _changes_a_fact(ours, theirs, history)
+    # The case of a lone word with digits, such as a booking's code, is part of it.
+    is_code = len(ours) == 1 and _is_fact(ours[0]) and "@" not in ours[0]
+    return ours == theirs and not is_code
+
+
+def _changes_a_fact(ours: list[str], theirs: list[str], history: str) -> bool:
+    """Return whether a number, a date or an identifier took the place of another.
+
+    Two summaries may each mention facts that the other leaves out. So a fact counts as replaced only if the
+    new one is nowhere in the history, or the words around the facts are mostly the same.
+    """
+    before, after = ({word for word in words if _is_fact(word)} for words in (ours, theirs))
+    if before <= after or after <= before:
+        return False
+    first, second = (Counter(word for word in words if not _is_fact(word)) for words in (ours, theirs))
+    if (first & second).total() >= 0.8 * max(first.total(), second.total()):
+        return True
+    return any(fact not in history for fact in after - before)
+
+
+def _words(text: str) -> list[str]:
+    words = (word.lstrip("#$€£") for word in _WORD.findall(text.casefold()))
+    return [_plain_number(word) for word in words if word not in _FILLERS] or text.casefold().split()
+
+
+def _plain_number(word: str) -> str:
+    word = word.replace(",", "") if _THOUSANDS.fullmatch(word) else _NUMBERS.get(word, word)
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", word)
+
+
+def _is_fact(word: str) -> bool:
+    return word in _DATES or "@" in word or any(character.isdigit() for character in word)
+
+
+def _code_tokens(code: str) -> list[str]:
+    return re.findall(r"\w+|\S", code.replace("'", '"').rstrip("; \n"))
+
+
+def _same_time(first: str, second: str) -> bool:
+    with suppress(ValueError):
+        return "-" in first and datetime.fromisoformat(first) == datetime.fromisoformat(second)
+    return False

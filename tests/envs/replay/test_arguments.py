@@ -1,0 +1,140 @@
+import pytest
+
+from qagent_mlflow.envs.replay.arguments import ArgumentComparison, Marks
+from qagent_mlflow.envs.replay.grounding import ungrounded_ids
+
+HISTORY = (
+    "ann (ann@shop.com, 555 123 2002) asks about #w1234567 and\\nzfa04y, paid with gift_card_77 on 3 may"
+)
+SCHEMA = {
+    "required": ["city", "confirm"],
+    "properties": {
+        "unit": {"enum": ["c", "f"], "default": "c"},
+        "reason": {"anyOf": [{"$ref": "#/$defs/Reason"}, {"type": "null"}], "default": None},
+        "limit": {"type": "integer", "description": "Rows to return (default: 10)."},
+        "notify": {"type": "boolean", "default": True},
+        "cache": {"type": "boolean", "description": "Defaults to true."},
+    },
+    "$defs": {"Reason": {"enum": ["no longer needed", "ordered by mistake"]}},
+}
+ABSENT = object()
+SAME = [
+    ("title", "Water the plants", "water plants"),
+    ("title", "Incident Postmortem", "incident postmortem meeting"),
+    ("title", "Defrost the freezer", "defrost freezer now"),
+    ("subject", "[Urgent] Select a gift from the list", "Select your gift"),
+    ("title", "Q3 Budget Review", "Q3 budget review"),
+    ("emailBody", "Please call back.", "Phone me later!"),
+    ("note", "Refund $1,200.00 for two lamps", "2 lamps: refund 1200"),
+    (
+        "summary",
+        "Ann wants to return order #W1234567.",
+        "The customer asks for a person about booking ZFA04Y.",
+    ),
+    ("notes", ABSENT, "Half a dozen of each item"),
+    ("city", "Paris", "paris"),
+    ("task", "Rotate the backups", "rotate backups."),
+    (
+        "request",
+        "The customer would like to speak to a person now",
+        "Hand this chat over to one of our human agents",
+    ),
+    ("amount", 5, 5.0),
+    ("at", "2026-11-30 23:05", "2026-11-30T23:05:00"),
+    ("repeat", ABSENT, False),
+    ("quality", 1.0, ABSENT),
+    ("tags", None, []),
+    ("options", ABSENT, {"dry_run": False}),
+    ("unit", ABSENT, "c"),
+    ("limit", 10, ABSENT),
+    ("notify", ABSENT, True),
+    ("attendees", ["Ann", "Bo"], ["Bo", "Ann"]),
+    ("items", [{"sku": "A1", "note": "gift"}, {"sku": "B2"}], [{"sku": "B2"}, {"sku": "A1"}]),
+    ("expression", "2 * (3 + 4)", "2*(3+4)"),
+]
+CHANGED = [
+    ("amount", 100, 1000),
+    ("amount", 5, "5"),
+    ("amount", "-5", "5"),
+    ("confirm", True, 1),
+    ("confirm", False, ABSENT),
+    ("at", "2026-11-30 23:05", "2026-11-30 23:55"),
+    ("day", "next Monday", "next Friday"),
+    ("order_id", "#W1234567", "W1234567"),
+    ("userId", "ann_lee", "Ann_Lee"),
+    ("booking", "ZFA04Y", "zfa04y"),
+    ("city", "New York", "York"),
+    ("city", "Paris", ""),
+    ("language", "C++", "C#"),
+    ("unit", "c", "C"),
+    ("unit", ABSENT, "f"),
+    ("reason", "no longer needed", "ordered by mistake"),
+    ("reason", ABSENT, "ordered by mistake"),
+    ("title", "Q3 budget review", "Q4 budget review"),
+    ("title", "Lunch on Monday", "Lunch on Tuesday"),
+    ("title", "Water the plants", " "),
+    ("note", "Refund $50 for the lamp", "The customer gets 500 dollars back"),
+    ("query", "SELECT name FROM users", "SELECT name FROM orders"),
+    (
+        "command",
+        "git reset --soft on the branch that we made today",
+        "git reset --hard on the branch that we made today",
+    ),
+    ("max_price", 500, ABSENT),
+    ("refundable", ABSENT, True),
+    ("limit", ABSENT, 1),
+    ("notify", ABSENT, False),
+    ("cache", ABSENT, False),
+    ("attendees", ["Ann", "Bo"], ["Ann"]),
+    ("point", [1, 2], [2, 1]),
+    ("argv", ["cp", "a", "b"], ["cp", "b", "a"]),
+]
+
+
+def changed(name, recorded, replied, **marks):
+    ours, theirs = ({} if each is ABSENT else {name: each} for each in (recorded, replied))
+    return ArgumentComparison(SCHEMA, Marks(**marks), HISTORY).changed("tool", ours, theirs)
+
+
+@pytest.mark.parametrize(("name", "first", "second"), SAME)
+def test_wording_and_defaults_are_no_change(name, first, second):
+    assert changed(name, first, second) == changed(name, second, first) == []
+
+
+@pytest.mark.parametrize(("name", "first", "second"), CHANGED)
+def test_numbers_dates_identifiers_and_choices_are_changes(name, first, second):
+    assert changed(name, first, second) == changed(name, second, first) == [f"tool.{name}"]
+
+
+def test_a_change_is_named_by_its_path_and_paired_lists_keep_their_order():
+    comparison = ArgumentComparison({"properties": 5, "required": "x", "$ref": "#"}, Marks(), "")
+    ours, theirs = ({"items": [{"sku": "A1", "qty": qty}]} for qty in (2, 3))
+    assert comparison.changed("order", ours, theirs) == ["order.items.qty"]
+    ours, theirs = ({"old": ["A1", "B2"], "new": new} for new in (["C3", "D4"], ["D4", "C3"]))
+    assert comparison.changed("exchange", ours, theirs) == ["exchange.new"]
+
+
+@pytest.mark.parametrize("pattern", ["{}", "tool.{}", "*.{}", "to*.*"])
+def test_a_mark_overrides_the_rules_either_way(pattern):
+    assert changed("title", "Plants", "plants", exact=[pattern.format("title")]) == ["tool.title"]
+    assert changed("repeat", ABSENT, False, exact=[pattern.format("repeat")]) == ["tool.repeat"]
+    assert changed("page", 1, 2, free_text=[pattern.format("page")]) == []
+    assert changed("page", ABSENT, 2, free_text=[pattern.format("page")]) == []
+    assert changed("page", 1, 2, free_text=["other.page"]) == ["tool.page"]
+
+
+def test_only_identifiers_that_the_history_lacks_are_ungrounded():
+    grounded = {
+        "order_id": "#W1234567",
+        "booking": "ZFA04Y",
+        "payment": {"ids": ["gift_card_77"]},
+        "phone": "555-123-2002",
+        "to": "Ann@shop.com",
+        "when": "2026-05-03T10:00:00",
+        "amount": 123456,
+        "note": "A 120kg parcel in utf-8 at 1920x1080",
+        "code": "x = sha256(data1234)",
+    }
+    assert ungrounded_ids(grounded, HISTORY) == []
+    invented = {"order_id": "W123456", "userId": "ann_lee", "id": 42, "note": "See HAT136, or bo@shop.com."}
+    assert ungrounded_ids(invented, HISTORY) == ["W123456", "ann_lee", "42", "HAT136", "bo@shop.com"]
