@@ -100,6 +100,23 @@ def kind_grid(contrast: Contrast) -> Grid:
     return Grid(["By kind of task", "tasks", *names, "difference", "95% interval", "adjusted p"], rows)
 
 
+def tool_grid(contrast: Contrast) -> Grid:
+    """Return a replay's agreement on each tool. The choice of tool has a row only where it changed."""
+    rows = [
+        Row(
+            [each.measure, str(tool.conversations), *_figures(each), p_value(each.p_adjusted)],
+            each.significant,
+        )
+        for tool in contrast.tools
+        for name, each in tool.differences.items()
+        if name == "agreement/arguments" or each.difference
+    ]
+    names = contrast.baseline, contrast.candidate
+    return Grid(
+        ["By recorded tool", "conversations", *names, "difference", "95% interval", "adjusted p"], rows
+    )
+
+
 def turn_grid(contrast: Contrast) -> Grid:
     """Return the failed calls per reply in each group of turns. It has no rows if neither run has any."""
     found = contrast.errors_by_turn
@@ -120,7 +137,8 @@ def turn_grid(contrast: Contrast) -> Grid:
 
 
 def contrast_grids(comparison: Comparison, contrast: Contrast) -> list[Grid]:
-    found = difference_grid(contrast, comparison.noise_of(contrast)), kind_grid(contrast), turn_grid(contrast)
+    whole = difference_grid(contrast, comparison.noise_of(contrast))
+    found = whole, kind_grid(contrast), tool_grid(contrast), turn_grid(contrast)
     return [grid for grid in found if grid.rows]
 
 

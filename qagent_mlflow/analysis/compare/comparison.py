@@ -135,10 +135,25 @@ def compare_groups(
             if found := [each.text for each in confounds(baseline, candidate)]:
                 result.confounds[candidate.name] = found
         result.repairs += _repairs(result, baseline, pairs)
-    result.caveats += [f"{name}: {note}" for name, run in result.runs.items() for note in run.caveats]
+    result.caveats += _run_caveats(result.runs)
     result.family = adjust_p_values([test for contrast in result.contrasts for test in contrast.tests])
     result.repair_family = adjust_p_values([test for effect in result.repairs for test in effect.tests])
     return result
+
+
+def _run_caveats(runs: Mapping[str, Run]) -> list[str]:
+    """A note on a suite's data that every run has is given once, without a run's name."""
+    noted = [
+        {f"{name}: {note}" for name, suite in run.manifest.suites.items() for note in suite.notes}
+        if run.manifest
+        else set()
+        for run in runs.values()
+    ]
+    shared = set.intersection(*noted)
+    found = (
+        note if note in shared else f"{name}: {note}" for name, run in runs.items() for note in run.caveats
+    )
+    return list(dict.fromkeys(found))
 
 
 def _add(result: Comparison, run: Run) -> Run:
