@@ -15,6 +15,8 @@ _LEAST_TOKENS_PER_WORD = 0.75
 _WORD = re.compile(r"\s[A-Za-z]{3,}")
 # Prompts that differ this much in length and have the same count, the largest so far, have hit a ceiling.
 _PROMPTS_AT_CEILING, _SPREAD_AT_CEILING = 3, 1.2
+# In characters. Short messages, such as a replay's "Hi" and "Thanks", have the same count by chance.
+_LEAST_GAP_AT_CEILING = 200
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,8 @@ class TruncationDetector:
             self._largest, self._lengths_at_largest = count, set()
         if count == self._largest:
             lengths = self._lengths_at_largest
-            lengths.add(sum(len(turn.content) for turn in request.turns))
-            if len(lengths) >= _PROMPTS_AT_CEILING and max(lengths) >= _SPREAD_AT_CEILING * min(lengths):
+            tools = sum(len(str(tool.schema())) for tool in request.tools)
+            lengths.add(tools + sum(len(turn.content) for turn in request.turns))
+            longest = max(_SPREAD_AT_CEILING * min(lengths), min(lengths) + _LEAST_GAP_AT_CEILING)
+            if len(lengths) >= _PROMPTS_AT_CEILING and max(lengths) >= longest:
                 raise PromptCut(f"it counted {count} prompt tokens for prompts of very different lengths")
