@@ -70,6 +70,8 @@ def _rows(contrast: Contrast) -> Iterator[dict[str, Any]]:
     yield from (_row(contrast, each) for each in contrast.differences.values())
     for kind in contrast.kinds:
         yield from (_row(contrast, each) | {"tasks": kind.tasks} for each in kind.differences.values())
+    for tool in contrast.tools:
+        yield from (_row(contrast, each) for each in tool.differences.values())
 
 
 def _row(contrast: Contrast, found: Difference) -> dict[str, Any]:
@@ -77,7 +79,7 @@ def _row(contrast: Contrast, found: Difference) -> dict[str, Any]:
     low_by_kind, high_by_kind = (is_whole_suite and interval_by_kind(contrast.paired, found)) or (None, None)
     return _names(contrast) | {
         "measure": found.measure,
-        "tasks": len(contrast.paired.tasks),
+        "tasks": _tasks_behind(contrast, found),
         "baseline_value": found.baseline,
         "candidate_value": found.candidate,
         "difference": found.difference,
@@ -93,6 +95,11 @@ def _row(contrast: Contrast, found: Difference) -> dict[str, Any]:
         "low_by_kind": low_by_kind,
         "high_by_kind": high_by_kind,
     }
+
+
+def _tasks_behind(contrast: Contrast, found: Difference) -> int:
+    paired = contrast.paired
+    return int(paired.applies(found.measure).sum()) if paired.is_replay else len(paired.tasks)
 
 
 def _finding(finding: Finding) -> dict[str, Any]:
