@@ -35,7 +35,8 @@ def next_commands(decision: Decision) -> list[str]:
     for name, suite in manifest.suites.items():
         tasks = max(wanted.get(name, 0), suite.tasks)
         available = suite.available_tasks or tasks
-        if available < decision.policy.settings.min_tasks:
+        # More trials of a log's conversations cannot stand in for more traffic.
+        if available < (tasks if suite.kind == "replay" else decision.policy.settings.min_tasks):
             return []
         trials = max(trials, ceil(manifest.trials * tasks / available))
         limits.append(f"{name}={min(tasks, available)}")

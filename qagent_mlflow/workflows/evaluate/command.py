@@ -25,6 +25,7 @@ from qagent_mlflow.workflows.common.folder_names import output_folder, short_mod
 from qagent_mlflow.workflows.common.parameters import arm_parameters
 from qagent_mlflow.workflows.common.publish import log_run
 from qagent_mlflow.workflows.common.sources import load_run
+from qagent_mlflow.workflows.common.traffic import is_private, with_pinned_traffic
 from qagent_mlflow.workflows.common.versions import register_run
 from qagent_mlflow.workflows.doctor.config import check_registrable, check_suites_and_arms
 from qagent_mlflow.workflows.doctor.probes import probe_result
@@ -60,6 +61,8 @@ def evaluate(config: Config, precision: str | None = None) -> Evaluation:
     baseline = load_run(config.baseline) if config.baseline else None
     watcher = early_stop_watcher(arm.early_stopping, baseline)
     folder = _prepare_folder(plan)
+    plan = with_pinned_traffic(plan, folder)
+    config, [arm] = plan.config, plan.arms
     if not is_done(arm, folder):
         check_suites_and_arms(arm.settings, [arm])
 
@@ -161,7 +164,7 @@ def _play(arm: Arm, journal: Journal, run_id: str) -> None:
             run_suites(started, arm.settings, journal)
     except BaseException as error:
         with _only_warning(folder):
-            results.log_files([server_log(folder, arm.backend.name)])
+            results.log_files([] if is_private(arm.settings) else [server_log(folder, arm.backend.name)])
         if isinstance(error, RunError) and journal.begun:
             raise RunError(
                 f"{error}\nFinished episodes are in {folder}. The same command resumes, "

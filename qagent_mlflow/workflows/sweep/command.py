@@ -16,6 +16,7 @@ from qagent_mlflow.tracking.store import TrackedRun, active_run, store_errors
 from qagent_mlflow.workflows.common import resuming
 from qagent_mlflow.workflows.common.arms import Plan, plan_sweep
 from qagent_mlflow.workflows.common.folder_names import output_folder, short_model_name
+from qagent_mlflow.workflows.common.traffic import with_pinned_traffic
 from qagent_mlflow.workflows.common.versions import earlier_attempts, register_run
 from qagent_mlflow.workflows.doctor.config import check_registrable
 from qagent_mlflow.workflows.sweep import parent_run
@@ -37,6 +38,7 @@ def sweep(config: Config) -> Sweep:
     config, policy = plan.config, load_policy(plan.config.policy)
     check_registrable(config.register, [arm for arm in plan.arms if arm.role is not Role.CONTROL])
     folder = output_folder(config, plan.model, "sweep", parent_run.is_finished_and_logged)
+    plan = with_pinned_traffic(plan, folder)
     if config.stop_early:
         plan = _with_early_stopping(plan, folder)
     if stored:

@@ -180,8 +180,9 @@ def _views(result: Sweep, parent: TrackedRun, traces: int) -> dict[str, str]:
         return {}
     views = {"Report": links.artifact_page(parent, REPORT_FILE)}
     run_ids = [result.children[label].run_id for label in result.runs]
-    for suite in result.comparison.summaries:
-        views[f"Curves of {suite}"] = links.overlaid(parent, run_ids, f"{suite}/budget_curve")
+    for suite, arms in result.comparison.summaries.items():
+        if any(each.budget_curve for each in arms.values()):
+            views[f"Curves of {suite}"] = links.overlaid(parent, run_ids, f"{suite}/budget_curve")
     baseline, *candidates = result.runs
     for label in candidates if traces else ():
         ids = result.children[baseline].run_id, result.children[label].run_id
