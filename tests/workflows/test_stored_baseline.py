@@ -1,0 +1,140 @@
+"""A second release: `sweep --baseline`, and the nightly job. The models are scripted."""
+
+import json
+import shlex
+import shutil
+from types import SimpleNamespace
+
+import mlflow
+import pytest
+
+from qagent_mlflow import InputError, compare, evaluate, gate, load_config, load_run, sweep
+from qagent_mlflow.analysis.gate.next_step import next_commands
+from qagent_mlflow.report.gate import choice_lines
+from qagent_mlflow.tracking import registry
+from qagent_mlflow.workflows.sweep.dry_run import dry_run
+from tests.support.commands import PROJECT, run
+from tests.support.episodes import CODE, TOOLS, save
+from tests.support.server import ScriptedServer, shop_clerk
+from tests.support.versions import checkpoint, new_store
+
+REFERENCE = "models:/agent@reference"
+RELEASED = PROJECT / "tests/released/60ab6c6"
+
+
+@pytest.fixture(scope="module")
+def team(tmp_path_factory):
+    """The baseline's server is shut down once it is registered, so no later step can play it."""
+    folder = tmp_path_factory.mktemp("team")
+    with new_store(folder) as variables:
+        options = {"tasks": TOOLS, "limit": 60, "seed": 7, "max_errors": 4, "traces": 0, "register": "agent"}
+        with ScriptedServer(shop_clerk(7)) as engine:
+            config = load_config(precisions=f"bf16={engine.url}", checkpoint="s3://weights/bf16", **options)
+            first = evaluate(config)
+        assert registry.aliases_of("agent") == {}
+        registry.set_alias(registry.find_version(first.version), "reference")
+        with ScriptedServer(shop_clerk(7, last_words="All done.")) as engine:
+            yield SimpleNamespace(folder=folder, variables=variables, first=first, engine=engine)
+
+
+def candidate(team, **options):
+    return load_config(
+        **{"baseline": REFERENCE, "precisions": f"gptq8={team.engine.url}", "traces": 0} | options
+    )
+
+
+def test_the_nightly_example_and_then_a_sweep_judge_candidates_by_the_stored_baseline(team):
+    (team.folder / "agent.yaml").write_text(f"tasks: {TOOLS}\nlimit: 60\nseed: 7\nmax_errors: 4\ntraces: 0")
+    script = ["-c", "import os, sys; os.execvp('sh', sys.argv[1:])", "sh", PROJECT / "examples/nightly.sh"]
+    flags = ["--base-url", team.engine.url, "--checkpoint", checkpoint(team.folder / "nightly")]
+    night = run(
+        "python", *script, "agent", "--config", "agent.yaml", *flags, cwd=team.folder, **team.variables
+    )
+    assert "@champion is on models:/agent/2" in night.stdout
+    assert (team.folder / "history.png").exists()
+
+    config = candidate(team, checkpoint="s3://weights/gptq8", register="agent", output=team.folder / "second")
+    result = sweep(config)
+    assert (list(result.runs), result.versions) == (["bf16", "gptq8"], {"gptq8": "models:/agent/3"})
+    manifest, decision = result.runs["gptq8"].manifest, result.choice.decisions["gptq8"]
+    assert (manifest.seed, manifest.planned, manifest.suites[TOOLS].budgets.max_errors) == (7, 60, 4)
+    assert (decision.verdict, decision.earlier_candidates) == ("PASS", 1)
+    assert any("already judged 1 earlier candidate" in line for line in choice_lines(result.choice))
+    gated = gate(REFERENCE, "models:/agent/3").decision
+    assert (gated.verdict, gated.alpha, gated.earlier_candidates) == ("PASS", decision.alpha, 1)
+    for source in (result.output, result.run_id):
+        assert [(each.baseline, each.candidate) for each in compare(source).contrasts] == [("bf16", "gptq8")]
+    assert mlflow.get_run(result.run_id).data.params["baseline"] == "models:/agent/1"
+
+    played = len(team.engine.requests)
+    for again in (config, load_config(resume=result.run_id)):
+        assert sweep(again).children == result.children
+    assert len(team.engine.requests) == played
+    with pytest.raises(InputError, match="another baseline"):
+        sweep(config.model_copy(update={"baseline": "models:/agent/2"}))
+
+    (team.folder / "more.yaml").write_text("schema: 2\nmin_tasks: 80")
+    undecided = gate(result.output / "bf16", result.output / "gptq8", policy=team.folder / "more.yaml")
+    baseline, candidates = map(shlex.split, next_commands(undecided.decision)[0].split(" && "))
+    assert (baseline[1], candidates[1], baseline[-1]) == ("evaluate", "sweep", candidates[-1])
+    assert load_config(baseline[3]).precisions[0].startswith("bf16=http")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"seed": 8}, "seed is 7 there and 8 here"),
+        ({"limit": 30}, "tasks is 60 there and 30 here"),
+        ({"trials": 2}, "trials is 1 there and 2 here"),
+        ({"temperature": 0.5}, "temperature is 0.0 there and 0.5 here"),
+        ({"max_errors": 10}, "max_errors is 4 there and 10 here"),
+        ({"tool_format": "prompted"}, "tool_format is native there and prompted here"),
+        ({"tasks": f"{TOOLS},{CODE}"}, f"its suites are {TOOLS}, and --tasks has"),
+        ({"control": True}, "--control plays the baseline again"),
+        ({"precisions": ""}, "names no candidate"),
+        ({"baseline": "models:/agent@nothing"}, "no alias 'nothing'"),
+        ({"baseline": str(RELEASED / "interrupted-tools")}, "3 of its 6 episodes"),
+    ],
+)
+def test_a_conflict_is_refused_before_any_work(team, tmp_path, options, message):
+    played = len(team.engine.requests)
+    with pytest.raises(InputError, match=message):
+        sweep(candidate(team, output=tmp_path / "out", **options))
+    assert (len(team.engine.requests), list(tmp_path.iterdir())) == (played, [])
+
+
+def test_a_baseline_is_refused_if_its_tasks_or_rules_have_changed_or_are_unknown(team, tmp_path):
+    stored = team.first.run
+    changes = {
+        "tasks_hash": ("other", "the tasks of .* are not the same"),
+        "rules": ({"parser": 1}, "other rules"),
+    }
+    for key, (value, message) in changes.items():
+        folder = shutil.copytree(team.first.output, tmp_path / key)
+        manifest = json.loads((folder / "manifest.json").read_text())
+        manifest["suites"][TOOLS][key] = value
+        (folder / "manifest.json").write_text(json.dumps(manifest))
+        with pytest.raises(InputError, match=message):
+            dry_run(candidate(team, baseline=str(folder)))
+    with pytest.raises(InputError, match="has no manifest"):
+        dry_run(candidate(team, baseline=str(save(tmp_path / "bare", stored.episodes))))
+
+
+def test_settings_that_agree_or_that_the_policy_allows_are_no_conflict(team, tmp_path):
+    (tmp_path / "policy.yaml").write_text("allow_differences: [sampling]")
+    without_config = save(tmp_path / "run", team.first.run.episodes, team.first.run.manifest)
+    for options in (
+        {"temperature": 0, "limit": f"{TOOLS}=60", "tool_format": "native"},
+        {"temperature": 0.5, "policy": tmp_path / "policy.yaml"},
+        {"baseline": str(without_config)},
+    ):
+        assert dry_run(candidate(team, **options)).episodes == 60
+
+
+def test_the_first_releases_own_config_and_baseline_plan_only_its_candidate():
+    config = load_config(RELEASED / "sweep/config.yaml", baseline=str(RELEASED / "sweep/bf16"))
+    plan = dry_run(config)
+    assert (list(plan.precisions), plan.episodes) == (
+        ["gptq4"],
+        len(load_run(RELEASED / "sweep/bf16").episodes),
+    )
