@@ -23,7 +23,7 @@ def block_damage(model: Any, passages: Sequence[Passage], bits: int, group_size:
     """Return each block's part of the divergence that rounding the whole model causes, in nats."""
     reference, blocks = predictions(model, passages), weights_by_block(model)
     damage = dict.fromkeys(blocks, 0.0)
-    weights = [
+    weights: list[tuple[str, Any, Tensor]] = [
         (block, weight, weight.detach().to("cpu", copy=True))
         for block in blocks
         for weight in blocks[block].values()

@@ -7,7 +7,7 @@ from qagent_mlflow.analysis.confounds import confounds
 from qagent_mlflow.analysis.gate.early_stop import EarlyStop
 from qagent_mlflow.analysis.gate.policy import load_policy
 from qagent_mlflow.analysis.run import Run
-from qagent_mlflow.analysis.search.futility import Futility
+from qagent_mlflow.analysis.search.forecast import Forecast
 from qagent_mlflow.backends.protocol import EarlyStopping
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.manifest import Manifest
@@ -33,7 +33,8 @@ def early_stop_watcher(stopping: EarlyStopping | None, baseline: Run | None) -> 
         sure = EarlyStop(baseline, policy, manifest.trials, manifest.suites)
         if not stopping.drop_unlikely:
             return sure
-        unlikely = Futility(baseline, policy, manifest.sweep_candidates or 1, manifest.suites)
-        return lambda episode: sure(episode) or unlikely(episode)
+        tried = manifest.sweep_candidates or 1
+        forecast = Forecast(baseline, policy, tried, manifest.suites, may_pause=stopping.pause_likely)
+        return lambda episode: sure(episode) or forecast(episode)
 
     return watch

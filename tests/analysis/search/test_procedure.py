@@ -5,45 +5,49 @@ from qagent_mlflow.analysis.gate.checks import GateVerdict
 from qagent_mlflow.analysis.gate.decision import decide
 from qagent_mlflow.analysis.gate.early_stop import shuffle_key
 from qagent_mlflow.analysis.run import Run
-from qagent_mlflow.analysis.search.futility import Futility
+from qagent_mlflow.analysis.search.forecast import PAUSE_REASON, Forecast
 from qagent_mlflow.analysis.search.procedure import (
     Attempt,
     Outcome,
-    default_budget,
-    next_rung,
     search_verdict,
 )
 from qagent_mlflow.analysis.search.trail import held_to_unseen
 from tests.support.episodes import episode
 from tests.support.gating import POLICY
-from tests.support.searching import LADDERS, searched
-from tests.support.simulation import Agent, runs
+from tests.support.searching import LADDERS, searched, walk
+from tests.support.simulation import RATES, Agent, runs
 
-PASS, FAIL, UNDECIDED, DROPPED, ERROR, SKIPPED = Outcome
-
-
-def trail(results, budget=None):
-    """Search rungs whose outcome and cost, of a run of 100 episodes, are known."""
-    attempts, budget = [], budget or default_budget(len(results), 100) - 100
-    while (rung := next_rung(len(results), attempts, 100, budget)) is not None:
-        attempts.append(Attempt(rung, *results[rung]))
-    return attempts
+PASS, FAIL, UNDECIDED, DROPPED, PAUSED, ERROR, SKIPPED = Outcome
 
 
-def order(*arguments):
-    return [each.rung for each in trail(*arguments)]
+def trail(results, budget=None, steps=None):
+    """Search rungs whose outcome and cost, of a run of 100 episodes, are known. A long try can be paused."""
+
+    def play(step):
+        (steps if steps is not None else []).append(step.rung)
+        return (PAUSED, 30) if step.may_pause and results[step.rung][1] > 90 else results[step.rung]
+
+    return walk(len(results), 100, play, budget)
+
+
+def order(results, budget=None):
+    trail(results, budget, steps := [])
+    return steps
 
 
 def test_cheap_rejections_are_climbed_and_the_first_pass_ends_the_search():
-    assert order([(DROPPED, 10)] * 4 + [(PASS, 100)] * 4) == [0, 1, 2, 3, 4]
+    assert order([(DROPPED, 5)] * 4 + [(PASS, 100)] * 4) == [0, 1, 2, 3, 4]
 
 
-def test_costly_rejections_turn_to_bisecting():
-    assert order([(DROPPED, 40)] * 6 + [(PASS, 100)] * 2) == [0, 1, 4, 6, 5]
+@pytest.mark.parametrize(("bad", "steps"), [(6, [0, 4, 6, 5, 6, 3]), (3, [0, 4, 2, 3, 1])])
+def test_costly_rejections_turn_to_bisecting_and_only_the_winner_is_played_out(bad, steps):
+    results = [(DROPPED, 40)] * bad + [(PASS, 100)] * (8 - bad)
+    assert order(results) == steps
+    assert [each.rung for each in trail(results) if each.outcome is PASS] == [bad]
 
 
 def test_rungs_that_were_passed_over_get_the_rest_of_a_large_budget():
-    results = [(UNDECIDED, 100), (PASS, 100), (FAIL, 100), (FAIL, 100), (FAIL, 100)]
+    results = [(UNDECIDED, 100), (PASS, 100), (FAIL, 50), (FAIL, 50), (FAIL, 50)]
     assert order(results, 1000) == [0, 2, 3, 4, 1]
 
 
@@ -51,13 +55,12 @@ def test_a_rung_that_cannot_run_says_nothing_about_smaller_ones():
     assert order([(UNDECIDED, 100), (PASS, 100), (ERROR, 0), (PASS, 100), (PASS, 100)], 1000) == [0, 2, 3, 1]
 
 
-def test_no_search_of_eight_rungs_plays_over_half_a_sweep_or_a_rung_twice():
+def test_no_search_of_eight_rungs_plays_over_half_a_sweep():
     random = np.random.default_rng(0)
     for _ in range(300):
-        outcomes = [list(Outcome)[index] for index in random.integers(len(Outcome), size=8)]
+        outcomes = [[PASS, FAIL, UNDECIDED, DROPPED, ERROR][index] for index in random.integers(5, size=8)]
         attempts = trail([(each, 100 if each is PASS else random.integers(101)) for each in outcomes])
         assert 100 + sum(each.episodes for each in attempts) <= 900 / 2
-        assert len({each.rung for each in attempts}) == len(attempts)
 
 
 @pytest.mark.parametrize(
@@ -79,13 +82,14 @@ def test_a_fail_needs_the_largest_rung_to_fail_and_no_other_to_be_open(outcomes,
 def test_simulated_searches_find_the_harmless_rung_and_no_bad_one():
     """`make bench-gate` runs many more, on more ladders."""
     random = np.random.default_rng(0)
-    found = [searched(random, 1000, LADDERS["A cliff"]) for _ in range(6)]
-    assert sum(each.is_right(LADDERS["A cliff"]) for each in found) >= 5
-    assert [searched(random, 1000, LADDERS["All at the margin"]).rung for _ in range(3)] == [None] * 3
+    cliff, hopeless = LADDERS["A cliff"], LADDERS["All at the margin"]
+    found = [searched(random, 1000, cliff, hopeless) for _ in range(6)]
+    assert sum(first.is_right(cliff) for first, _ in found) >= 5
+    assert [second.rung for _, second in found] == [None] * 6
 
 
-def stopped_after(baseline, episodes):
-    watch = Futility(baseline, POLICY, 8, ["suite"])
+def stopped_after(baseline, episodes, **options):
+    watch = Forecast(baseline, POLICY, 8, ["suite"], **options)
     return next((count for count, each in enumerate(episodes, 1) if watch(each)), None), watch.reason
 
 
@@ -102,6 +106,12 @@ def test_damage_that_cannot_pass_is_dropped_early_and_an_equal_agent_is_not():
         assert count < 120
         assert f"After {count} tasks, it is unlikely to pass" in reason
         assert measure in reason or "budget/2" in reason
+
+
+def test_an_agent_that_is_likely_to_pass_may_be_paused():
+    baseline, better = runs(400, 1, baseline=Agent(), better=Agent(0.65, factors=dict.fromkeys(RATES, 0.3)))
+    count, reason = stopped_after(baseline, in_order(better), may_pause=True)
+    assert (40 <= count < 300, reason) == (True, PAUSE_REASON)
 
 
 def test_failures_that_finish_first_drop_nothing():

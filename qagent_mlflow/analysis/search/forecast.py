@@ -1,4 +1,4 @@
-"""Ends a candidate's run once a PASS has become unlikely. That saves episodes, and can never cause a PASS."""
+"""Forecasts a candidate's verdict from its first tasks. A forecast may end a run, and never grants a PASS."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -19,7 +19,9 @@ from qagent_mlflow.analysis.stats.signflip import Floats
 from qagent_mlflow.episode import Episode
 
 # The chance of a PASS below which a run ends. The many other rules share the risk of ending a good one.
-_HOPELESS_SUCCESS, _HOPELESS_OTHER = 0.02, 0.001
+_HOPELESS_SUCCESS, _HOPELESS_OTHER = 0.01, 0.001
+# The chance of a PASS above which a run may be paused, and the share of it that must have been played.
+_PROMISING, _LEAST_SHARE_TO_PAUSE = 0.85, 0.1
 # In standard errors. With too few tasks for any PASS, a candidate that is no worse is still played out.
 _CLEARLY_WORSE = 2.3
 # About how many checks share the alpha of a FAIL.
@@ -27,9 +29,11 @@ _CHECKS = 20
 _FIRST_LOOK, _GROWTH = 12, 1.15
 _NORMAL = NormalDist()
 
+PAUSE_REASON = "It is likely to pass, so smaller candidates are tried first."
+
 
 def looks_until(planned: int) -> Iterator[int]:
-    """Yield the numbers of scenarios after which the rule is applied."""
+    """Yield the numbers of scenarios after which a forecast is made."""
     count = _FIRST_LOOK
     while count < planned:
         yield count
@@ -38,7 +42,7 @@ def looks_until(planned: int) -> Iterator[int]:
 
 def hopeless_rule(evidence: Evidence, planned: int, policy: Policy, candidates: int) -> Rule | None:
     """Return a rule that the candidate is unlikely to meet once all `planned` scenarios are played."""
-    alpha, played = policy.settings.alpha, evidence.scenarios
+    played = evidence.scenarios
 
     @cache
     def gain(measure: str) -> float:
@@ -52,18 +56,37 @@ def hopeless_rule(evidence: Evidence, planned: int, policy: Policy, candidates: 
         is_tripwire = rule.kind is RuleKind.TRIPWIRE
         if not rule.blocking or rule.measure == KIND_SUCCESS or not evidence.has(rule.measure):
             continue
+        # Most measures are no worse at all, which is quick to see.
+        if rule.sign * (evidence.candidate[rule.measure].sum() - evidence.baseline[rule.measure].sum()) >= 0:
+            continue
         if (is_tripwire and may_be_forgiven and rule.measure != "errors/all") or gain(
             rule.measure
         ) > -_CLEARLY_WORSE:
             continue
-        slack = evidence.slack(rule, favoured=True)
-        # In standard errors of the whole run: a margin needs a positive slack, and a tripwire allows a lack.
-        needed = _NORMAL.inv_cdf(alpha / _CHECKS if is_tripwire else 1 - alpha / candidates)
-        excess = slack.mean() / _spread(slack) - needed / np.sqrt(planned)
-        chance = _NORMAL.cdf(excess / np.sqrt(1 / played - 1 / planned))
-        if chance < (_HOPELESS_SUCCESS if rule.measure == "success" else _HOPELESS_OTHER):
+        limit = _HOPELESS_SUCCESS if rule.measure == "success" else _HOPELESS_OTHER
+        if _chance_of_meeting(rule, evidence, planned, policy, candidates) < limit:
             return rule
     return None
+
+
+def is_promising(evidence: Evidence, planned: int, policy: Policy, candidates: int) -> bool:
+    """Return whether the candidate is likely to meet every margin once all `planned` scenarios are played."""
+    return evidence.scenarios >= _LEAST_SHARE_TO_PAUSE * planned and all(
+        _chance_of_meeting(rule, evidence, planned, policy, candidates) > _PROMISING
+        for rule in policy.rules(evidence.suite, evidence.kind)
+        if rule.blocking and rule.kind is not RuleKind.TRIPWIRE and evidence.has(rule.measure)
+    )
+
+
+def _chance_of_meeting(
+    rule: Rule, evidence: Evidence, planned: int, policy: Policy, candidates: int
+) -> float:
+    """Return the predictive probability under a flat prior, by the normal approximation."""
+    alpha, slack = policy.settings.alpha, evidence.slack(rule, favoured=True)
+    # In standard errors of the whole run: a margin needs a positive slack, and a tripwire allows a lack.
+    needed = _NORMAL.inv_cdf(alpha / _CHECKS if rule.kind is RuleKind.TRIPWIRE else 1 - alpha / candidates)
+    excess = slack.mean() / _spread(slack) - needed / np.sqrt(planned)
+    return _NORMAL.cdf(excess / np.sqrt(1 / evidence.scenarios - 1 / planned))
 
 
 def _spread(values: Floats) -> float:
@@ -71,11 +94,19 @@ def _spread(values: Floats) -> float:
     return float(np.sqrt(values.var() + max(1, np.abs(values).max()) ** 2 / len(values)))
 
 
-class Futility:
-    """Applies the rule to a candidate's episodes as they arrive, in the order of the sequential test."""
+class Forecast:
+    """Forecasts from a candidate's episodes as they arrive, in the order of the sequential test."""
 
-    def __init__(self, baseline: Run, policy: Policy, candidates: int, suites: Collection[str]) -> None:
-        self._policy, self._candidates = policy, candidates
+    def __init__(
+        self,
+        baseline: Run,
+        policy: Policy,
+        candidates: int,
+        suites: Collection[str],
+        *,
+        may_pause: bool = False,
+    ) -> None:
+        self._policy, self._candidates, self._may_pause = policy, candidates, may_pause
         self._baseline = {
             suite: dict(
                 sorted(grouped(facts, _scenario).items(), key=lambda each: shuffle_key(suite, each[0]))
@@ -85,14 +116,19 @@ class Futility:
         }
         self._looks = {suite: list(looks_until(len(each))) for suite, each in self._baseline.items()}
         self._played: dict[tuple[str, str], list[EpisodeFacts]] = defaultdict(list)
+        self._promising = dict.fromkeys(self._baseline, False)
         self.reason: str | None = None
 
     def __call__(self, episode: Episode) -> str | None:
         suite, facts = episode.suite, facts_of(episode)
         self._played[suite, _scenario(facts)].append(facts)
         while not self.reason and (evidence := self._next_look(suite)):
-            if rule := hopeless_rule(evidence, len(self._baseline[suite]), self._policy, self._candidates):
+            outlook = evidence, len(self._baseline[suite]), self._policy, self._candidates
+            self._promising[suite] = self._may_pause and is_promising(*outlook)
+            if rule := hopeless_rule(*outlook):
                 self.reason = f"After {evidence.tasks} tasks, it is unlikely to pass on {suite}: {rule}."
+            elif all(self._promising.values()):
+                self.reason = PAUSE_REASON
         return self.reason
 
     def _next_look(self, suite: str) -> Evidence | None:

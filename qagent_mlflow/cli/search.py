@@ -1,0 +1,65 @@
+"""`qagent search`."""
+
+import click
+
+from qagent_mlflow.cli import show
+from qagent_mlflow.cli.flags import as_json, config_flags, config_from
+from qagent_mlflow.cli.process import stdout_to_stderr
+from qagent_mlflow.config.options import Config
+from qagent_mlflow.errors import RunError
+from qagent_mlflow.report.text import printable
+
+
+def _help(name: str) -> str | None:
+    return Config.model_fields[name].description
+
+
+@click.command()
+@click.option("--max-size", metavar="SIZE", help=_help("max_size"))
+@click.option("--max-bits", metavar="X", help=_help("max_bits"))
+@click.option("--max-episodes", metavar="N", help=_help("max_episodes"))
+@config_flags(without={"control", "repair", "repair_precisions", "stop_early"})
+@click.option("--dry-run", is_flag=True, help="Check the options, print the ladder and stop.")
+@as_json
+def search(dry_run: bool, as_json: bool, **flags: str | None) -> int:
+    """Find the smallest checkpoint that passes the gate. Exits 0 for PASS, 1 for FAIL, 3 for INCONCLUSIVE.
+
+    It tries a ladder of checkpoints made from --model, or the --precisions that follow the baseline.
+    Running the same command again resumes it.
+    """
+    config = config_from(flags)
+    if dry_run:
+        _print_plan(config, as_json)
+        return 0
+    with stdout_to_stderr():
+        from qagent_mlflow.report import search as report
+        from qagent_mlflow.workflows.search.command import search
+
+        result = search(config)
+    trail = result.trail
+    if as_json:
+        show.document(**result.document())
+    else:
+        report.print_trail(trail)
+        files = {"Checkpoint": result.checkpoint, "Episodes": result.output, "Chart": result.chart}
+        show.places(files | {"Report": result.report} | result.versions, result.how_to_view)
+        click.echo(f"\n{printable(report.headline(trail))}")
+    if trail.failed and not trail.winner:
+        raise RunError(f"{', '.join(trail.failed)} failed. The same command tries again and keeps the rest.")
+    return result.verdict.exit_code
+
+
+def _print_plan(config: Config, as_json: bool) -> None:
+    with stdout_to_stderr():
+        from qagent_mlflow.report.search import shown_size
+        from qagent_mlflow.workflows.search.dry_run import dry_run
+
+        rungs, budget = dry_run(config)
+    if as_json:
+        ladder = [{"label": each.label, "bits": each.size.bits, "bytes": each.size.bytes} for each in rungs]
+        show.document(ladder=ladder, max_episodes=budget)
+        return
+    lines = ["The ladder, the smallest first, with estimated sizes:"]
+    lines += [f"  {each.label}: {shown_size(each.size.bits, each.size.bytes)}" for each in rungs]
+    lines += [f"The most episodes: {budget or 'known once the data is here'}"]
+    click.echo("\n".join(map(printable, lines)))

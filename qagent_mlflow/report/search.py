@@ -1,0 +1,139 @@
+"""A search's trail and verdict, for a terminal, for MLflow and for a program."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from qagent_mlflow.analysis.gate.checks import GateVerdict
+from qagent_mlflow.analysis.search.procedure import Outcome
+from qagent_mlflow.analysis.search.trail import Trail, Try
+from qagent_mlflow.report import gate
+from qagent_mlflow.report.grid import Grid, Row, markdown_grid, print_grid, say
+from qagent_mlflow.report.text import markdown_text
+
+_LEGEND = (
+    "Success is candidate minus baseline, in points, on the tasks that both played. "
+    "A candidate is dropped once a PASS is unlikely, so its figure may overstate the damage."
+)
+
+
+def shown_bytes(size: int) -> str:
+    return f"{size / 1e9:,.2f} GB" if size >= 1e9 else f"{size / 1e6:.3g} MB"
+
+
+def shown_size(bits: float | None, size: int | None) -> str:
+    parts = [f"{bits:.3g} bits a weight"] if bits else []
+    return " and ".join(parts + ([shown_bytes(size)] if size else [])) or "an unknown size"
+
+
+def headline(trail: Trail) -> str:
+    if winner := trail.winner:
+        among = " of those tried" if trail.untried or trail.failed else ""
+        size = shown_size(winner.bits, winner.bytes)
+        return f"PASS: the smallest checkpoint{among} that passes is {winner.label}, with {size}."
+    if trail.verdict is GateVerdict.FAIL:
+        return "FAIL: no checkpoint passes, and even the largest fails."
+    return "INCONCLUSIVE: no checkpoint was shown to pass."
+
+
+def try_line(each: Try) -> str:
+    return (
+        f"{each.label}: {each.attempt.outcome} after {each.attempt.episodes:,} episodes. {_why(each)}".strip()
+    )
+
+
+def notes(trail: Trail) -> Iterator[str]:
+    """Say what the verdict rests on, what it leaves open, and what to do next."""
+    decisive = trail.decisive
+    yield from (try_line(each) for each in trail.tries if each is not decisive and _why(each))
+    if decisive and decisive.decision:
+        yield from (f"{decisive.label}: {reason}" for reason in gate.reasons(decisive.decision))
+        yield from (f"Warning about {decisive.label}: {each}" for each in decisive.decision.warnings)
+        yield from (f"{decisive.label}: {each}" for each in decisive.decision.candidate.caveats)
+    yield from (f"{trail.baseline.name}: {each}" for each in trail.baseline.caveats)
+    if trail.untried:
+        yield (
+            f"The budget did not reach {', '.join(trail.untried)}. To try them, run the same command with a "
+            f"larger --max-episodes, such as {trail.sweep_episodes}."
+        )
+    if trail.failed:
+        yield f"The same command tries {', '.join(trail.failed)} again, and keeps the rest."
+    yield f"It played {trail.episodes:,} episodes. A sweep of its ladder would play {trail.sweep_episodes:,}."
+
+
+def print_trail(trail: Trail) -> None:
+    print_grid(_grid(trail))
+    say(_LEGEND, "dim")
+    say("")
+    for note in notes(trail):
+        say(note)
+
+
+def markdown(trail: Trail) -> str:
+    lines = [f"**{markdown_text(headline(trail))}**", *markdown_grid(_grid(trail)), "", _LEGEND, ""]
+    return "\n".join([*lines, *(f"- {markdown_text(note)}" for note in notes(trail))])
+
+
+def document(trail: Trail) -> dict[str, Any]:
+    winner, decision = trail.winner, trail.decisive and trail.decisive.decision
+    return {
+        "verdict": trail.verdict,
+        "precision": winner and winner.label,
+        "bits": winner and winner.bits,
+        "bytes": winner and winner.bytes,
+        "checkpoint": winner and winner.checkpoint,
+        "trail": list(map(_try_document, trail.tries)),
+        "ladder": list(trail.ladder),
+        "untried": trail.untried,
+        "episodes": trail.episodes,
+        "sweep_episodes": trail.sweep_episodes,
+        "gate": gate.document(decision) if decision else None,
+        "notes": list(notes(trail)),
+    }
+
+
+def _try_document(each: Try) -> dict[str, Any]:
+    check = each.weights and each.weights.build_check
+    return {
+        "label": each.label,
+        "outcome": each.attempt.outcome,
+        "verdict": each.decision and each.decision.verdict,
+        "bits": each.bits,
+        "bytes": each.bytes,
+        "episodes": each.attempt.episodes,
+        "success": {suite: asdict(change) for suite, change in each.changes.items()},
+        "divergence": check.divergence if check else None,
+        "reason": _why(each) or None,
+        "checkpoint": each.checkpoint,
+        "run_id": each.run_id,
+    }
+
+
+def _why(each: Try) -> str:
+    if each.note or not each.decision or each.attempt.outcome is Outcome.PASS:
+        return each.note or ""
+    lead = "It fails on" if each.attempt.outcome is Outcome.FAIL else "Not shown:"
+    first, *others = each.decision.open_checks
+    more = f", and {len(others)} more" if others else ""
+    return f"{lead} {': '.join(filter(None, [first.suite, first.name]))}{more}."
+
+
+def _grid(trail: Trail) -> Grid:
+    changes = [each.changes for each in trail.tries]
+    suites = list(dict.fromkeys(suite for each in changes for suite in each))
+    rows = [
+        Row(
+            [
+                each.label,
+                f"{each.bits:.2f}" if each.bits else "",
+                shown_bytes(each.bytes) if each.bytes else "",
+                f"{each.attempt.episodes:,}",
+                *(f"{100 * change[suite].estimate:+.1f}" if suite in change else "" for suite in suites),
+                each.attempt.outcome,
+            ],
+            each is trail.winner,
+        )
+        for each, change in zip(trail.tries, changes, strict=True)
+    ]
+    success = [f"success on {suite}" if len(suites) > 1 else "success" for suite in suites]
+    return Grid([f"against {trail.baseline.name}", "bits", "size", "episodes", *success, "outcome"], rows)

@@ -1,0 +1,153 @@
+"""Ends a search: registers its winner, and logs its trail to the parent run."""
+
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from qagent_mlflow.analysis.gate.checks import GateVerdict
+from qagent_mlflow.analysis.gate.decision import decide
+from qagent_mlflow.analysis.search.procedure import Outcome
+from qagent_mlflow.analysis.search.trail import Trail, Try
+from qagent_mlflow.config.options import Config
+from qagent_mlflow.errors import RunError
+from qagent_mlflow.io.output_folder import save_file
+from qagent_mlflow.report import gate
+from qagent_mlflow.report import search as report
+from qagent_mlflow.report.search_chart import save_chart
+from qagent_mlflow.tracking import links, results
+from qagent_mlflow.tracking.store import TrackedRun, mark_failed, store_errors
+from qagent_mlflow.workflows.common.arms import Plan
+from qagent_mlflow.workflows.common.baseline_uses import earlier_candidates, use_tags
+from qagent_mlflow.workflows.common.parameters import arm_parameters, shared_parameters
+from qagent_mlflow.workflows.common.publish import log_differing_traces, log_sampled_traces
+from qagent_mlflow.workflows.common.versions import earlier_attempts, register_run
+from qagent_mlflow.workflows.compare import REPORT_FILE, log_comparison
+from qagent_mlflow.workflows.search.ladder import Ladder
+
+_CHART_FILE, _RESULT_FILE = "search.png", "search.json"
+
+
+@dataclass(frozen=True)
+class Search:
+    """The result of a search. `bits`, `bytes` and `checkpoint` are the winner's, and None without one."""
+
+    trail: Trail
+    output: Path
+    run_id: str
+    # The registered versions of the baseline and the winner, by label.
+    versions: dict[str, str]
+    report: Path | None = None
+    chart: Path | None = None
+    how_to_view: tuple[str, ...] = ()
+
+    @property
+    def verdict(self) -> GateVerdict:
+        return self.trail.verdict
+
+    @property
+    def bits(self) -> float | None:
+        return self.trail.winner.bits if self.trail.winner else None
+
+    @property
+    def bytes(self) -> int | None:
+        return self.trail.winner.bytes if self.trail.winner else None
+
+    @property
+    def checkpoint(self) -> str | None:
+        return self.trail.winner.checkpoint if self.trail.winner else None
+
+    def document(self) -> dict[str, object]:
+        places = {"output": self.output, "report": self.report, "chart": self.chart}
+        return report.document(self.trail) | {"versions": self.versions, "run_id": self.run_id} | places
+
+
+def conclude(
+    trail: Trail, ladder: Ladder, plan: Plan, folder: Path, parent: TrackedRun, baseline_id: str
+) -> Search:
+    """This is called inside the parent's active run, and again when a search is resumed."""
+    result = _registered(Search(trail, folder, parent.info.run_id, {}), ladder.config, baseline_id)
+    result = replace(result, trail=_with_earlier_candidates(result.trail, ladder, parent))
+    runs = {trail.baseline.name: trail.baseline} | {
+        each.label: each.decision.candidate for each in trail.tries if each.decision
+    }
+    with store_errors(RunError, "Run the same command again."):
+        used = [arm_parameters(arm, runs[arm.label].manifest) for arm in plan.arms if arm.label in runs]
+        results.log_params(shared_parameters(used) | {"ladder": ",".join(trail.ladder)})
+    return _logged(result, parent, baseline_id, ladder.config.traces)
+
+
+def _registered(result: Search, config: Config, baseline_id: str) -> Search:
+    """Register the winner, and the baseline that a later gate will need."""
+    trail, winner = result.trail, result.trail.winner
+    if not (config.register and winner and winner.decision and winner.run_id):
+        return result
+    decision, versions = winner.decision, {}
+    if not trail.reuses_baseline:
+        versions[trail.baseline.name] = register_run(
+            config.register, trail.baseline, baseline_id, is_baseline=True
+        ).uri
+    version = register_run(config.register, decision.candidate, winner.run_id, is_baseline=False)
+    with store_errors(RunError, "Run the same command again."):
+        attempts = earlier_attempts(version, decision.candidate, decision.policy.settings.min_tasks)
+    if attempts:
+        trail = replace(
+            trail, tries=[_after(attempts, each) if each is winner else each for each in trail.tries]
+        )
+    return replace(result, trail=trail, versions=versions | {winner.label: version.uri})
+
+
+def _after(attempts: int, winner: Try) -> Try:
+    """Judge the winner as the gate will, now that the registry shows it to have been tried on fewer tasks."""
+    assert winner.decision
+    was = winner.decision
+    decision = decide(
+        was.baseline, was.candidate, was.policy, candidates=was.looks.candidates, extensions=attempts
+    )
+    attempt = replace(winner.attempt, outcome=Outcome(decision.verdict))
+    return replace(winner, attempt=attempt, decision=replace(decision, in_sweep=True))
+
+
+def _with_earlier_candidates(trail: Trail, ladder: Ladder, parent: TrackedRun) -> Trail:
+    """Record this use of the baseline, and count the candidates that it judged before this search."""
+    tries, near = [], [parent.info.run_id, ladder.stored and ladder.stored.run_id]
+    with store_errors(RunError, "Run the same command again."):
+        results.set_tags(
+            use_tags(trail.baseline, [each.decision.candidate for each in trail.tries if each.decision])
+        )
+        for each in trail.tries:
+            if each.decision:
+                count = earlier_candidates(trail.baseline, each.decision.candidate, near)
+                each = replace(each, decision=replace(each.decision, earlier_candidates=count))
+            tries.append(each)
+    return replace(trail, tries=tries)
+
+
+def _logged(result: Search, parent: TrackedRun, baseline_id: str, traces: int) -> Search:
+    trail, folder = result.trail, result.output
+    decisive = trail.decisive
+    comparison = decisive and decisive.decision and decisive.decision.comparison
+    chart = save_chart(trail, folder / _CHART_FILE)
+    result = replace(result, chart=chart, report=folder / REPORT_FILE if comparison else None)
+    save_file(folder / _RESULT_FILE, json.dumps(result.document(), indent=2, default=str) + "\n")
+    with store_errors(RunError, f"The episodes are safe in {folder}. The same command logs them."):
+        results.log_files([folder / _RESULT_FILE, *filter(None, [chart])])
+        if comparison:
+            log_comparison(comparison, folder)
+        results.log_texts(
+            {f"gate/{each.label}.md": gate.markdown(each.decision) for each in trail.tries if each.decision}
+        )
+        outcomes = {f"qagent.verdict.{each.label}": each.attempt.outcome.value for each in trail.tries}
+        winner = trail.winner.label if trail.winner else "none"
+        results.set_tags(
+            outcomes | {"qagent.verdict": trail.verdict.value, "qagent.smallest_passing": winner}
+        )
+        results.describe(report.markdown(trail))
+        if trail.failed and not trail.winner:
+            mark_failed(f"Failed: {', '.join(trail.failed)}")
+        if decisive and decisive.decision and decisive.run_id:
+            runs = {baseline_id: trail.baseline, decisive.run_id: decisive.decision.candidate}
+            log_differing_traces(parent.info.run_id, list(runs.values()), traces)
+            log_sampled_traces(runs, traces)
+    pages = {"Size against quality": chart, "Report": result.report}
+    views = {title: links.artifact_page(parent, file.name) for title, file in pages.items() if file}
+    return replace(result, how_to_view=tuple(links.how_to_view(parent, views)))

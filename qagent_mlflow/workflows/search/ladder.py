@@ -1,0 +1,147 @@
+"""Plans a search's ladder: its candidates from the smallest to the largest, fixed before any episode."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from qagent_mlflow.backends.checkpoint_backend import source_checkpoint
+from qagent_mlflow.backends.protocol import Arm
+from qagent_mlflow.config.options import Config
+from qagent_mlflow.errors import InputError
+from qagent_mlflow.precision.blocks import HIGH_BITS
+from qagent_mlflow.precision.calibration_size import quantizing_device
+from qagent_mlflow.precision.families import awq_obstacle, has_experts
+from qagent_mlflow.precision.group_size import choose_group_size, fitting_group_sizes
+from qagent_mlflow.precision.planned_size import Size, planned_size
+from qagent_mlflow.report.search import shown_size
+from qagent_mlflow.role import Role
+from qagent_mlflow.workflows.common.arm_entries import Entry
+from qagent_mlflow.workflows.common.arms import Plan, own_precision, plan_sweep
+from qagent_mlflow.workflows.sweep.stored_baseline import StoredBaseline, reuse_baseline
+
+GGUF_LADDER = ("q3_k_s", "q3_k_m", "iq4_xs", "q4_k_s", "q4_k_m", "q5_k_m", "q6_k", "q8_0")
+# Each mixed rung, and the share of its weights that keep 8 bits.
+MIXED_SHARES = {"gptq4-mix4.5": 0.125, "gptq4-mix5": 0.25, "gptq4-mix6": 0.5}
+# Stands for the default ladder until the options are complete enough to choose it.
+_ANY_CANDIDATE = "placeholder=placeholder/placeholder"
+
+
+@dataclass(frozen=True)
+class Rung:
+    label: str
+    entry: Entry
+    size: Size
+    # For a mixed rung, whose blocks are chosen once the baseline has run.
+    high_share: float = 0
+
+
+@dataclass(frozen=True)
+class Ladder:
+    # The options to store. They list no candidates if the ladder is the default one.
+    config: Config
+    # The baseline's precision. It is empty if a stored baseline is reused.
+    baseline: Sequence[Entry]
+    stored: StoredBaseline | None
+    rungs: Sequence[Rung]
+
+    def plan(self, blocks: Mapping[str, Sequence[str]] | None = None) -> Plan:
+        """Plan a sweep of the baseline and every rung. `blocks` has those of each mixed rung, by label."""
+        entries = [
+            {"label": rung.label, "precision": "gptq4", "quantize": {"eight_bit_blocks": list(chosen)}}
+            if (chosen := (blocks or {}).get(rung.label))
+            else rung.entry
+            for rung in self.rungs
+        ]
+        return plan_sweep(self.config.model_copy(update={"precisions": (*self.baseline, *entries)}))
+
+
+def plan_ladder(given: Config) -> Ladder:
+    for name in ("control", "repair"):
+        if getattr(given, name):
+            raise InputError(f"A search has no {name} arm. Remove `{name}`, or run `qagent sweep`.")
+    config, stored = _with_baseline(given)
+    baseline, listed = ((), config.precisions) if stored else (config.precisions[:1], config.precisions[1:])
+    entries = listed or _default_entries(config)
+    plan = plan_sweep(config.model_copy(update={"precisions": (*baseline, *entries)}))
+    rungs = []
+    for arm, entry in zip(plan.candidates, plan.config.precisions[len(baseline) :], strict=True):
+        share = 0 if listed else MIXED_SHARES.get(arm.label, 0)
+        rungs.append(Rung(arm.label, entry, _size(arm, share), share))
+    rungs = _within_limits(_smallest_first(rungs, is_listed=bool(listed)), config)
+    baseline = plan.config.precisions[: len(baseline)]
+    # A sweep lists its precisions from the largest down, and so does the config that resumes a search.
+    kept = (*baseline, *(rung.entry for rung in reversed(rungs) if listed))
+    return Ladder(plan.config.model_copy(update={"precisions": kept}), baseline, stored, rungs)
+
+
+def is_too_large(size: Size, config: Config) -> bool:
+    limits = ((size.bytes, config.max_size), (size.bits, config.max_bits))
+    return any(value and limit and value > limit for value, limit in limits)
+
+
+def _with_baseline(given: Config) -> tuple[Config, StoredBaseline | None]:
+    if given.baseline and not given.precisions:
+        config, stored = reuse_baseline(given.model_copy(update={"precisions": (_ANY_CANDIDATE,)}))
+        return config.model_copy(update={"precisions": ()}), stored
+    config, stored = reuse_baseline(given)
+    if not (config.precisions or config.base_url):
+        config = config.model_copy(update={"precisions": (str(own_precision(config)),)})
+    return config, stored
+
+
+def _default_entries(config: Config) -> list[Entry]:
+    if not (config.model and not config.base_url):
+        raise InputError(
+            "A search makes its candidates from a model's weights. Pass --model, or list the candidates "
+            "after the baseline, as in --precisions bf16=URL,int8=URL,int4=URL."
+        )
+    own = {"precisions": (str(own_precision(config)),), "checkpoint": ()}
+    arm = replace(plan_sweep(config.model_copy(update=own)).arms[0], role=Role.BASELINE)
+    if arm.backend.loads_gguf:
+        return list(GGUF_LADDER)
+    source, wanted = source_checkpoint(arm), config.quantize.group_size
+    widest = choose_group_size(source, wanted)
+    # AWQ takes hours on a CPU.
+    has_awq = (quantizing_device() == "cuda" or not arm.backend.runs_here) and not awq_obstacle(source)
+    suffixes = [
+        "",
+        *(f"-g{size}" for size in fitting_group_sizes(source)[-1:] if not wanted and size < widest),
+    ]
+    entries: list[Entry] = [
+        f"{name}{suffix}" for suffix in suffixes for name in ("gptq4", "awq4")[: 1 + has_awq]
+    ]
+    # The blocks are ranked on this machine. A mixture of experts can raise only its attention.
+    mixed = list(MIXED_SHARES)[: 0 if not arm.backend.runs_here else 1 if has_experts(source) else None]
+    return [*entries, *({"label": label, "precision": "gptq4"} for label in mixed), f"gptq{HIGH_BITS}"]
+
+
+def _size(arm: Arm, high_share: float) -> Size:
+    if arm.is_endpoint:
+        return Size(arm.precision.spec.bits, None)
+    return planned_size(source_checkpoint(arm), arm.precision, arm.settings.quantize, high_share)
+
+
+def _smallest_first(rungs: list[Rung], *, is_listed: bool) -> list[Rung]:
+    """Sort by bytes, or else by bits. As in a sweep, the last that the user listed counts as the smallest."""
+    rungs = rungs[::-1] if is_listed else rungs
+    if all(rung.size.bytes for rung in rungs):
+        return sorted(rungs, key=lambda rung: rung.size.bytes or 0)
+    return (
+        sorted(rungs, key=lambda rung: rung.size.bits or 0)
+        if all(rung.size.bits for rung in rungs)
+        else rungs
+    )
+
+
+def _within_limits(rungs: list[Rung], config: Config) -> list[Rung]:
+    for rung in rungs:
+        if (config.max_size and not rung.size.bytes) or (config.max_bits and not rung.size.bits):
+            raise InputError(
+                f"The size of {rung.label} is not known, so it cannot be held to a limit. "
+                "Use --max-bits with labels that name a width, such as int4, or list only the ones of use."
+            )
+    if not (kept := [rung for rung in rungs if not is_too_large(rung.size, config)]):
+        raise InputError(
+            f"No candidate is small enough: the smallest, {rungs[0].label}, would have "
+            f"{shown_size(rungs[0].size.bits, rungs[0].size.bytes)}. Raise --max-size or --max-bits."
+        )
+    return kept

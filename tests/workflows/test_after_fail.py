@@ -1,0 +1,38 @@
+import shlex
+
+from qagent_mlflow import load_config
+from qagent_mlflow.analysis.gate.choice import choose
+from qagent_mlflow.cli.commands import qagent
+from qagent_mlflow.workflows.common.arms import plan_sweep
+from qagent_mlflow.workflows.sweep.after_fail import commands_after_fail
+from tests.support.episodes import TOOLS
+from tests.support.gating import POLICY
+from tests.support.simulation import Agent, runs
+
+
+def commands(folder, candidate, precisions="bf16,gptq4", **options):
+    plan = plan_sweep(load_config(model="org/model", tasks=TOOLS, precisions=precisions, **options))
+    choice = choose(runs(150, 1, bf16=Agent(), gptq4=candidate), POLICY, 1)
+    found = [shlex.split(each)[1:] for each in commands_after_fail(plan, choice, folder).values()]
+    for name, *flags in found:
+        qagent.commands[name].make_context(name, flags)
+    return found
+
+
+def test_a_fail_leads_to_a_search_that_reuses_the_baseline(tmp_path):
+    folder = tmp_path / "my runs"
+    reuse = ["--baseline", str(folder / "bf16"), "--register", "agent"]
+    search, wider, control = commands(folder, Agent(0.1), register="agent")
+    assert (search, wider) == (["search", *reuse], ["sweep", *reuse, "--precisions", "gptq8"])
+    assert control[-3:] == ["--output", str(folder), "--control"]
+
+
+def test_new_errors_at_an_endpoint_lead_to_a_repair_arm(tmp_path):
+    urls = "bf16=http://127.0.0.1:9/a/v1,gptq4=http://127.0.0.1:9/b/v1"
+    [repair] = commands(tmp_path, Agent(factors={"unknown_tool": 5}), urls, control=True)
+    assert repair[-2:] == ["--repair", "auto"]
+    assert commands(tmp_path, Agent(0.1), urls, control=True)[0][0] == "gate"
+
+
+def test_without_a_fail_there_are_none(tmp_path):
+    assert commands(tmp_path, Agent()) == []
