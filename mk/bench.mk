@@ -11,7 +11,9 @@ bench: install llamacpp .venv-inspect/.ready
 	exit $$missed
 
 bench-gate: install
-	$(BENCH) benchmarks.gate_levels
+	missed=0; \
+	for name in gate_levels search_levels; do $(BENCH) benchmarks.$$name || missed=1; done; \
+	exit $$missed
 
 .venv-inspect/.ready:
 	"$(BIN)/python" -m venv --clear .venv-inspect

@@ -19,4 +19,5 @@ from .workflows.frames import tool_calls_frame as tool_calls_frame
 from .workflows.gate import gate as gate
 from .workflows.history import history as history
 from .workflows.quantize import quantize as quantize
+from .workflows.search.command import search as search
 from .workflows.sweep.command import sweep as sweep

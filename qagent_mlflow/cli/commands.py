@@ -12,6 +12,7 @@ from qagent_mlflow.cli.flags import as_json, config_flags, config_from, error_ru
 from qagent_mlflow.cli.gate import download, gate, policy
 from qagent_mlflow.cli.history import history
 from qagent_mlflow.cli.process import stdout_to_stderr
+from qagent_mlflow.cli.search import search
 from qagent_mlflow.cli.serve import serve
 from qagent_mlflow.errors import InputError, RunError
 
@@ -33,7 +34,7 @@ def qagent() -> None:
     """Is the quantized model still the same agent?"""
 
 
-for _command in (compare, gate, policy, download, serve, history, doctor):
+for _command in (search, compare, gate, policy, download, serve, history, doctor):
     qagent.add_command(_command)
 
 

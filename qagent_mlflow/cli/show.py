@@ -50,7 +50,11 @@ def sweep(result: "Sweep", as_json: bool) -> None:
             click.echo(f"\n{repair.note}")
         places({"Episodes": result.output, "Report": result.report} | result.versions, result.how_to_view)
         if result.choice:
-            click.echo("\n".join(["", *map(printable, gate.choice_lines(result.choice))]))
+            *lines, last = gate.choice_lines(result.choice)
+            steps = [f"To {purpose}, run: {command}" for purpose, command in result.next_commands.items()]
+            # The output ends with the precision to ship, or if there is none, with what to try.
+            lines += [*steps, last] if result.choice.smallest else [last, *steps]
+            click.echo("\n".join(["", *map(printable, lines)]))
         return
     precisions = {
         label: asdict(child) | (_fields(result.runs[label]) if label in result.runs else {})
@@ -64,6 +68,7 @@ def sweep(result: "Sweep", as_json: bool) -> None:
             for label, each in (result.choice.decisions if result.choice else {}).items()
         },
         "control": gate.document(control) if (control := result.choice and result.choice.control) else None,
+        "next_commands": list(result.next_commands.values()),
         "smallest_passing": result.choice and result.choice.smallest,
         "run_id": result.run_id,
         "output": result.output,
