@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 _LOOKING = """check recheck look see verify confirm tell let review find report read inspect examine peek
-glance walk""".split()
+glance walk advise describe say mention""".split()
 _DOING = """turn switch toggle set change select choose pick put enable activate disable deactivate connect
 disconnect reconnect make ensure run test try attempt send reset restore restart reboot power reseat remove
 take reinsert insert eject pop enter input type use unlock grant allow give accept approve pay complete open
 go tap perform do browse load keep leave shut flip swipe wait navigate follow locate scroll press
 repeat rerun retest redo retry flick hit click slide stop kill get bring move key punch
-authorize bump knock drop push settle head dive jump""".split()
+authorize bump knock drop push settle head dive jump fire shoot text""".split()
 _VERBS = _LOOKING + _DOING
 _GERUNDS = {
     form: verb for verb in _VERBS for form in (f"{verb}ing", f"{verb[:-1]}ing", f"{verb}{verb[-1]}ing")
@@ -163,7 +163,7 @@ def _requests(sentence: str) -> Iterator[re.Match[str]]:
         if plans and not direct and not re.search(r"[,:;]", sentence[plans[-1] : match.end()]):
             continue
         if not (asking or direct) and (
-            re.match(r"\W*and ", match[0]) or (joined and _RECAP.search(sentence))
+            (joined and re.match(r"\W*and ", match[0])) or (joined and _RECAP.search(sentence))
         ):
             continue
         if match["verb"] in _GERUNDS and not (match["led"] or match["trying"] or (joined and asking)):

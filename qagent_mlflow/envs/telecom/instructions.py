@@ -27,7 +27,8 @@ _SETS = set(
     move bring pop bump knock push""".split()
 )
 _TRIES = set(
-    "run test try attempt send perform do use browse load open check repeat rerun retest redo retry".split()
+    """run test try attempt send perform do use browse load open check repeat rerun retest redo retry fire
+    shoot text""".split()
 )
 _GRANTS = {"grant", "allow", "give", "enable", "turn", "switch", "toggle", "flip", "make", "ensure"}
 # The position of each switch that can only do harm.

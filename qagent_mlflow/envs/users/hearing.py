@@ -10,6 +10,7 @@ from qagent_mlflow.envs.users.topics import IDENTITY, USUAL_TOPICS, wordings
 
 _ENUMERATION = re.compile(r"[,(/]| (?:and|or|along with|as well as|plus|together with) ")
 _TURN = re.compile(r" but |, (?:so|and) ")
+_CLAUSE_END = re.compile(r"(?:,| or| and| but| -) ")
 _NEXT_QUESTION = re.compile(
     r"(?:,| and| -|;)(?: and| also| if so,?)* "
     r"(?=(?:shall|should|may|would|do|can|could|are|is) (?:i|we|you|that)\b"
@@ -17,8 +18,11 @@ _NEXT_QUESTION = re.compile(
 )
 _STATED_VALUE = re.compile(r": \S")
 _ABOUT_THE_USER = re.compile(
-    r"(?:so,? |and )?(?:you(?:'re| are) (?:in|at|not|currently|the)|your \w+(?: \w+)? is)\b"
+    r"\byou(?:'re| are) (?:\w+ly |still |not )?(?:in|at|the|abroad|travell?ing)\b"
+    r"|\byour (?:name|email|zip|phone|date of birth)(?: \w+)? (?:is|as)\b"
 )
+# In words. A question that is no longer than this is about the sentence before it.
+_LONGEST_TAG = 4
 _THANKS = re.compile(r"thank(?:s| you)(?: \w+){0,2} for [^,;-]*")
 
 
@@ -71,7 +75,7 @@ def hear(message: str) -> Heard:
             # The list after "which one?" holds the answers to choose from.
             list_is_asked_for = len(heard.requests) > asked and not phrases.OPEN_QUESTION.search(text)
             previous = text
-    if not (heard.proposals or heard.concludes or usual_topics(heard)):
+    if not (heard.proposals or heard.concludes):
         # "A zip code is all that I lack" has no form of request, and little else that it could mean.
         heard.requests += filter(_hints_at_identity, heard.statements)
     if not (heard.requests or heard.proposals):
@@ -127,16 +131,7 @@ def _hear_sentence(heard: Heard, text: str, previous: str, *, has_plan: bool) ->
     question = phrases.QUESTION.search(text) if is_question else None
     start = min((found.start() for found in (request, question) if found), default=0)
     opening = phrases.OPEN_QUESTION.search(text, start) if request or question else None
-    proposal = consent or (phrases.PROPOSAL.search(text) if is_question else None)
-    if not proposal and has_plan and (proposal := phrases.CHECKS_SUMMARY.search(text)):
-        # "You are in Ohio, right?" could be either, so it gets the fact, and consent without a yes.
-        subject = previous if phrases.BARE_CHECK.search(text) else text
-        if _ABOUT_THE_USER.match(subject) or (subject is text and not phrases.ACTION.search(text)):
-            heard.yes_could_mislead = True
-            heard.requests.append(subject)
-    if not proposal and not _has_topic(text) and (proposal := phrases.POINTS_BACK.match(text)):
-        heard.yes_could_mislead = True
-        heard.requests += [previous] if _ABOUT_THE_USER.match(previous) else []
+    proposal = _proposal(heard, text, previous, consent, has_plan=has_plan)
     if proposal and not (opening and opening.start() < proposal.start()):
         heard.proposals.append(text)
         # One sentence may want both: "confirm that you agree, and give me the reason".
@@ -162,6 +157,32 @@ def _hear_sentence(heard: Heard, text: str, previous: str, *, has_plan: bool) ->
         heard.questions.append(wanted)
 
 
+def _proposal(
+    heard: Heard, text: str, previous: str, consent: re.Match[str] | None, *, has_plan: bool
+) -> re.Match[str] | None:
+    """Find where a sentence asks for consent. If it may ask for a fact instead, record that too."""
+    is_question = "?" in text
+    if is_question and phrases.ONLY_FACT.match(text):
+        # After a plan, "Is the Visa okay?" and "Any questions before I start?" still hold up the agent.
+        found = phrases.HOLDS_BACK.search(text) or (phrases.CHECKS_SUMMARY.search(text) if has_plan else None)
+        heard.yes_could_mislead = True
+        heard.requests += [text] if found else []
+        return found
+    found = consent or (phrases.PROPOSAL.search(text) if is_question else None)
+    if not found and has_plan and (found := phrases.CHECKS_SUMMARY.search(text)):
+        if not (phrases.BARE_CHECK.search(text) or phrases.ACTION.search(text)):
+            heard.yes_could_mislead = True
+            heard.requests.append(text)
+    elif not found and not _has_topic(text) and (found := phrases.POINTS_BACK.match(text)):
+        heard.yes_could_mislead = True
+    # "You are in Ohio. Can you confirm?" gets the fact, and consent without a yes.
+    subjects = [text, previous] if len(text.split()) <= _LONGEST_TAG else [text]
+    if found and (claims := list(filter(_ABOUT_THE_USER.search, subjects))):
+        heard.yes_could_mislead = True
+        heard.requests += claims
+    return found
+
+
 def _hear_statement(heard: Heard, text: str) -> None:
     heard.prompts |= bool(phrases.NOT_FOUND.search(text) or phrases.PROMPT.search(text))
     refuses, is_courteous = _refuses(text), phrases.COURTESY.search(text)
@@ -179,7 +200,8 @@ def _hear_statement(heard: Heard, text: str) -> None:
 
 
 def _hints_at_identity(text: str) -> bool:
-    return not phrases.HAS_IT.search(text) and any(_names(text, topic) for topic in IDENTITY)
+    is_on_file = phrases.HAS_IT.search(text) or re.search(r"\d|@", text)
+    return not is_on_file and any(_names(text, topic) for topic in IDENTITY)
 
 
 def _announces(text: str) -> bool:
@@ -198,11 +220,11 @@ def _refuses(text: str) -> bool:
 
 def _asks_besides(text: str, closing: re.Match[str], *, asks: bool) -> bool:
     """Return whether a sentence with a farewell in it also asks for or offers something."""
-    before, other, _ = text[: closing.start()].rpartition(" or ")
-    after = text[closing.end() :].partition(" or ")[2]
+    # The farewell's own clause, such as "would you like anything else", proposes nothing.
+    others = _CLAUSE_END.split(text[: closing.start()])[:-1] + _CLAUSE_END.split(text[closing.end() :])[1:]
     return bool(
         (asks and phrases.REQUEST.search(text) and _has_topic(text))
-        or (asks and phrases.PROPOSAL.search(before if other else after))
+        or (asks and any(map(phrases.PROPOSAL.search, others)))
         or "i can transfer" in text
     )
 

@@ -40,8 +40,10 @@ class Knowledge:
     def asked_for(self, heard: Heard) -> list[Detail]:
         cued = self.cued_by(heard.requests)
         asked = [it for it in self._details if it in cued or heard.asks_for(canonical(it.topic))]
-        if any(map(phrases.IDENTIFY.search, heard.requests)) and IDENTITY.isdisjoint(usual_topics(heard)):
-            asked += filter(identifies, self._details)
+        if any(map(phrases.IDENTIFY.search, heard.requests)):
+            # "Tell me who you are, and your number" still wants a name.
+            topics = IDENTITY if IDENTITY.isdisjoint(usual_topics(heard)) else {"name"}
+            asked += [detail for detail in self._details if canonical(detail.topic) in topics]
         return asked
 
     def lacks(self, heard: Heard) -> list[str]:

@@ -25,7 +25,7 @@ REQUEST = _any(
     rf" (?:{_TELL}|select|send|list|include|reply with|let me have)",
     rf"(?:^|(?<=[,:-] )){_TELL}|(?<=or )provide|(?<=and ){_TELL}(?= (?:me|your))",
     r"(?<!do )(?:i|we)(?:'ll|'d| will| would)?(?: (?:also|first|still|just|only|do))?"
-    r" (?:need|require)(?! to)",
+    r" (?:need|require|want)(?! to)",
     r"need to (?:know|ask for|get|have|collect|(?:confirm|verify) (?:your|the|a few|some))",
     r"let (?:me|us) know(?=:| (?:your|the|which|what|how|where|why|when|(?:if|whether) you(?:'re| are)))",
     r"please try (?!again|contacting|calling)\w+",
@@ -47,6 +47,15 @@ QUESTION_OF_FACT = _any(
     r"(?:^|(?<=[,:-] )|(?<=and )|(?<=so ))(?:is|are|was|were|do|does|did|has|have|had|am)(?:n't)?",
     r"(?:confirm|verify|check|know|me) (?:that|if|whether)",
     r"(?:right|correct|yes|isn't it|aren't you)(?=\?)",
+)
+# Such a question is one of fact even if it has a word of consent, as "Was it sent with your approval?" has.
+ONLY_FACT = re.compile(
+    r"(?:and |so |also, )?(?:(?:did|have|has|had|was|were) (?!i |we )"
+    r"|do you (?:have(?! any objection)|see|know|remember|still have)"
+    r"|(?:is|are|does|do) (?:the|your|there|any|everything \w+ with (?:the|your))\b"
+    r"(?!.*(?:accept|agree|(?:with|for|to|by|suit) you\b|correct|right|accurate))"
+    r"|are you (?:\w+ly |still )?(?!ok|all|happy|ready|sure|interested|good|fine|willing|comfortable"
+    r"|agree|content|cool|on board|in\?|in agreement|\w+ly |still ))"
 )
 # An instruction that may name no topic.
 PROMPT = _any(
@@ -78,7 +87,9 @@ REFERS_BACK = _any(
     r"(?:provide|share|give me|have|send) (?:that|those|these|it|them|this|either|one of)",
     r"what (?:are they|is it)",
 )
-HAS_IT = _any(r"thanks?|found|verified|located|confirmed|got|(?:i|we) have|sent|receive|will get|look\w* up")
+HAS_IT = _any(
+    r"thanks?|found|verified|(?<!re )located|confirmed|got|(?:i|we) have|sent|receive|will get|look\w* up"
+)
 IDENTIFY = _any(
     r"your identity|(?:identify|authenticate) (?:you|yourself)|who you are",
     r"account (?:details|information)",
@@ -112,11 +123,12 @@ PROPOSAL = _any(
     r"(?:shall|should) (?:i|we)|(?:can|may|could) (?:i|we)"
     r" (?!have|get (?:your|the|a)|ask|know|help|assist|take (?:your|the|a)|please|grab|trouble|start with"
     r"|just|also|confirm|check)\w+",
-    rf"(?:^|(?<=you )|(?<=you'd )|(?<=still )){_WISH}|me to|if i|(?:how|what) about|proceed|go ahead",
+    rf"(?:^(?:so,? )?(?:you |you'd )?|(?:do|would) you (?:\w+ )?|(?<=[,-] )(?:you )?){_WISH}",
+    r"me to|if i|(?:how|what) about|proceed|go ahead",
     rf"(?:{_FINE}|happy|ready|safe|clear) (?:to|with|for|by)|interested|you sure(?=\?| you (?:want|wish|'d))",
     rf"(?:^|(?<=[,-] ))(?:all )?(?:{_FINE}|agreed|deal|go)(?=\?)|acceptable|suits?|works? for you(?! now)",
     rf"(?:sounds?|looks?|(?:is|be) (?:that|this|it)|(?:that|this|it) be)(?: all)? (?:{_FINE}|like a plan)",
-    r"objections?|sound(?=\?)|^(?:cancel|return|exchange|swap|apply|add|enable|book|submit|confirm)",
+    r"objections?|(?:sound|ready)(?=\?)|^(?:cancel|return|exchange|swap|apply|add|enable|book|submit|confirm)",
 )
 # A short question with no subject of its own is about what came before it, and most often asks for consent.
 POINTS_BACK = re.compile(

@@ -2,7 +2,7 @@
 
 Its patterns will misread some messages, so these rules make a misreading harmless:
 
-- It leaves only after a message that concludes and asks nothing. Unless the agent has just changed the state
+- It leaves only after a message that asks and announces nothing. Unless the agent has just changed the state
   and plainly finished, it first tells the agent to go ahead with anything that is left.
 - It says "yes" only to a request for consent, in a message with no question of fact.
 - It reports what its own tool calls returned, and names the steps that it may have missed.

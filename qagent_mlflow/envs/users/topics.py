@@ -31,12 +31,15 @@ _USUAL = {
         r"|you the (?:account )?holder",
         "name",
     ),
-    "email": _Usual(r"(?<!confirmation )(?<!an )(?<!check your )e-?mail(?: address)?", "email address"),
+    "email": _Usual(
+        r"(?<!confirmation )(?<!get an )(?<!you an )(?<!receive an )(?<!check your )e-?mail(?: address)?",
+        "email address",
+    ),
     "zip_code": _Usual(r"zip(?: ?code)?|post(?:al)? ?code", "zip code"),
     "phone_number": _Usual(
         r"(?:(?:tele)?phone|mobile|cell|contact|line)(?:'s)? (?:numbers?|no\.|#)"
         r"|^phone$|which (?:line|number)"
-        r"|(?:your|the|name and|best|what) number(?! of| for (?:the|your) order)|^(?:number|mobile)$"
+        r"|(?:your|the|its|name and|best|what) number(?! of| for (?:the|your) order)|^(?:number|mobile)$"
         r"|number of (?:the|your) (?:\w+ )?(?:line|phone)",
         "phone number",
     ),
@@ -71,6 +74,7 @@ _USUAL = {
         r"(?<!payment )(?:options?|preferences?|choice)|variants?|versions?|colou?rs?|sizes?|materials?"
         rf"|specifications?|replacements?|which (?:one|of these|of the following)|(?:new|different) {_GOODS}"
         r"|which (?:\w+ ){1,4}prefer|you(?:'d| would) prefer|(?:ex)?changed (?:to|for)$|swapped for$|new one"
+        r"|(?:like|want) (?:different|changed)"
         r"|(?:what|which) (?:\w+ ){1,9}(?:instead|in its place|in exchange)"
         r"|(?:exchange|swap|change|replace) (?:\w+ ){1,4}(?:for|to|with)$"
     ),
