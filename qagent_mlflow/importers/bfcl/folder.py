@@ -93,8 +93,9 @@ def _read_set(result_file: Path, score_file: Path, rules: Sequence[Rule]) -> lis
         try:
             episodes[task] = to_episode(row.value, rejected.get(task), rules)
         except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+            problem = " ".join(repr(error).split())[:150]
             raise InputError(
-                f"{row.where} or its score is not as BFCL writes it ({error!r:.100}). Get the files again."
+                f"{row.where} or its score is not as BFCL writes it ({problem}). Get the files again."
             ) from None
     # A task that the score file does not list counts as solved, so a cut or stale file would raise the score.
     solved, stated = len(episodes.keys() - rejected.keys()), totals.value
