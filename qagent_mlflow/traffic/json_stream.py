@@ -18,7 +18,12 @@ from qagent_mlflow.traffic.conversation import Unusable
 LARGEST_RECORD = 2**25
 _CHUNK = 2**20
 # The keys under which exports keep their list of records.
-_LISTS = frozenset(("simulations", "traces", "data", "records", "logs", "batches", "resourceSpans"))
+_LISTS = frozenset(
+    """batches conversations data items logs records requests resourceSpans results rows simulations
+    traces""".split()
+)
+# An object with one of these is itself a record, whatever lists it has.
+_OF_A_RECORD = frozenset(("messages", "request", "response", "traj", "history"))
 # Files that were joined with `cat` keep each part's byte-order mark.
 _BLANK = " \t\r\n\ufeff"
 _CONTENT = re.compile(f"[^{_BLANK},:]")
@@ -43,7 +48,10 @@ class RawRecord:
             yield self.content, self.header
             return
         value = _parse_line(self.content)
-        if isinstance(value, dict) and not any(isinstance(value[key], list) for key in _LISTS & value.keys()):
+        if isinstance(value, dict) and (
+            _OF_A_RECORD & value.keys()
+            or not any(isinstance(value[key], list) for key in _LISTS & value.keys())
+        ):
             yield value, self.header
         else:
             yield from _Document(io.StringIO(self.content)).records()
@@ -130,12 +138,12 @@ class _Document:
         members: dict[str, Any] = {}
         has_list = False
         for key in self._until("}"):
-            if str(key) in _LISTS and self._peek() == "[" and "messages" not in members:
+            if str(key) in _LISTS and self._peek() == "[" and not _OF_A_RECORD & members.keys():
                 has_list = True
                 yield from self._list(members)
             else:
                 members[str(key)] = self._value()
-        if not has_list:
+        if not has_list or _OF_A_RECORD & members.keys():
             yield members, {}
 
     def _list(self, header: dict[str, Any]) -> Iterator[tuple[Any, dict[str, Any]]]:

@@ -25,7 +25,9 @@ def read_request(request: dict[str, Any], response: Any) -> Exchange:
     if len(messages) == 1 and isinstance(messages[0], list):
         # LangChain sends a batch of one.
         messages = messages[0]
-    if system := first(request, "system", "instructions"):
+    # Beside a system message, a key named `system` is the log's own, and no prompt.
+    has_prompt = bool(messages) and messages[0].get("role") == "system"
+    if system := request.get("instructions") or (not has_prompt and request.get("system")):
         messages = [{"role": "system", "content": system}, *messages]
     # Some logs keep the whole transcript, and its final answer again beside it.
     is_transcript = response is None or (messages and messages[-1].get("role") == "assistant")

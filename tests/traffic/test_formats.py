@@ -153,6 +153,7 @@ def genai_conventions(pair):
 
 LOGS = {
     "transcript": [transcript(1)],
+    "with keys of the log's own": [{"items": [], "system": "billing"} | transcript(1)],
     "function_call": legacy(),
     "content parts": content_parts(),
     "pairs": pairs(chat(1)),

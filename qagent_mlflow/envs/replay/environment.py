@@ -35,9 +35,8 @@ class ReplayEnvironment(Environment):
         try:
             earlier: Sequence[Message] = ()
             for thread, has_schemas in self._threads:
-                history = [self._as_shown(each, at) for at, each in enumerate(thread.messages)]
-                self._tools = {each["name"]: Tool(**each) for each in thread.tools or ()}
-                self._has_schemas = has_schemas
+                history = self._history(thread)
+                self._tools, self._has_schemas = _tools_of(thread), has_schemas
                 await self._replay(agent, thread, history, _shared(earlier, history), messages, seed)
                 # The next thread does not extend this one, which a server's token counts would have to show.
                 agent.model.forget(self)
@@ -56,6 +55,11 @@ class ReplayEnvironment(Environment):
         except UnusableSchema:
             self._has_schemas = False
             return NOT_RUN
+
+    def recording(self) -> tuple[Briefing, list[Message]]:
+        """Return the longest thread as the model is shown it, with the recorded replies."""
+        thread = max((each for each, _ in self._threads), key=lambda each: len(each.messages))
+        return Briefing(thread.system, tuple(_tools_of(thread).values())), self._history(thread)
 
     async def score(self, messages: Sequence[Message]) -> Score:
         decisions = [each.replayed.agrees for each in messages if each.replayed]
@@ -105,6 +109,9 @@ class ReplayEnvironment(Environment):
         ]
         return recorded.model_copy(update={"calls": tuple(calls)})
 
+    def _history(self, thread: Thread) -> list[Message]:
+        return [self._as_shown(each, position) for position, each in enumerate(thread.messages)]
+
     def _as_shown(self, message: Message, position: int) -> Message:
         if message.role != "assistant":
             return message
@@ -121,6 +128,10 @@ class ReplayEnvironment(Environment):
         return call.model_copy(
             update={"id": f"c{position:05}{number:03}", "raw": raw, "result": call.result or ""}
         )
+
+
+def _tools_of(thread: Thread) -> dict[str, Tool]:
+    return {each["name"]: Tool(**each) for each in thread.tools or ()}
 
 
 def _shared(first: Sequence[Message], second: Sequence[Message]) -> int:

@@ -1,5 +1,6 @@
 """The suite qagent_replay. Each of its tasks is one recorded conversation."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict
@@ -24,6 +25,8 @@ from qagent_mlflow.traffic.sample import Sample, empty_sample, is_sample, read_s
 from qagent_mlflow.traffic.tool_files import read_tool_file
 
 NAME = "qagent_replay"
+
+logger = logging.getLogger(__name__)
 
 
 class ReplaySuite(Suite):
@@ -57,10 +60,13 @@ class ReplaySuite(Suite):
 
     def tasks(self, seed: int, count: int) -> list[Task]:
         self.describe()
+        is_new = self.sample is None and not self._options.traffic_sample
         self.sample = self._draw(seed, count)
         conversations = self.sample.conversations[:count]
         tasks = [self._task(each, self.sample.inferred_tools) for each in conversations]
         self.notes = [*self.sample.notes, *self._notes(conversations, tasks)]
+        for note in self.notes if is_new else ():
+            logger.info("%s", note)
         return tasks
 
     def environment(self, task: Task) -> ReplayEnvironment:

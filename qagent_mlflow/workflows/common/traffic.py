@@ -95,8 +95,6 @@ def _pin_sample(config: Config, path: Path) -> None:
     ):
         with locked(path.parent):
             suite.sample.model_copy(update={"files": files}).save(path)
-    for note in suite.notes:
-        logger.info("%s", note)
 
 
 def _keeps_sample(config: Config, path: Path) -> bool:
