@@ -204,6 +204,11 @@ class AgentOptions(Options):
     server_errors: Annotated[ServerErrorOptions, Identity.NONE, PerArm] = ServerErrorOptions()
 
     @property
+    def is_private(self) -> bool:
+        """Whether requests hold text that must stay out of MLflow, CI files and messages."""
+        return bool(self.traffic) and not self.replay.share_traffic
+
+    @property
     def fixed_concurrency(self) -> int | None:
         return None if self.concurrency == "auto" else self.concurrency
 

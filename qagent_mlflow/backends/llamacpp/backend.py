@@ -98,5 +98,5 @@ class LlamacppBackend(CheckpointBackend):
         )
         device = ", ".join(gpu.description for gpu in gpus) or "cpu"
         facts = {"backend": self.name, "name": "llama.cpp", "version": programs.version(), "device": device}
-        with serve(command, server_log(folder, self.name)) as server:
+        with serve(command, server_log(folder, self.name), private=settings.is_private) as server:
             yield server.model(facts | plan.engine_facts, capacity=slots)

@@ -58,7 +58,9 @@ class _NotServing(Exception):
 
 
 class ManagedServer:
-    def __init__(self, command: ServerCommand, log_path: Path) -> None:
+    def __init__(self, command: ServerCommand, log_path: Path, *, private: bool = False) -> None:
+        self._private = private
+        self._has_served = False
         self._command = command
         self._log = ServerLog(log_path)
         self._restarts = 0
@@ -123,10 +125,13 @@ class ManagedServer:
         cause = (
             self._command.explain_failure(self._log.lines()) or f"Its last line: {self._log.latest()[:300]}"
         )
+        if self._private and self._has_served:
+            cause = "Its log may quote the traffic, so the cause is not shown here."
         return f"{self._command.title} {seen}.\n{cause}\nThe whole log is {self._log.path}"
 
     def _wait_until_ready(self) -> None:
         _wait_for_first_completion(self._command, self._port, self._process, self._log)
+        self._has_served = True
         _say(self._command, "ready")
 
     def _stop(self) -> None:
@@ -154,9 +159,12 @@ class ManagedServer:
 
 
 @contextmanager
-def serve(command: ServerCommand, log_path: Path) -> Iterator[ManagedServer]:
-    """Run a server for the duration of the block. If it has died by the end, RunError gives the cause."""
-    server = ManagedServer(command, log_path)
+def serve(command: ServerCommand, log_path: Path, *, private: bool = False) -> Iterator[ManagedServer]:
+    """Run a server for the duration of the block. If it has died by the end, RunError gives the cause.
+
+    With `private` requests, no message quotes what the server logged after its start.
+    """
+    server = ManagedServer(command, log_path, private=private)
     try:
         try:
             server._wait_until_ready()

@@ -75,7 +75,8 @@ class VllmBackend(CheckpointBackend):
     def load(self, arm: Arm, checkpoint: Checkpoint, folder: Path) -> Iterator[Model]:
         plan = self.plan(arm, checkpoint)
         facts = self._engine_facts(arm, checkpoint, plan)
-        with serve(server_command(plan), server_log(folder, self.name)) as server:
+        log = server_log(folder, self.name)
+        with serve(server_command(plan), log, private=arm.settings.is_private) as server:
             yield server.model(facts, capacity=capacity(server.log_lines(), plan.most_sequences))
 
     def command_line(self, arm: Arm, evaluated: Engine, port: int) -> list[str]:
