@@ -115,6 +115,7 @@ def child_config(sweep: Config, arm: Arm) -> Config:
         baseline_dtype=sweep.baseline_dtype,
         stop_early=bool(stopping),
         drop_unlikely=bool(stopping and stopping.drop_unlikely),
+        pause_likely=bool(stopping and stopping.pause_likely),
         baseline=stopping.baseline if stopping else None,
         policy=stopping.policy if stopping else None,
         # The parent logs the traces, once it knows on which tasks the arms differ.
