@@ -45,7 +45,7 @@ def ollama(tmp_path_factory):
             for tag, file, context in (
                 ("f16", source, 8192),
                 ("q8", quantized, 8192),
-                ("short", source, 1536),
+                ("short", source, 512),
             ):
                 (folder / "Modelfile").write_text(
                     MODELFILE.format(file=file, template=TEMPLATE, context=context)
