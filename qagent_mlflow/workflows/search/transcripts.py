@@ -7,9 +7,11 @@ from typing import Any
 from qagent_mlflow.agent.blocking import run_blocking
 from qagent_mlflow.agent.formats import tool_format
 from qagent_mlflow.agent.protocols import Request
+from qagent_mlflow.agent.setup import chosen_tasks
 from qagent_mlflow.backends.chat.template import ChatTemplate
 from qagent_mlflow.config.options import ArmSettings
 from qagent_mlflow.envs.catalog import build_suite, find_suites
+from qagent_mlflow.envs.replay.suite import ReplaySuite
 from qagent_mlflow.episode import Episode
 from qagent_mlflow.manifest import Manifest
 
@@ -24,12 +26,19 @@ def transcript_passages(
     template = ChatTemplate(tokenizer)
     if manifest.engine.tool_format == "native":
         run_blocking(template.choose_history_form(manifest.sampling))
-    briefings = {
-        entry.name: build_suite(entry.target, settings).briefing for entry in find_suites(settings.tasks)
+    suites = {entry.name: build_suite(entry.target, settings) for entry in find_suites(settings.tasks)}
+    # A replay's own replies lead nowhere, so its transcript is the recorded conversation.
+    recordings = {
+        (name, task.id): suite.environment(task).recording()
+        for name, suite in suites.items()
+        if isinstance(suite, ReplaySuite)
+        for task in chosen_tasks(suite, settings, settings.limit_for(name))
     }
     for episode in episodes:
-        form = tool_format(manifest.engine.tool_format, briefings[episode.suite], settings.call_tag)
-        shown = [turn for each in episode.messages if each.role != "system" for turn in form.show(each)]
+        own = suites[episode.suite].briefing, episode.messages
+        briefing, messages = recordings.get(episode.key[:2], own)
+        form = tool_format(manifest.engine.tool_format, briefing, settings.call_tag)
+        shown = [turn for each in messages if each.role != "system" for turn in form.show(each)]
         request = Request(None, (*form.preamble, *shown), form.tools, manifest.sampling, 1, 0)
         if passage := _passage(request, len(form.preamble), template, tokenizer):
             yield passage
