@@ -28,7 +28,9 @@ def measure_build(source: Checkpoint, built: Checkpoint, recipe: dict[str, Any])
         with tempfile.TemporaryDirectory() as scratch:
             log = Path(f"{folder}.check.log")
             found = run_worker("build_check_worker", job, f"measure {folder.name}", Path(scratch), log)
-        write_atomically(folder / CHECK_FILE, BuildCheck(**found).model_dump_json(indent=2) + "\n")
+        check = BuildCheck(**found)
+        write_atomically(folder / CHECK_FILE, check.model_dump_json(indent=2) + "\n")
+        print(f"On held-out text, {check}.", file=sys.stderr)
     # vLLM runs models that transformers cannot load, so this must not stop the run.
     except (RunError, OSError) as error:
         logger.warning("%s. Nothing shows that this build is sound.", error)
