@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+import orjson
+
 from qagent_mlflow.traffic.conversation import Exchange, Unusable
 from qagent_mlflow.traffic.json_stream import RawRecord
 from qagent_mlflow.traffic.messages import decoded, first, read_messages
@@ -45,7 +47,7 @@ def _reason(error: Exception) -> Unusable:
 
 def _checked(exchange: Exchange) -> Exchange:
     """Hash the exchange now, since that fails on text that could not be stored or sent."""
-    _ = exchange.end, exchange.prompt
+    _ = exchange.end, exchange.prompt, orjson.dumps([exchange.turns, exchange.session])
     return exchange
 
 
@@ -102,4 +104,4 @@ def _tau2_simulation(simulation: dict[str, Any], header: dict[str, Any]) -> Exch
         # In solo mode, the task's ticket stands for the user.
         tasks = (task for task in header.get("tasks") or () if task["id"] == simulation["task_id"])
         seen[:0] = [{"role": "user", "content": task["ticket"]} for task in tasks if task.get("ticket")]
-    return Exchange(policy, read_messages(seen)[1], tools=[], is_transcript=True)
+    return Exchange(str(policy), read_messages(seen)[1], tools=[], is_transcript=True)

@@ -66,6 +66,8 @@ def _measures(random, replayer, owners, tools, chances):
         "errors/malformed_call": 0 * errors,
         "errors/unknown_tool": 0 * errors,
         "termination/cut_off": share(~whole, every),
+        "termination/empty_reply": 0 * errors,
+        "termination/context_overflow": 0 * errors,
         "turns": total(every),
         "output_tokens": total(random.lognormal(4.5, 0.6, len(owners))),
     } | {

@@ -234,7 +234,7 @@ def test_each_skipped_record_is_counted_under_its_reason_without_its_text(tmp_pa
         {"event": "SECRET"},
         {"messages": [{"role": "SECRET", "content": ""}]},
         {"messages": ["SECRET"]},
-        {"messages": [user("SECRET \ud83d"), assistant("Hm.")]},
+        {"messages": [user("SECRET"), assistant("<think>\ud83d</think>Hm.")]},
         {"messages": [user("SECRET"), {"role": "tool", "content": "SECRET"}, assistant("Hm.")]},
     ]
     (tmp_path / "log.jsonl").write_text('SECRET"}]}\n' + lines(records) + '{"messages": [{"content": "SECRET')

@@ -51,6 +51,8 @@ replay:
     agreement/arguments: 25%
   tripwires:
     tool/agreement: 1.25    # agreement/arguments within the recorded calls of each tool
+    termination/empty_reply: 1.25
+    termination/context_overflow: 1.25
     ungrounded_ids: 1.25
     errors/malformed_call: 1.25
     errors/unknown_tool: 1.25

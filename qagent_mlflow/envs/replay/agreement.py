@@ -39,16 +39,19 @@ class Decision:
             "ungrounded": tuple(each for call in reply.calls for each in self._ungrounded(call)),
             "digest": content_hash([self.history, written])[:16] if any(written) else "",
         }
-        if facts["ending"]:
+        # The cut is the failure, and it is not counted again as a disagreement.
+        if reply.cut_off:
             return found.model_copy(update=facts)
         if not self._has_whole_recording():
-            return found.model_copy(update=facts | {"agrees": not any(call.error for call in reply.calls)})
-        return found.model_copy(update=facts | self._agreement(reply.calls))
+            is_sound = not (facts["ending"] or any(call.error for call in reply.calls))
+            return found.model_copy(update=facts | {"agrees": is_sound})
+        return found.model_copy(update=facts | self._agreement(reply))
 
-    def _agreement(self, calls: Sequence[ToolCall]) -> dict[str, object]:
-        recorded = self.recorded.calls
+    def _agreement(self, reply: Message) -> dict[str, object]:
+        """An empty reply is neither a call nor a message, so it agrees with nothing."""
+        recorded, calls = self.recorded.calls, reply.calls
         if not recorded:
-            return {"same_action": not calls, "agrees": not calls}
+            return dict.fromkeys(("same_action", "agrees"), not (calls or _ending(reply)))
         same_tool = Counter(call.name for call in calls) == Counter(call.name for call in recorded)
         changed = self._changed(recorded, calls) if same_tool else []
         same_arguments = same_tool and not changed

@@ -59,7 +59,7 @@ class ArgumentComparison:
             yield from self._in_lists(path, schema.get("items"), ours, theirs, ordered=ordered)
             return
         elif isinstance(ours, str) and isinstance(theirs, str) and not _has_fixed_values(schema):
-            is_same = same_text(ours, theirs, role_of(path[-1]), self.history)
+            is_same = same_text(ours, theirs, role_of(path[-1], schema.get("description")), self.history)
         else:
             is_same = _equal(ours, theirs)
         if not is_same:
@@ -97,7 +97,8 @@ class ArgumentComparison:
         """Return whether giving this optional argument is the same as leaving it out."""
         if is_marked(path, self.marks.exact):
             return False
-        if isinstance(value, str) and role_of(path[-1]) is Role.FREE_TEXT and not _has_fixed_values(schema):
+        role = role_of(path[-1], schema.get("description"))
+        if isinstance(value, str) and role is Role.FREE_TEXT and not _has_fixed_values(schema):
             return True
         if schema.get("default") is not None:
             return not any(self._differences(path, schema, schema["default"], value))

@@ -23,6 +23,7 @@ _LOOKS_LIKE_CODE = re.compile(
     | ^ [ \t]* (?: def \s \w+ \( | class \s \w+ [:(] | import \s [\w.]+ $ | \#include )
     """
 )
+_DESCRIBED_AS_FREE_TEXT = re.compile(r"(?i)\bfree[- ]?(?:text|form)\b")
 _FILLERS = frozenset(("a", "an", "the"))
 _WORD = re.compile(r"[#$€£]?(?<!\w)-?\w+(?:[.,:/@+-]\w+)*[+#]*")
 _THOUSANDS = re.compile(r"-?\d{1,3}(?:,\d{3})+(?:\.\d+)?")
@@ -47,8 +48,10 @@ class Role(Enum):
     NAME = auto()
 
 
-def role_of(argument: str) -> Role:
-    """Tell from the last word of an argument's name, as in order_id or emailBody, what it holds."""
+def role_of(argument: str, description: object = "") -> Role:
+    """Tell what an argument holds from the last word of its name, as in order_id or emailBody."""
+    if _DESCRIBED_AS_FREE_TEXT.search(str(description)):
+        return Role.FREE_TEXT
     words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", argument)
     last = words[-1].lower() if words else ""
     if last in _IDENTIFIER_NAMES:
@@ -80,6 +83,10 @@ def _changes_a_fact(ours: list[str], theirs: list[str], history: str) -> bool:
     Two summaries may each mention facts that the other leaves out. So a fact counts as replaced only if the
     new one is nowhere in the history, or the words around the facts are mostly the same.
     """
+    if len(ours) == len(theirs) and all(
+        a == b or (_is_fact(a) and _is_fact(b)) for a, b in zip(ours, theirs, strict=True)
+    ):
+        return ours != theirs
     before, after = ({word for word in words if _is_fact(word)} for words in (ours, theirs))
     if before <= after or after <= before:
         return False

@@ -111,6 +111,16 @@ def test_unscored_conversations_count_against_a_pass_and_a_broken_candidate_stop
         assert any(map(EarlyStop(baseline, POLICY, 1, ["qagent_replay"]), each.episodes)) is stops
 
 
+def test_a_parser_that_swallows_every_call_fails_even_if_calls_are_rare(server, tmp_path):
+    numbers = [number for number in range(300) if number % 25 == 0 or number % 25 > 10]
+    records = [{"messages": [user(str(number)), reply(number)], "tools": TOOLS} for number in numbers]
+    log = write_log(tmp_path / "log", records)
+    server.script = lambda body: {"choices": [{"message": reply(int(body["messages"][0]["content"]))}]}
+    baseline = replay(server, log)
+    server.script = lambda body: says("" if int(body["messages"][0]["content"]) % 25 == 0 else "Hello")
+    assert decide(baseline, replay(server, log), POLICY).verdict == "FAIL"
+
+
 def test_traffic_without_calls_cannot_pass(server, tmp_path):
     log = write_log(tmp_path / "log", [{"messages": [user(str(n)), assistant("Hi")]} for n in range(80)])
     baseline = replay(server, log)

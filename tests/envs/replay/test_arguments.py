@@ -12,6 +12,7 @@ SCHEMA = {
         "unit": {"enum": ["c", "f"], "default": "c"},
         "reason": {"anyOf": [{"$ref": "#/$defs/Reason"}, {"type": "null"}], "default": None},
         "limit": {"type": "integer", "description": "Rows to return (default: 10)."},
+        "label": {"type": "string", "description": "A free-text label."},
         "notify": {"type": "boolean", "default": True},
         "cache": {"type": "boolean", "description": "Defaults to true."},
     },
@@ -32,6 +33,7 @@ SAME = [
         "The customer asks for a person about booking ZFA04Y.",
     ),
     ("notes", ABSENT, "Half a dozen of each item"),
+    ("label", "Weekly sync", "Team catch-up"),
     ("city", "Paris", "paris"),
     ("task", "Rotate the backups", "rotate backups."),
     (
@@ -71,6 +73,7 @@ CHANGED = [
     ("reason", "no longer needed", "ordered by mistake"),
     ("reason", ABSENT, "ordered by mistake"),
     ("title", "Q3 budget review", "Q4 budget review"),
+    ("memo", "Move it from 5 to 7", "Move it from 7 to 5"),
     ("title", "Lunch on Monday", "Lunch on Tuesday"),
     ("title", "Water the plants", " "),
     ("note", "Refund $50 for the lamp", "The customer gets 500 dollars back"),

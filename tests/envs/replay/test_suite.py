@@ -70,7 +70,7 @@ def test_each_request_has_the_recorded_history_whatever_the_model_replied(server
         (says(None, ("pay", {})), (2 / 3, 1, 0.5, 0.5), {"errors/unknown_tool": 1}),
         (says('<tool_call>{"name": "ref'), (2 / 3, 1, 0.5, 0.5), {"errors/malformed_call": 1}),
         (says("<think>So", finish="length"), (2 / 3, 1, 1, 1), {"termination/cut_off": 1 / 3}),
-        (says(""), (2 / 3, 1, 1, 1), {"termination/empty_reply": 1 / 3}),
+        (says(""), (2 / 3, 2 / 3, 0.5, 0.5), {"termination/empty_reply": 1 / 3}),
         (Raw(400, "maximum context length is 9"), (2 / 3, 1, 1, 1), {"termination/context_overflow": 1 / 3}),
     ],
 )
