@@ -7,12 +7,12 @@ bench: install llamacpp .venv-inspect/.ready
 	$(RUN) python -m compileall -q qagent_mlflow
 	missed=0; \
 	$(BENCH) benchmarks.overhead --inspect .venv-inspect/bin/python || missed=1; \
-	for name in occupancy concurrency llamacpp in_process scale comparison large_runs; do $(BENCH) benchmarks.$$name || missed=1; done; \
+	for name in occupancy concurrency llamacpp in_process scale comparison large_runs large_traffic; do $(BENCH) benchmarks.$$name || missed=1; done; \
 	exit $$missed
 
 bench-gate: install
 	missed=0; \
-	for name in gate_levels search_levels; do $(BENCH) benchmarks.$$name || missed=1; done; \
+	for name in gate_levels replay_levels search_levels; do $(BENCH) benchmarks.$$name || missed=1; done; \
 	exit $$missed
 
 .venv-inspect/.ready:

@@ -13,6 +13,7 @@ from qagent_mlflow.cli.flags import config_from
 from qagent_mlflow.workflows.sweep.dry_run import dry_run
 from tests.support.commands import PROJECT, run
 from tests.support.gguf_models import write_gguf
+from tests.support.traffic import transcript, write_log
 
 PACKAGE = PROJECT / "qagent_mlflow"
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
@@ -69,6 +70,7 @@ def test_each_command_is_understood(words, tmp_path, monkeypatch):
     shutil.copytree(PROJECT / "studies", "studies", ignore=shutil.ignore_patterns("*.gz"))
     shutil.copy("studies/demo.yaml", "study.yaml")
     write_gguf(tmp_path / "granite-f16.gguf")
+    write_log(tmp_path / "logs.jsonl", [transcript(1)])
     given = qagent.commands[words[1]].make_context(words[1], words[2:]).params
     if words[1] == "sweep" and not re.search(r"URL|\.py|resume", " ".join(words)):
         assert dry_run(config_from(given)).precisions
@@ -83,7 +85,13 @@ def test_the_commands_that_need_only_episodes_run(tmp_path):
 
 @pytest.mark.parametrize(
     ("page", "read"),
-    [("commands", load_config), ("gpu", load_config), ("stacks", load_config), ("policy", load_policy)],
+    [
+        ("commands", load_config),
+        ("gpu", load_config),
+        ("stacks", load_config),
+        ("replay", load_config),
+        ("policy", load_policy),
+    ],
 )
 def test_the_yaml_examples_load(page, read, tmp_path):
     [text] = blocks(PROJECT / f"docs/{page}.md", "yaml")

@@ -39,6 +39,8 @@ def reasons(decision: Decision) -> Iterator[str]:
         if each in decision.open_checks or (each.reason and each.blocking):
             yield ": ".join(filter(None, [each.suite, each.name, _explained(each)]))
     yield from coverage(decision)
+    suites = decision.candidate.manifest.suites if decision.candidate.manifest else {}
+    yield from (f"{name}: {note}" for name, suite in suites.items() for note in suite.notes)
     yield from stack_lines(decision)
     for suite, tasks in decision.tasks_needed.items():
         yield (
