@@ -6,7 +6,7 @@ from typing import Any
 
 from qagent_mlflow.envs.replay.text_values import Role, role_of
 
-_TOKEN = re.compile(r"\w+(?:[.@+-]\w+)*")
+_TOKEN = re.compile(r"\w+(?:[.@+-]\w+)*", re.ASCII)
 _IDENTIFIER = re.compile(r"(?=.*@)|(?=.*\d)(?=.*[a-z]).{5}|\d{5,}$|\d+(?:-\d+){2}")
 # A model works these out, and does not copy them.
 _DATE_OR_AMOUNT = re.compile(

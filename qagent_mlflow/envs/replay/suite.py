@@ -39,7 +39,7 @@ class ReplaySuite(Suite):
 
     def __init__(self, options: AgentOptions, open_log: Callable[[str], TrafficLog]) -> None:
         """`open_log` scans a --traffic SOURCE, which may be in MLflow."""
-        self.private = not options.replay.share_traffic
+        self.private = options.is_private
         # Both describe the conversations that `tasks` last returned.
         self.sample: Sample | None = None
         self.notes: list[str] = []

@@ -1,6 +1,7 @@
 """Decides whether two strings in an argument say the same, apart from their wording."""
 
 import re
+import unicodedata
 from collections import Counter
 from contextlib import suppress
 from datetime import datetime
@@ -26,6 +27,8 @@ _LOOKS_LIKE_CODE = re.compile(
 _DESCRIBED_AS_FREE_TEXT = re.compile(r"(?i)\bfree[- ]?(?:text|form)\b")
 _FILLERS = frozenset(("a", "an", "the"))
 _WORD = re.compile(r"[#$€£]?(?<!\w)-?\w+(?:[.,:/@+-]\w+)*[+#]*")
+# Chinese, Japanese and Korean put no space around a number.
+_UNSPACED_SCRIPT = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+")
 _THOUSANDS = re.compile(r"-?\d{1,3}(?:,\d{3})+(?:\.\d+)?")
 # Left out are "one", "may" and "march", which mostly mean something else.
 _NUMBERS = {
@@ -97,7 +100,8 @@ def _changes_a_fact(ours: list[str], theirs: list[str], history: str) -> bool:
 
 
 def _words(text: str) -> list[str]:
-    words = (word.lstrip("#$€£") for word in _WORD.findall(text.casefold()))
+    spaced = _UNSPACED_SCRIPT.sub(r" \g<0> ", unicodedata.normalize("NFKC", text).casefold())
+    words = (word.lstrip("#$€£") for word in _WORD.findall(spaced))
     return [_plain_number(word) for word in words if word not in _FILLERS] or text.casefold().split()
 
 
