@@ -25,7 +25,7 @@ from qagent_mlflow.workflows.common.folder_names import output_folder, short_mod
 from qagent_mlflow.workflows.common.parameters import arm_parameters
 from qagent_mlflow.workflows.common.publish import log_run
 from qagent_mlflow.workflows.common.sources import load_run
-from qagent_mlflow.workflows.common.traffic import is_private, with_pinned_traffic
+from qagent_mlflow.workflows.common.traffic import with_pinned_traffic
 from qagent_mlflow.workflows.common.versions import register_run
 from qagent_mlflow.workflows.doctor.config import check_registrable, check_suites_and_arms
 from qagent_mlflow.workflows.doctor.probes import probe_result
@@ -164,7 +164,7 @@ def _play(arm: Arm, journal: Journal, run_id: str) -> None:
             run_suites(started, arm.settings, journal)
     except BaseException as error:
         with _only_warning(folder):
-            results.log_files([] if is_private(arm.settings) else [server_log(folder, arm.backend.name)])
+            results.log_files([] if arm.settings.is_private else [server_log(folder, arm.backend.name)])
         if isinstance(error, RunError) and journal.begun:
             raise RunError(
                 f"{error}\nFinished episodes are in {folder}. The same command resumes, "
