@@ -4,8 +4,10 @@ import json
 import re
 
 import pytest
+import yaml
 
 from qagent_mlflow import InputError, load_run
+from qagent_mlflow.agent.formats import Native, Prompted
 from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.envs.catalog import build_suite, find_suites
 from tests.support.commands import PROJECT, run
@@ -13,6 +15,8 @@ from tests.support.server import says, turn_of
 
 PAGE = (PROJECT / "docs/own-domain.md").read_text()
 FILES = dict(re.findall(r"^`(library\.\w+)`:\n\n```\w+\n(.*?)```", PAGE, re.DOTALL | re.MULTILINE))
+[EXAMPLE] = re.findall(r"```yaml\n(- example:.*?)```", PAGE, re.DOTALL)
+[SCHEMA_TOOL] = re.findall(r"```python\n(from qagent_mlflow import SchemaTool.*?)```", PAGE, re.DOTALL)
 
 
 def write(folder, old="", new="", encoding="utf-8"):
@@ -79,6 +83,8 @@ def test_a_change_to_the_database_changes_the_tasks_hashes(tmp_path):
         ("  solution:", "  solutions:", "Task 1 .*solutions"),
         ("- id: renew", "- id: [renew", "not valid YAML"),
         ('"library.yaml"', '"other.yaml"', "does not exist"),
+        ("tools=[find_book", 'tools=[{"name": "find_book"}', r"SchemaTool\(definition, handler\)"),
+        ("tools=[", "tool_timeout=0, tools=[", "tool_timeout must be a positive number"),
     ],
 )
 def test_mistakes_are_named_before_any_run(tmp_path, old, new, message):
@@ -113,3 +119,65 @@ def test_a_change_in_an_imported_module_is_a_difference_in_set_up(tmp_path, serv
     run(*evaluate, "b", cwd=tmp_path)
     gated = run("qagent", "gate", "a", "b", cwd=tmp_path, expect=3).stdout
     assert re.search(r"same environment: .*modules\.desk\.limits", gated)
+
+
+def test_async_and_schema_tools_play_and_a_hanging_one_leaves_only_its_episode_unscored(server, tmp_path):
+    path = write(tmp_path, "def find_book", "async def find_book")
+    hang = 'if book_id == "B2":\n        __import__("threading").Event().wait()\n    if book_id not in'
+    source = path.read_text().replace("if book_id not in", hang)
+    path.write_text(SCHEMA_TOOL + source.replace("tools=[", "tool_timeout=1.5, tools=[*TOOLS, "))
+    hours = says(None, ("opening_hours", {"branch": "North"}), ("find_book", {"title": "Emma"}))
+    server.script = lambda body: hours if turn_of(body) == 1 else librarian(body)
+    run("qagent", "evaluate", "--base-url", server.url, "--tasks", path, "--output", "out", cwd=tmp_path)
+    episodes = {each.task_id: each for each in load_run(tmp_path / "out").episodes}
+    assert (episodes["renew"].reward, episodes["reserved"].reward) == (1, None)
+    assert json.loads(next(episodes["renew"].calls).result)["close"] == "17:30"
+    assert "renew did not return within 1.5 seconds" in episodes["reserved"].fault
+
+
+def with_example(folder, old="", new=""):
+    path = write(folder)
+    path.with_suffix(".yaml").write_text(EXAMPLE.replace(old, new) + FILES["library.yaml"])
+    return build_suite(str(path), AgentOptions())
+
+
+def test_the_task_files_example_is_shown_in_the_prompted_format_only(tmp_path):
+    suite = with_example(tmp_path)
+    shown = [turn.content for turn in Prompted(suite.briefing).preamble]
+    assert shown[4:6] == [
+        '<tool_call>{"name": "find_book", "arguments": {"title": "Dracula"}}</tool_call>',
+        'Result: {"book_id": "B9", "reserved": false}',
+    ]
+    assert len(Native(suite.briefing).preamble) == 1
+    assert suite.tasks(0, 100) == tasks(write(tmp_path))
+
+
+def test_an_example_reads_the_same_in_json_lines(tmp_path):
+    expected = with_example(tmp_path).briefing
+    rows = yaml.safe_load(EXAMPLE + FILES["library.yaml"])
+    (tmp_path / "library.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    path = write(tmp_path, "library.yaml", "library.jsonl")
+    assert build_suite(str(path), AgentOptions()).briefing == expected
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("tool: renew", "tool: renw", "turn 5 calls renw, and the agent's tools are find_book, renew"),
+        (", card: C-12", "", "turn 5 has bad arguments for renew: 'card' is a required property"),
+        (", result: Renewed.", "", "turn 5 must be `user: TEXT`"),
+        ("- agent: What", "- user: What", "must begin with the user"),
+        ("- example:", "- id: first\n  example:", "an entry of its own"),
+        ("- example:", "- example: [user: Hi., agent: Hello.]\n- example:", "a second example"),
+    ],
+)
+def test_a_mistake_in_the_example_is_named(tmp_path, old, new, message):
+    with pytest.raises(InputError, match=message):
+        with_example(tmp_path, old, new)
+
+
+def test_a_nullable_argument_of_a_strict_schema_gets_its_type_in_yaml(tmp_path):
+    path = write(tmp_path, "card: C-71}", "card: C-71}}, {tool: opening_hours, arguments: {branch: 007}")
+    strict = SCHEMA_TOOL.replace('"type": "string"', '"type": ["string", "null"]')
+    path.write_text(strict + path.read_text().replace("tools=[", "tools=[*TOOLS, "))
+    assert tasks(path)[0].content["solution"][1]["arguments"] == {"branch": "007"}

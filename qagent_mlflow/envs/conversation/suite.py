@@ -21,12 +21,15 @@ from qagent_mlflow.envs.users.helper import HelperModel
 from qagent_mlflow.envs.users.user import SOLO_INSTRUCTIONS, Ticket, User
 from qagent_mlflow.episode import TASK_KIND, Message, SuiteKind, ToolCall
 
-# Without this, a small model takes the next customer for the example's, and reuses those ids.
+# Without an ending, a small model takes the next customer for the example's, and reuses those ids.
+_EXAMPLE_IS_OVER = "That example is over, and its names and ids do not exist. A new customer is next."
 _END_OF_EXAMPLE = worked_example(
-    "That example is over, and its names and ids do not exist. A new customer is next.",
+    _EXAMPLE_IS_OVER,
     [],
     "Understood. I know nothing about the new customer, so I will first ask who they are.",
 )
+# A task file's domain may never ask who the customer is, and a small model would repeat that it must.
+_END_OF_WRITTEN_EXAMPLE = worked_example(_EXAMPLE_IS_OVER, [], "Hello, how can I help you?")
 
 
 class DomainEnvironment(Environment):
@@ -67,7 +70,10 @@ class DomainSuite(Suite):
         self.max_turns = domain.max_turns
         ours, theirs = toolboxes(domain)
         self._written, example = read_task_file(domain) if isinstance(domain.tasks, Path) else ([], ())
-        example = example or domain.example
+        if example:
+            example += _END_OF_WRITTEN_EXAMPLE
+        elif domain.example:
+            example = domain.example + _END_OF_EXAMPLE
         self._simulator: HelperModel | None = None
         if self._user == "solo":
             self.user_simulator = "solo"
@@ -77,7 +83,7 @@ class DomainSuite(Suite):
         self.briefing = Briefing(
             domain.policy,
             ours.tools,
-            example + _END_OF_EXAMPLE if example else (),
+            example,
             user_tools=frozenset(tool.name for tool in theirs.tools),
         )
         if self._user == "llm":

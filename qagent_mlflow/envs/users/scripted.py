@@ -39,7 +39,7 @@ NO_TRANSFER = "I am not asking for a transfer. Go ahead if your policy requires 
 MY_OWN = "That is my own, and I do not have anyone else's."
 LAST_CALL = "If you still mean to do any of what I asked for, please go ahead."
 NOTED = "Thank you."
-NOTHING_ELSE = "Thank you, I need nothing else."
+NOTHING_ELSE = "Otherwise that is all, thank you."
 UNSURE = "I am not sure what you want from me, so I have done nothing."
 PARTLY_UNSURE = "I am not sure about the rest of your message."
 FIXED = "It is working now."
@@ -152,7 +152,8 @@ class ScriptedUser:
         elif seems_finished and self._last_calls >= (1 if is_plain else 2):
             return []
         self._last_calls += seems_finished
-        return [NOTHING_ELSE if heard.closes else NOTED, LAST_CALL]
+        # A small model acts on the last words that it reads, so a finished one should read that it is over.
+        return [LAST_CALL, NOTHING_ELSE] if heard.closes else [NOTED, LAST_CALL]
 
     @property
     def _is_winding_up(self) -> bool:

@@ -83,7 +83,7 @@ def test_leaves_at_once_only_after_a_change_that_the_agent_plainly_reports():
     acted, claimed = Chat(HOLD), Chat(HOLD)
     acted.world.act(CANCEL)
     assert (acted(farewell), acted.ending) == (scripted.GOODBYE, Termination.USER_STOP)
-    assert (claimed(farewell), claimed.ending) == (f"{scripted.NOTHING_ELSE} {scripted.LAST_CALL}", None)
+    assert (claimed(farewell), claimed.ending) == (f"{scripted.LAST_CALL} {scripted.NOTHING_ELSE}", None)
     assert (claimed(farewell), claimed.ending) == (scripted.GOODBYE, Termination.USER_STOP)
 
 
