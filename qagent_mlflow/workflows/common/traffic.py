@@ -34,10 +34,6 @@ def replay_suite(options: AgentOptions) -> ReplaySuite:
     return ReplaySuite(options, _open_log)
 
 
-def is_private(settings: AgentOptions) -> bool:
-    return bool(settings.traffic) and not settings.replay.share_traffic
-
-
 def with_pinned_traffic(plan: "Plan", folder: Path) -> "Plan":
     """Draw the sample once, so that all arms and a resumed run replay the same, even if the log grows.
 
@@ -53,15 +49,19 @@ def with_pinned_traffic(plan: "Plan", folder: Path) -> "Plan":
     path = inherited if inherited and inherited.exists() else folder / SAMPLE_FILE
     if path != inherited:
         _pin_sample(config, path)
-    pinned = {"traffic_sample": path}
-    arms = [
-        replace(
-            arm,
-            settings=_with_own_calibration(arm.settings.model_copy(update=pinned), path, path == inherited),
-        )
-        for arm in plan.arms
-    ]
-    return replace(plan, config=config.model_copy(update=pinned), arms=arms)
+    copies = {
+        given: _calibration_copy(given, config, path, is_child=path == inherited)
+        for given in {arm.settings.quantize.calibration for arm in plan.arms}
+        if given
+    }
+
+    def pinned(settings: ArmSettings) -> ArmSettings:
+        given = settings.quantize.calibration
+        quantize = settings.quantize.model_copy(update={"calibration": given and copies[given]})
+        return settings.model_copy(update={"traffic_sample": path, "quantize": quantize})
+
+    arms = [replace(arm, settings=pinned(arm.settings)) for arm in plan.arms]
+    return replace(plan, config=config.model_copy(update={"traffic_sample": path}), arms=arms)
 
 
 def _open_log(source: str) -> TrafficLog:
@@ -85,16 +85,15 @@ def _pin_sample(config: Config, path: Path) -> None:
     holds_out = config.held_out or bool(automatic_suites(config.repair) & {"", NAME})
     chosen_tasks(suite, config.model_copy(update={"held_out": holds_out}), config.limit_for(NAME))
     assert suite.sample
-    files = suite.sample.files
-    if not ((start and start.exists()) or experiment_in(suite.sample.source)):
-        files = list(map(FileVersion.of, log_files(suite.sample.source)))
-    if (
-        start != path
-        or not path.exists()
-        or len(suite.sample.conversations) > len(read_sample(path).conversations)
-    ):
+    sample = suite.sample
+    if not ((start and start.exists()) or experiment_in(sample.source)):
+        sample = sample.model_copy(update={"files": list(map(FileVersion.of, log_files(sample.source)))})
+    if not path.parent.is_dir():
+        # This creates the folder, or says why it cannot. A search holds the lock itself once it has begun.
         with locked(path.parent):
-            suite.sample.model_copy(update={"files": files}).save(path)
+            pass
+    if start != path or not path.exists() or len(sample.conversations) > len(read_sample(path).conversations):
+        sample.save(path)
 
 
 def _keeps_sample(config: Config, path: Path) -> bool:
@@ -115,12 +114,11 @@ def _keeps_sample(config: Config, path: Path) -> bool:
     return True
 
 
-def _with_own_calibration(settings: ArmSettings, sample: Path, is_child: bool) -> ArmSettings:
-    if not (given := settings.quantize.calibration):
-        return settings
+def _calibration_copy(given: Path, config: Config, sample: Path, *, is_child: bool) -> Path:
+    """Return a file beside the sample that has the calibration text without the replayed conversations."""
     copy = sample.with_name(f"calibration-{content_hash(str(given))[:8]}.jsonl")
     # A log that is still being written would give other samples each time, and so other weights.
-    is_kept = copy.exists() and (is_child or (str(given) == settings.traffic and _has_episodes(copy.parent)))
+    is_kept = copy.exists() and (is_child or (str(given) == config.traffic and _has_episodes(copy.parent)))
     samples = read_samples(copy if is_kept else given)
     kept = without_replayed(samples, read_sample(sample).conversations)
     if not kept:
@@ -133,9 +131,7 @@ def _with_own_calibration(settings: ArmSettings, sample: Path, is_child: bool) -
             "Calibrating on %d samples of %s, after leaving out those that are replayed.", len(kept), given
         )
         save_file(copy, "".join(f"{json.dumps(each)}\n" for each in kept))
-    return settings.model_copy(
-        update={"quantize": settings.quantize.model_copy(update={"calibration": copy})}
-    )
+    return copy
 
 
 def _has_episodes(folder: Path) -> bool:
