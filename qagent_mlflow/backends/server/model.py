@@ -66,7 +66,7 @@ class ServerModel:
                     )
             except (SetupFault, TimeoutError) as fault:
                 raise InputError(self._explain(fault)) from None
-            self._truncation = TruncationDetector(self._traits.counting)
+            self._truncation = TruncationDetector(self._traits.counting, self._traits.engine.context_length)
             await self._client.begin(self._requests.body(replace(probe_request((), sampling), max_tokens=1)))
             yield self._traits.engine
 
@@ -79,7 +79,7 @@ class ServerModel:
             if refusal.cause is Cause.MALFORMED_CALL:
                 return Message(role="assistant", content="", raw=refusal.body, calls=(_UNPARSED,))
             raise
-        self._truncation.check(request, completion.prompt_tokens)
+        self._truncation.check(request, completion.prompt_tokens, completion.completion_tokens)
         return self._message(completion, request)
 
     def forget(self, conversation: object) -> None:

@@ -30,7 +30,8 @@ class TokenCounting:
 
 
 class TruncationDetector:
-    def __init__(self, counting: TokenCounting) -> None:
+    def __init__(self, counting: TokenCounting, context_length: int | None) -> None:
+        self._context_length = context_length
         self._counting = counting
         self._has_grown = counting.grows_with_turns
         # The last request of each conversation, with its count.
@@ -38,10 +39,11 @@ class TruncationDetector:
         self._largest = 0
         self._lengths_at_largest: set[int] = set()
 
-    def check(self, request: Request, prompt_tokens: int | None) -> None:
+    def check(self, request: Request, prompt_tokens: int | None, reply_tokens: int | None) -> None:
         """Raise PromptCut if the count shows that the server did not read the whole request."""
         if not (prompt_tokens and self._counting.counts_cached) or request.conversation is None:
             return
+        self._check_fit(prompt_tokens, reply_tokens or 0)
         previous = self._previous.get(request.conversation)
         self._previous[request.conversation] = request, prompt_tokens
         if previous:
@@ -51,6 +53,15 @@ class TruncationDetector:
 
     def forget(self, conversation: object) -> None:
         self._previous.pop(conversation, None)
+
+    def _check_fit(self, prompt_tokens: int, reply_tokens: int) -> None:
+        """Ollama cuts a prompt to fill its context exactly, and drops more to make room for a reply."""
+        context = self._context_length
+        # The last token of a reply takes no room in the context.
+        if context and (
+            prompt_tokens == context or prompt_tokens < context < prompt_tokens + reply_tokens - 1
+        ):
+            raise PromptCut(f"the prompt and the reply did not fit in its context of {context} tokens")
 
     def _check_growth(self, earlier: Request, before: int, request: Request, now: int) -> None:
         if now > before:

@@ -1,11 +1,16 @@
 """A server that changes the test: it cuts prompts, or it swaps the model."""
 
 import json
+from contextlib import nullcontext
+from dataclasses import replace
 
 import pytest
 
 from qagent_mlflow import gate, load_run
 from qagent_mlflow.agent.journal import open_journal
+from qagent_mlflow.backends.chat.messages import probe_request
+from qagent_mlflow.backends.server.truncation import TokenCounting, TruncationDetector
+from qagent_mlflow.errors import PromptCut
 from tests.support.episodes import CODE, jobs, play_all
 from tests.support.server import Raw, says, shop_clerk, turn_of
 
@@ -120,3 +125,13 @@ def test_a_server_that_comes_back_with_other_weights_under_the_same_name_is_noti
     server.script = script
     run = recorded(server, tmp_path, jobs(count=3))
     assert run.manifest.server_changes.models == ("agent", "agent (now org/new)")
+
+
+@pytest.mark.parametrize(
+    ("prompt", "reply", "is_cut"), [(512, 1, True), (500, 40, True), (500, 13, False), (600, 5, False)]
+)
+def test_a_reply_that_cannot_have_fitted_in_the_revealed_context_shows_a_cut(prompt, reply, is_cut):
+    """A count beyond the context is one that a gateway made up."""
+    detector = TruncationDetector(TokenCounting(counts_cached=True), 512)
+    with pytest.raises(PromptCut) if is_cut else nullcontext():
+        assert detector.check(replace(probe_request(()), conversation=1), prompt, reply) is None
