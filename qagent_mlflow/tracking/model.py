@@ -6,9 +6,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import mlflow
+from mlflow.exceptions import MlflowException
 from mlflow.models import ModelSignature
+from mlflow.protos.databricks_pb2 import INVALID_PARAMETER_VALUE
 from mlflow.types.schema import AnyType, Array, ColSpec, Schema
 
+from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.environment import environment_variables
 from qagent_mlflow.tracking.requirements import write_requirements
 
@@ -23,6 +26,13 @@ _OPTIONAL_INPUTS = (
     "frequency_penalty max_tokens max_completion_tokens seed stream n stop logprobs logit_bias "
     "response_format parallel_tool_calls functions reasoning_effort chat_template_kwargs"
 ).split()
+
+
+class RefusedInput(MlflowException, InputError):
+    """MLflow's scoring server gives a client the message of its own errors, and a traceback for any other."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, INVALID_PARAMETER_VALUE)  # type: ignore[no-untyped-call]
 
 
 def upload_model(run_id: str, texts: Mapping[str, str], files: Mapping[str, Path], extra: str | None) -> str:

@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from qagent_mlflow.errors import InputError
+from qagent_mlflow.tracking.model import RefusedInput
 from qagent_mlflow.workflows.common.stack import CHECKPOINT_FOLDER, STACK_FILE, read_stack
 from qagent_mlflow.workflows.common.version_files import checkpoint_in
 from qagent_mlflow.workflows.serve.chat import Chat
@@ -46,15 +48,21 @@ class ChatModel:
 
     def predict(self, requests: pd.DataFrame) -> dict[str, Any] | list[dict[str, Any]]:
         """Return a completion, or a list of them for several requests. MLflow makes a row of each request."""
-        asked = [read_request(_without_gaps(row)) for row in requests.to_dict("records")]
+        try:
+            completions = self._complete([_without_gaps(row) for row in requests.to_dict("records")])
+        except InputError as error:
+            raise RefusedInput(str(error)) from None
+        return completions[0] if len(completions) == 1 else completions
+
+    def _complete(self, bodies: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        asked = list(map(read_request, bodies))
         if any(each.stream for each in asked):
             raise BadRequest(
                 "This model does not stream through MLflow. Remove stream, or use `qagent serve`."
             )
         chat, loop = self._running or self._start()
         waiting = [asyncio.run_coroutine_threadsafe(chat.complete(each), loop) for each in asked]
-        completions = [each.result() for each in waiting]
-        return completions[0] if len(completions) == 1 else completions
+        return [each.result() for each in waiting]
 
     def get_raw_model(self) -> "ChatModel":
         """MLflow's way from the loaded model to this one: `model.get_raw_model().close()`."""

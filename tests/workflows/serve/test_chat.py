@@ -110,8 +110,9 @@ def test_what_cannot_be_honoured_is_refused_and_never_ignored(team, load):
         "has no result": {"messages": [*ASKED, {"role": "assistant", "tool_calls": [call]}]},
     }
     for message, fields in cases.items():
-        with pytest.raises(InputError, match=message):
+        with pytest.raises(InputError, match=message) as refusal:
             model.predict({"messages": ASKED} | fields)
+        assert refusal.value.get_http_status_code() == 400
     assert len(team.engine.requests) == before
 
 
