@@ -15,6 +15,7 @@ from pydantic_core import to_jsonable_python
 
 from qagent_mlflow.agent.protocols import Tool, ToolResult
 from qagent_mlflow.envs.schema_tool import SchemaTool
+from qagent_mlflow.envs.tool_alarm import OutOfTime, alarm, can_use_alarm
 from qagent_mlflow.envs.tool_threads import TOOL_LOOP, ToolThread
 from qagent_mlflow.episode import Channel
 from qagent_mlflow.errors import SetupFault
@@ -66,36 +67,47 @@ class Toolbox:
                 raise TypeError(f"Two tools are named {each.tool.name}. Rename one.")
         self.tools = tuple(each.tool for each in self._tools.values())
         self._timeout = timeout
-        # Whether a call may take long, and so runs on a thread of its own.
-        self.may_block = timeout is not None or any(
-            inspect.iscoroutinefunction(each.handler) for each in self._tools.values()
-        )
+        self.has_async_tools = any(inspect.iscoroutinefunction(each.handler) for each in self._tools.values())
 
     def __contains__(self, name: str) -> bool:
         return name in self._tools
 
     def call(self, state: object, name: str, arguments: object) -> ToolResult:
         """Run a tool, and block until it is done."""
-        if not self.may_block:
-            return self._execute(state, name, arguments)
+        if not self._needs_thread():
+            return self._execute_here(state, name, arguments)
         thread = ToolThread(partial(self._execute, state, name, arguments))
         futures.wait([thread.future], self._timeout)
         return self._result(thread, name)
 
     async def run(self, state: object, name: str, arguments: object) -> ToolResult:
-        """Run a tool while other episodes go on."""
-        if not self.may_block:
-            return self._execute(state, name, arguments)
+        """Run a tool. If the toolbox has async tools, other episodes go on meanwhile."""
+        if not self._needs_thread():
+            return self._execute_here(state, name, arguments)
         thread = ToolThread(partial(self._execute, state, name, arguments))
         with suppress(TimeoutError):
             await asyncio.wait_for(asyncio.wrap_future(thread.future), self._timeout)
         return self._result(thread, name)
 
+    def _needs_thread(self) -> bool:
+        """Plain tools stay on the caller's thread where they can, as they may share a sqlite3 connection."""
+        return self.has_async_tools or not (self._timeout is None or can_use_alarm())
+
+    def _execute_here(self, state: object, name: str, arguments: object) -> ToolResult:
+        try:
+            with alarm(self._timeout):
+                return self._execute(state, name, arguments)
+        except OutOfTime:
+            raise self._timed_out(name) from None
+
     def _result(self, thread: ToolThread[ToolResult], name: str) -> ToolResult:
         if thread.future.done():
             return thread.future.result()
         thread.interrupt()
-        raise SetupFault(
+        raise self._timed_out(name)
+
+    def _timed_out(self, name: str) -> SetupFault:
+        return SetupFault(
             f"the tool {name} did not return within {self._timeout:g} seconds, the domain's tool_timeout"
         )
 

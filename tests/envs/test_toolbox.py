@@ -1,5 +1,8 @@
 import asyncio
+import sqlite3
 import threading
+import time
+from contextlib import closing, suppress
 from datetime import date
 from decimal import Decimal
 
@@ -149,13 +152,13 @@ def test_an_async_tool_that_blocks_its_loop_does_not_stop_later_calls():
 
 
 def test_calls_of_different_episodes_overlap():
-    def meet(barrier):
-        return barrier.wait()
+    async def meet(barrier):
+        return await barrier.wait()
 
     async def together(toolbox, barrier):
         return await asyncio.gather(*(toolbox.run(barrier, "meet", {}) for _ in range(barrier.parties)))
 
-    results = asyncio.run(together(Toolbox([meet], 20), threading.Barrier(40)))
+    results = asyncio.run(together(Toolbox([meet], 20), asyncio.Barrier(40)))
     assert len({each.result for each in results}) == 40
 
 
@@ -173,3 +176,18 @@ def test_whatever_a_tool_raises_is_a_crash_and_does_not_end_the_run(error):
         for call in both_ways(Toolbox([plain, awaited], 20), None, name, {}):
             with pytest.raises(SetupFault, match="crashed"):
                 call()
+
+
+def test_plain_tools_may_share_a_sqlite_connection_and_one_that_sleeps_is_still_stopped():
+    def query(connection):
+        return connection.execute("select 7").fetchone()
+
+    def sleeps(state):
+        with suppress(Exception):
+            time.sleep(60)
+
+    toolbox = Toolbox([query, sleeps], 0.5)
+    with closing(sqlite3.connect(":memory:")) as connection:
+        assert [call().result for call in both_ways(toolbox, connection, "query", {})] == ["[7]", "[7]"]
+    with pytest.raises(SetupFault, match="did not return"):
+        toolbox.call(None, "sleeps", {})

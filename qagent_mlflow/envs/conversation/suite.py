@@ -55,7 +55,7 @@ class DomainEnvironment(Environment):
         told = [message.spoken for message in messages if message.role == "assistant"]
         succeeded = [call for message in messages for call in message.calls if not call.error]
         # Scoring runs the reference solution's tools.
-        if world.agent_tools.may_block or world.user_tools.may_block:
+        if world.agent_tools.has_async_tools or world.user_tools.has_async_tools:
             return await asyncio.to_thread(world.score, told, succeeded)
         return world.score(told, succeeded)
 

@@ -30,7 +30,7 @@ class Domain:
     # Tools after which the conversation is over, such as a transfer to a person.
     ending_tools: frozenset[str] = frozenset()
     max_turns: int = 60
-    # Seconds that one tool call may take. With None, tools run one at a time on the agent loop's own thread.
+    # Seconds that one tool call may take. None means no limit.
     tool_timeout: float | None = 30
     # A worked conversation with a user. Only the prompted format shows it. A task file can hold it instead.
     example: tuple[Message, ...] = ()
