@@ -204,6 +204,7 @@ def _start(name: str, experiment: str | None, earlier: Run | None) -> Run:
             mlflow.set_tag(MLFLOW_RUN_NAME, name)
         return run
     outer = mlflow.active_run()
+    chosen: str | None
     if experiment or not (outer or os.environ.keys() & {"MLFLOW_EXPERIMENT_NAME", "MLFLOW_EXPERIMENT_ID"}):
         experiment = experiment or DEFAULT_EXPERIMENT
         databricks.check_experiment(experiment)
