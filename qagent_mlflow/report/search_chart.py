@@ -82,7 +82,7 @@ def _place_by_size(axes: Axes, tries: Sequence[Try]) -> list[float]:
     """Label the axis by the best measure of size that every candidate has, and return their places."""
     if all(each.bytes for each in tries):
         axes.set_xlabel("Size of the weights")
-        axes.xaxis.set_major_formatter(lambda size, _: shown_bytes(size))
+        axes.xaxis.set_major_formatter(lambda size, _: shown_bytes(int(size)))
         return [each.bytes or 0 for each in tries]
     if all(each.bits for each in tries):
         axes.set_xlabel("Bits a weight")

@@ -109,7 +109,7 @@ def _after(attempts: int, winner: Try) -> Try:
 
 def _with_earlier_candidates(trail: Trail, ladder: Ladder, parent: TrackedRun) -> Trail:
     """Record this use of the baseline, and count the candidates that it judged before this search."""
-    tries, near = [], [parent.info.run_id, ladder.stored and ladder.stored.run_id]
+    tries, near = [], [parent.info.run_id, ladder.stored.run_id if ladder.stored else None]
     with store_errors(RunError, "Run the same command again."):
         results.set_tags(
             use_tags(trail.baseline, [each.decision.candidate for each in trail.tries if each.decision])
