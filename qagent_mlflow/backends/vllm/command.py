@@ -14,7 +14,7 @@ from qagent_mlflow.backends.vllm.arguments import count, read_extra
 from qagent_mlflow.backends.vllm.capacity import default_sequences
 from qagent_mlflow.backends.vllm.online_quantization import online_quantization
 from qagent_mlflow.backends.vllm.tensor_parallel import tensor_parallel
-from qagent_mlflow.config.options import VllmOptions
+from qagent_mlflow.config.options import DEFAULT_CONCURRENCY, VllmOptions
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.text import read_text
 from qagent_mlflow.precision.checkpoint import Checkpoint
@@ -45,10 +45,10 @@ class ServePlan:
     served_name: str
     arguments: tuple[str, ...]
     startup_timeout: float
-    # The value of --max-num-seqs.
-    most_sequences: int
     # For the manifest: what applies once the user's extra arguments have had their say.
     settings: dict[str, str | int | None]
+    # The value of --max-num-seqs.
+    most_sequences: int = DEFAULT_CONCURRENCY
 
     def command(self, port: int) -> list[str]:
         """Return what follows the program's name."""
@@ -133,7 +133,7 @@ def serve_plan(
     if variables := extra.get("--default-chat-template-kwargs"):
         settings["chat_template_kwargs"] = variables
     name = f"qagent-{precision.label}"
-    return ServePlan(checkpoint.name, name, tuple(arguments), options.startup_timeout, sequences, settings)
+    return ServePlan(checkpoint.name, name, tuple(arguments), options.startup_timeout, settings, sequences)
 
 
 def served_template(checkpoint: Checkpoint, options: VllmOptions) -> str | None:

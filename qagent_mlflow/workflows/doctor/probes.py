@@ -13,6 +13,7 @@ from qagent_mlflow.agent.protocols import Briefing, Model, Overflow, Request
 from qagent_mlflow.backends.chat.messages import PROBE_SYSTEM, PROBE_TOOL, new_call_id
 from qagent_mlflow.backends.protocol import Arm
 from qagent_mlflow.backends.server.http import Refused
+from qagent_mlflow.backends.server.parser_advice import parser_advice
 from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.envs.catalog import build_suite, find_suites
 from qagent_mlflow.episode import Message, ToolCall
@@ -163,8 +164,7 @@ class _Probes:
         left = f"A well-formed call was left in the text: {_quoted(texts[0])}."
         for parser, parse in _PARSERS if self._format.tools else ():
             if all(any(map(_is_sound, parse(text, _BRIEFING.tools)[1])) for text in texts):
-                flag = "--tool-call-parser" if self._engine.is_endpoint else "--tool-parser"
-                fix = f"Start vLLM with {flag} {parser}, or pass --tool-format prompted."
+                fix = parser_advice(self._engine, parser)
                 return Diagnosis("setup", f"{left} The tool parser does not fit the model. {fix}")
         written = [_JSON_CALL.search(text) for text in texts]
         if not all(match and _is_sound(_json_call(match[2])) for match in written):
