@@ -28,7 +28,7 @@ class BfclEnvironment(Environment):
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         earlier = [(each["name"], each["arguments"]) for turn in self._turns for each in turn if each["ran"]]
-        answer = await self._ask("call", earlier=earlier, call=(name, arguments))
+        answer = self._ask("call", earlier=earlier, call=(name, arguments))
         self._turns[-1].append({"name": name, "arguments": arguments, **answer})
         return ToolResult(answer["result"], channel_of(name, answer["result"]))
 
@@ -39,13 +39,18 @@ class BfclEnvironment(Environment):
         self._turns.append([])
         if added := self._task["withheld"].get(str(turn)):
             self.tools += tuple(self._all_tools[name] for name in added if name in self._all_tools)
-        request = requests[turn] or await WORKER.ask("more_tools_message", wheel=str(self._wheel))
+        request = requests[turn] or WORKER.ask_blocking("more_tools_message", wheel=str(self._wheel))
         return Reaction(Message(role="user", content=request))
 
     async def score(self, messages: Sequence[Message]) -> Score:
-        rejected = await self._ask("check", solution=self._task["solution"], turns=self._turns)
+        rejected = self._ask("check", solution=self._task["solution"], turns=self._turns)
         # An episode that the checker accepts can still fail by how it ended.
         return Score(0, failure=explain_bfcl_failure(**rejected)) if rejected else Score(1, failure=Failure())
 
-    async def _ask(self, method: str, **arguments: Any) -> Any:
-        return await WORKER.ask(method, wheel=str(self._wheel), entry=self._task["entry"], **arguments)
+    def _ask(self, method: str, **arguments: Any) -> Any:
+        """Block for the few milliseconds that an answer takes.
+
+        An episode that awaited it would give its slot to a new one. Hundreds of long conversations would then
+        be open at once, and push each other out of the server's prefix cache.
+        """
+        return WORKER.ask_blocking(method, wheel=str(self._wheel), entry=self._task["entry"], **arguments)

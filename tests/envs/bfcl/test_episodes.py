@@ -1,5 +1,7 @@
 """Episodes in BFCL's real environments, scored by its real checker."""
 
+from itertools import groupby
+
 import pytest
 
 from qagent_mlflow.envs.bfcl.environment import WORKER
@@ -158,3 +160,9 @@ def test_an_episode_survives_the_death_of_the_worker():
     play(LOG, [])
     WORKER._process.kill()
     assert play(LOG, solution()).success
+
+
+def test_an_episode_keeps_its_slot_while_a_tool_runs():
+    player = Player({task: solution(task) for task in (LOG, WITHHELD_MV)})
+    play_scripts(player, concurrency=1)
+    assert len(list(groupby(request.conversation for request in player.requests))) == 2
