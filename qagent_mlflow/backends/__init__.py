@@ -8,8 +8,8 @@ from qagent_mlflow.errors import InputError
 # The values of --backend. A class is imported on first use, so that `qagent --help` stays quick.
 BACKENDS = {
     "vllm": "qagent_mlflow.backends.vllm.backend:VllmBackend",
-    "llamacpp": "qagent_mlflow.backends.llamacpp.backend:LlamacppBackend",
     "hf": "qagent_mlflow.backends.hf.backend:HfBackend",
+    "llamacpp": "qagent_mlflow.backends.llamacpp.backend:LlamacppBackend",
     "server": "qagent_mlflow.backends.server.backend:ServerBackend",
 }
 
