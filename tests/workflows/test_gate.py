@@ -60,7 +60,9 @@ def test_a_sweep_stops_a_candidate_that_is_sure_to_fail(server, tmp_path):
         )
     assert sum(turn_of(body) == 0 for body in broken.requests) < 30
     assert "gptq4: FAIL (early stop" in done.stdout
-    assert done.stdout.endswith("No candidate passes the gate.\n")
+    verdict, *steps = done.stdout[done.stdout.index("No candidate passes") :].splitlines()
+    assert (verdict, bool(steps)) == ("No candidate passes the gate.", True)
+    assert all(", run: qagent " in step for step in steps)
     assert not load_run(tmp_path / "out/gptq4").manifest.finished
     assert "sure to fail" in run("qagent", "gate", "out/bf16", "out/gptq4", cwd=tmp_path, expect=1).stdout
 
