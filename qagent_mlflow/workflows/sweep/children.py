@@ -54,7 +54,8 @@ class Children:
                     if check and running and not check.passed:
                         break
                     arm = waiting.pop(0)
-                    logger.info("Precision %d of %d: %s", len(arms) - len(waiting), len(arms), arm.name)
+                    place = f" {len(arms) - len(waiting)} of {len(arms)}" if len(arms) > 1 else ""
+                    logger.info("Precision%s: %s", place, arm.name)
                     if process := self._start(arm, self.placements[min(free)], check):
                         running[min(free)] = arm, process
                 for position, (arm, process) in list(running.items()):
