@@ -63,9 +63,10 @@ def main(model: str | None = None) -> int:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         file, tasks = (model, REAL_TASKS) if model else (write_gguf(folder / "tiny.gguf"), TINY_TASKS)
-        [arm] = plan_evaluation(
-            load_config(model=str(file), tasks="qagent_tools_starter", limit=tasks), None
-        ).arms
+        # Threads that wait for each other would be most of the one-layer model's time.
+        engine = {"args": "" if model else "--threads 1"}
+        config = load_config(model=str(file), tasks="qagent_tools_starter", limit=tasks, llamacpp=engine)
+        [arm] = plan_evaluation(config, None).arms
         ours, conversations = through_qagent(arm, folder / "run")
         # A new server, so that the bare client does not find the prompts in the cache.
         with arm.backend.start(arm, folder / "bare") as tested:
