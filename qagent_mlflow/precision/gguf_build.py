@@ -183,7 +183,8 @@ def _importance_matrix(
         ]
         flags = ["--ctx-size", str(chunk), "--chunks", str(limit // chunk), "--parse-special", "--no-ppl"]
         title = f"Measuring the importance matrix of {name}"
-        programs.run_logged(title, [programs.find_program(programs.IMATRIX), *files, *flags], log)
+        too_short = f"You need at least {2 * chunk} tokens of calibration text."
+        programs.run_logged(title, [programs.find_program(programs.IMATRIX), *files, *flags], log, too_short)
         return {}
 
     return cached_build(name, "imatrix", recipe, build) / _IMATRIX_FILE

@@ -18,15 +18,20 @@ _HINTS = {
     r"flash.?att": "A quantized KV cache needs flash attention, which is off or unsupported here.",
     r"template": "Give a template that llama.cpp can read, as --chat-template-file in llamacpp.args.",
 }
+# On a busy machine, llama.cpp often exits before it has written the last lines of its log.
+_UNEXPLAINED_START = (
+    "Its log ends without the cause. The usual ones are too little memory, and a build of llama.cpp that is "
+    "older than the model."
+)
 
 
 def explain_failure(lines: Sequence[str]) -> str | None:
-    """Return the cause and, where we know one, the fix. Return None if the log holds no error."""
+    """Return the cause and, where we know one, the fix. Return None if nothing is known."""
     # The log also holds the servers that ran before a restart. Each begins with its command.
-    start = max((position for position, line in enumerate(lines) if line.startswith("$ ")), default=0)
+    first = max((position for position, line in enumerate(lines) if line.startswith("$ ")), default=0)
     # An error before the last finished request was that request's, and did not end the server.
-    start = max([start, *(position for position, line in enumerate(lines) if "stop processing" in line)])
+    start = max([first, *(position for position, line in enumerate(lines) if "stop processing" in line)])
     if not (cause := first_error(lines[start:])):
-        return None
+        return None if any("listening" in line for line in lines[first:]) else _UNEXPLAINED_START
     hints = (advice for sign, advice in _HINTS.items() if re.search(sign, cause, re.IGNORECASE))
     return "\n".join(filter(None, [f"Cause: {cause}", next(hints, None)]))

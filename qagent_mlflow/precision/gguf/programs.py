@@ -67,8 +67,11 @@ def gpus() -> list[Device]:
     ]
 
 
-def run_logged(title: str, command: Sequence[str | Path], log: Path) -> None:
-    """Run a program that makes a file, and log its output. RunError gives the cause of a failure."""
+def run_logged(title: str, command: Sequence[str | Path], log: Path, usual_cause: str = "") -> None:
+    """Run a program that makes a file, and log its output. RunError gives the cause of a failure.
+
+    llama.cpp can exit before it has written the last lines of its log. `usual_cause` is then shown instead.
+    """
     print(f"{title} (once; the result is cached)", file=sys.stderr)
     done = subprocess.run(
         command,
@@ -83,7 +86,7 @@ def run_logged(title: str, command: Sequence[str | Path], log: Path) -> None:
     output = redact(done.stdout)
     log.write_text(f"$ {shlex.join(map(str, command))}\n{output}", encoding="utf-8")
     if done.returncode:
-        cause = first_error(output.splitlines()) or f"it ended with status {done.returncode}"
+        cause = first_error(output.splitlines()) or f"it ended with status {done.returncode}. {usual_cause}"
         raise RunError(f"{title} failed: {cause}\nThe full log is {log}")
 
 

@@ -8,6 +8,7 @@ import pytest
 from qagent_mlflow import InputError, load_config
 from qagent_mlflow.backends.llamacpp import arguments, capacity
 from qagent_mlflow.backends.llamacpp.command import serve_plan
+from qagent_mlflow.backends.llamacpp.failures import explain_failure
 from qagent_mlflow.precision.checkpoint import inspect_checkpoint
 from qagent_mlflow.precision.gguf import programs
 from qagent_mlflow.precision.gguf.programs import Device
@@ -109,3 +110,13 @@ def test_we_know_every_spelling_of_the_flags_that_we_read_or_refuse():
             seen += bool(group & watched)
             assert group <= watched or not group & watched, line
     assert seen > 25
+
+
+def test_a_failure_is_explained_by_the_last_servers_own_error_or_by_the_usual_causes():
+    earlier = ["$ llama-server", "0.01 E srv load: out of memory", "$ llama-server"]
+    unknown = "0.02 E llama_model_load: error loading model: unknown model architecture: 'new'"
+    assert explain_failure([*earlier, unknown]).endswith(
+        "'new'\nThis build of llama.cpp is older than the model. Install a newer one."
+    )
+    assert explain_failure(earlier).startswith("Its log ends without the cause")
+    assert explain_failure([*earlier, "0.03 I srv main: server is listening"]) is None

@@ -72,7 +72,7 @@ def test_a_template_prints_the_same_date_on_every_day(tmp_path):
 @pytest.mark.parametrize(
     ("values", "args", "message"),
     [
-        ({"architecture": "unheard-of"}, "", "unknown model architecture.*\n.*Install a newer one"),
+        ({"architecture": "unheard-of"}, "", "llama.cpp (that )?is older than the model"),
         ({}, "--no-such-flag", "invalid argument: --no-such-flag\nCheck llamacpp.args"),
     ],
 )
