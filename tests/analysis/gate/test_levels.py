@@ -41,9 +41,13 @@ def test_a_margin_on_a_skewed_count_holds_its_level(tmp_path):
     policy = load_policy(tmp_path / "policy.yaml")
 
     def passed(random):
-        ours, theirs = ({"output_tokens": mean * random.lognormal(0, 1, (200, 1))} for mean in (100, 120))
+        ours, theirs = (
+            {"success": np.ones((200, 1)), "output_tokens": mean * random.lognormal(0, 1, (200, 1))}
+            for mean in (100, 120)
+        )
         checks = run_checks([Evidence("suite", "coding", ours, theirs)], policy, Looks())
-        return any(each.verdict is GateVerdict.PASS for each in checks)
+        [margin] = [each for each in checks if each.measure == "output_tokens" and each.kind != "tripwire"]
+        return margin.verdict is GateVerdict.PASS
 
     assert rate(200, passed) <= at_most(0.05, 200)
 
