@@ -32,7 +32,7 @@ class RefusedInput(MlflowException, InputError):
     """MLflow's scoring server gives a client the message of its own errors, and a traceback for any other."""
 
     def __init__(self, message: str) -> None:
-        super().__init__(message, INVALID_PARAMETER_VALUE)  # type: ignore[no-untyped-call]
+        super().__init__(message, INVALID_PARAMETER_VALUE)
 
 
 def upload_model(run_id: str, texts: Mapping[str, str], files: Mapping[str, Path], extra: str | None) -> str:
