@@ -17,7 +17,7 @@ from qagent_mlflow.report.palette import looks
 from qagent_mlflow.report.transcripts import Topic, pack
 
 
-def html_report(comparison: Comparison, *, to_share: bool = False) -> str:
+def html_report(comparison: Comparison, *, release: object = None, to_share: bool = False) -> str:
     """With `to_share`, the report has none of the private episodes' text."""
     cards = findings.cards(comparison)
     topics: list[Topic] = [
