@@ -88,15 +88,17 @@ def test_the_commands_that_need_only_episodes_run(tmp_path):
     [
         ("commands", load_config),
         ("gpu", load_config),
-        ("stacks", load_config),
+        ("backends", load_config),
         ("replay", load_config),
-        ("policy", load_policy),
+        ("gates", load_policy),
     ],
 )
 def test_the_yaml_examples_load(page, read, tmp_path):
-    [text] = blocks(PROJECT / f"docs/{page}.md", "yaml")
-    (tmp_path / "example.yaml").write_text(text)
-    assert read(tmp_path / "example.yaml")
+    examples = blocks(PROJECT / f"docs/{page}.md", "yaml")
+    assert examples
+    for text in examples:
+        (tmp_path / "example.yaml").write_text(text)
+        assert read(tmp_path / "example.yaml")
 
 
 def test_the_files_that_the_architecture_names_exist():

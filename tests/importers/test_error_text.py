@@ -76,7 +76,7 @@ def test_plain_text_matches_whatever_its_spaces(rules):
 
 
 def test_the_manual_s_rules(rules):
-    own = rules(re.search(r"```yaml\n(.*?)```", (PROJECT / "docs/importing.md").read_text(), re.DOTALL)[1])
+    own = rules(re.search(r"```yaml\n(.*?)```", (PROJECT / "docs/formats.md").read_text(), re.DOTALL)[1])
     assert channel("Error: no depot with id 7", own) == "entity_not_found"
     results = ["DENIED: too heavy", "Not DENIED", "Out of stock", "Errors: none", "Error: out of stock"]
     assert [is_error(text, own) for text in results] == [True, False, False, False, True]

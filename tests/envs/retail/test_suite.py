@@ -74,7 +74,7 @@ def test_tasks_are_distinct_and_fixed_by_the_seed_and_kinds_take_turns():
 
 
 def test_the_manual_names_every_tool_and_request():
-    listed = set(re.findall(r"`(\w+)`", (PROJECT / "docs/retail.md").read_text("utf-8")))
+    listed = set(re.findall(r"`(\w+)`", (PROJECT / "docs/suites.md").read_text("utf-8")))
     assert {tool.name for tool in suite(NAME).briefing.tools} <= listed
     assert {request for kind in KINDS for request in kind.split("+")} <= listed
 
