@@ -257,11 +257,18 @@ class Serving(Record):
     prefix_cache_queries: int = 0
     # The most episodes that could use the model at once, when the run last ended.
     concurrency: int | None = None
+    # The memory of a server that qagent started, and how it was measured. See `ReportsMemory`.
+    memory_bytes: int | None = None
+    memory_kind: str | None = None
+    # The CPUs of the machine that ran qagent, such as "8 x AMD EPYC 7B13".
+    processors: str | None = None
 
     def plus(self, other: "Serving | None") -> "Serving":
         parts = [self, other] if other else [self]
         queries = sum(part.prefix_cache_queries for part in parts)
         hits = sum((part.prefix_cache_hit_rate or 0) * part.prefix_cache_queries for part in parts)
+        # A run may be resumed on another machine.
+        processors = {name for part in parts if part.processors for name in part.processors.split(" and ")}
         return Serving(
             seconds=round(sum(part.seconds for part in parts), 3),
             prompt_tokens=sum(part.prompt_tokens for part in parts),
@@ -269,6 +276,9 @@ class Serving(Record):
             prefix_cache_hit_rate=hits / queries if queries else None,
             prefix_cache_queries=queries,
             concurrency=self.concurrency,
+            memory_bytes=max(part.memory_bytes or 0 for part in parts) or None,
+            memory_kind=parts[-1].memory_kind or self.memory_kind,
+            processors=" and ".join(sorted(processors)) or None,
         )
 
     def metrics(self) -> dict[str, float]:
@@ -278,6 +288,8 @@ class Serving(Record):
             found["completion_tokens_per_second"] = self.completion_tokens / self.seconds
         if self.prefix_cache_hit_rate is not None:
             found["prefix_cache_hit_rate"] = self.prefix_cache_hit_rate
+        if self.memory_bytes:
+            found["memory_bytes"] = self.memory_bytes
         return found
 
 

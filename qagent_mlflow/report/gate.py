@@ -10,14 +10,15 @@ from qagent_mlflow.analysis.gate.checks import Check, GateVerdict
 from qagent_mlflow.analysis.gate.choice import Choice
 from qagent_mlflow.analysis.gate.decision import Decision
 from qagent_mlflow.analysis.gate.next_step import next_commands
-from qagent_mlflow.analysis.gate.rules import GROUPED, TOOL_AGREEMENT
+from qagent_mlflow.analysis.gate.rules import GROUPED
 from qagent_mlflow.analysis.measures import is_share
 from qagent_mlflow.analysis.stack import stack_sentence
 from qagent_mlflow.report.grid import Grid, Row, markdown_grid, print_grid, say
+from qagent_mlflow.report.release.build import allow_differences_advice, baseline_reuse
+from qagent_mlflow.report.release.sentences import coverage
 from qagent_mlflow.report.text import markdown_text, printable
 
 _MOST_NAMED = 3
-_MOST_KINDS = 40
 _LEGEND = (
     "Estimate, bound and margin are candidate minus baseline, in points for shares; a floor's are the "
     "candidate's own. The bound is the worst that the evidence leaves possible, and for a FAIL or a tripwire "
@@ -53,54 +54,15 @@ def reasons(decision: Decision) -> Iterator[str]:
         causes = [f"the runs were extended {looks.extensions} time(s)"] * bool(looks.extensions)
         causes += [f"{looks.candidates} candidates were tried"] * (looks.candidates > 1)
         yield f"A PASS is held to an alpha of {decision.alpha:.2g}, because {' and '.join(causes)}."
-    yield from _baseline_reuse(decision)
+    yield from baseline_reuse(decision)
     yield from (f"To decide it, run: {command}" for command in next_commands(decision))
-
-
-def _baseline_reuse(decision: Decision) -> Iterator[str]:
-    if count := decision.earlier_candidates:
-        yield (
-            f"This baseline run has already judged {count} earlier candidate{'s' * (count > 1)}. "
-            "The verdicts share its luck and its tasks, and are not corrected for that. "
-            "Renew it with another --seed."
-        )
-
-
-def coverage(decision: Decision) -> Iterator[str]:
-    """Say what the verdict does not cover."""
-    for evidence in decision.evidence if decision.verdict is GateVerdict.PASS else ():
-        if evidence.kind == "replay":
-            yield (
-                f"{evidence.suite}: the PASS covers single decisions in recorded histories, not whole tasks. "
-                "It cannot show how errors add up, or whether a task would be solved."
-            )
-            continue
-        kinds = len(set(evidence.task_kinds) - {""})
-        count = f"{kinds} " if kinds > 1 else ""
-        yield f"{evidence.suite}: the PASS covers the suite's own {count}kinds of task, and no others."
-    for check in decision.checks:
-        if small := check.kinds_too_small:
-            more = f", and {len(small) - _MOST_KINDS} more" if len(small) > _MOST_KINDS else ""
-            is_tools = check.name.startswith(TOOL_AGREEMENT)
-            lack = "tools have too few agreeing calls" if is_tools else "kinds have too few solved tasks"
-            yield (
-                f"{check.suite}: these {lack} to judge on their own: {', '.join(small[:_MOST_KINDS])}{more}."
-            )
-    for suite, rules in decision.skipped.items():
-        names = ", ".join(dict.fromkeys(rule.measure for rule in rules))
-        yield f"{suite}: skipped the checks of {names}, because the runs do not both record what they need."
 
 
 def stack_lines(decision: Decision) -> Iterator[str]:
     """Say how the candidate's stack differs, and how to get a verdict if the policy does not allow that."""
     if decision.stack_differences:
         yield stack_sentence(decision.stack_differences)
-    if decision.verdict is GateVerdict.INCONCLUSIVE and decision.differences_to_allow:
-        allowed = ", ".join(sorted([*decision.policy.allowed, *decision.differences_to_allow]))
-        yield (
-            f"To get a verdict on the two runs as they are, put `allow_differences: [{allowed}]` in a policy "
-            "file, and run `qagent gate` or the same sweep with --policy. No episode is played again."
-        )
+    yield from allow_differences_advice(decision)
 
 
 def print_decision(decision: Decision) -> None:
@@ -148,7 +110,7 @@ def choice_lines(choice: Choice) -> list[str]:
         lines += [f"To decide {label}, run: {command}" for command in next_commands(decision)]
     if choice.control:
         lines.append(_control_line(choice.control))
-    lines += _baseline_reuse(decisions[0])
+    lines += baseline_reuse(decisions[0])
     tried = max(each.looks.candidates for each in decisions)
     corrected = f", corrected for {tried} candidates" if tried > 1 else ""
     if not choice.smallest:

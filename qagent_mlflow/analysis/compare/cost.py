@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from qagent_mlflow.analysis.run import Run
+from qagent_mlflow.manifest import Serving
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,9 @@ class Cost:
     # Seconds for one reply.
     latency_median: float | None
     latency_p95: float | None
+    # As the manifest's Serving has them.
+    memory_bytes: int | None = None
+    memory_kind: str | None = None
 
 
 def cost(run: Run) -> Cost:
@@ -25,13 +29,50 @@ def cost(run: Run) -> Cost:
     solved = sum(episode.success for episode in scored)
     replies = [seconds for episode in scored for seconds in episode.reply_seconds]
     busy = _busy_seconds(run)
+    serving = _serving(run)
     return Cost(
         run.manifest.weights.checkpoint_bytes if run.manifest else None,
         tokens / solved if tokens and solved and all(each.kind != "replay" for each in scored) else None,
         tokens / busy if tokens and busy else None,
         float(np.median(replies)) if replies else None,
         float(np.quantile(replies, 0.95)) if replies else None,
+        serving.memory_bytes,
+        serving.memory_kind,
     )
+
+
+def why_not_comparable(baseline: Run, candidate: Run) -> str | None:
+    """Return why two runs' speeds and memory cannot be set side by side, as a clause. None if they can."""
+    runs = baseline, candidate
+    if not (baseline.manifest and candidate.manifest):
+        return "a run without a manifest does not say what hardware or load it had"
+    if {each.key for each in baseline.facts} != {each.key for each in candidate.facts}:
+        return "the two runs did not play the same episodes"
+    engines = baseline.manifest.engine, candidate.manifest.engine
+    if engines[0].is_endpoint != engines[1].is_endpoint:
+        return "one run used an endpoint, whose hardware is unknown"
+    if engines[0].device != engines[1].device:
+        return (
+            f"the devices differ ({engines[1].device or 'unknown'} against {engines[0].device or 'unknown'})"
+        )
+    theirs, ours = (_serving(run).processors for run in runs)
+    if engines[0].device == "cpu" and theirs and ours and theirs != ours:
+        return f"the processors differ ({ours} against {theirs})"
+    # A limit above the number of episodes was never reached.
+    before, after = (min(_serving(run).concurrency or 0, len(run.facts)) for run in runs)
+    if before and after and before != after:
+        return (
+            f"the candidate played {after} episodes at once and the baseline {before}; "
+            "give both the same --concurrency"
+        )
+    is_one_sweep = baseline.origin and candidate.origin and baseline.origin.again == candidate.origin.again
+    if not (before and after) and (before or after or not is_one_sweep):
+        return "the runs do not both record how many episodes they played at once"
+    return None
+
+
+def _serving(run: Run) -> Serving:
+    return (run.manifest and run.manifest.serving) or Serving()
 
 
 def _busy_seconds(run: Run) -> float:

@@ -6,6 +6,8 @@ from functools import cached_property
 
 from qagent_mlflow.analysis.caveats import debris_caveats
 from qagent_mlflow.analysis.compare.comparison import Comparison, compare_runs
+from qagent_mlflow.analysis.compare.contrast import Contrast
+from qagent_mlflow.analysis.compare.differences import Difference
 from qagent_mlflow.analysis.compare.wording import describe, p_value
 from qagent_mlflow.analysis.confounds import Aspect, confounds
 from qagent_mlflow.analysis.gate import conditions
@@ -26,6 +28,8 @@ from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.analysis.stack import StackDifference, stack_differences
 from qagent_mlflow.config.loading import key_name
 from qagent_mlflow.errors import InputError
+
+EARLY_STOP = "early stop"
 
 
 @dataclass(frozen=True)
@@ -93,8 +97,36 @@ class Decision:
 
     @cached_property
     def warnings(self) -> list[str]:
-        notes = [*self._check_warnings(), *self._run_warnings(), *self._change_warnings()]
-        return [*notes, *filter(None, [self.policy.outdated_note])]
+        return [*self.doubts, *self._change_warnings(), *filter(None, [self.policy.outdated_note])]
+
+    @cached_property
+    def doubts(self) -> list[str]:
+        """The warnings about the checks and the runs."""
+        return [*self._check_warnings(), *self._run_warnings()]
+
+    @property
+    def allowed_changes(self) -> list[tuple[Contrast, Difference]]:
+        """For a PASS, the measures that changed significantly all the same."""
+        found: list[tuple[Contrast, Difference]] = []
+        for contrast in self._passed_contrasts:
+            changes = {
+                each.member: each for each in reversed(contrast.differences.values()) if each.significant
+            }
+            found += [(contrast, each) for each in reversed(changes.values())]
+        return found
+
+    @property
+    def suites_with_other_failures(self) -> list[str]:
+        """For a PASS, the suites whose failures changed kind significantly."""
+        return [
+            contrast.suite
+            for contrast in self._passed_contrasts
+            if any(each.significant for each in contrast.failure_profile)
+        ]
+
+    @property
+    def _passed_contrasts(self) -> list[Contrast]:
+        return self.comparison.contrasts if self.verdict is GateVerdict.PASS and self.comparison else []
 
     @property
     def skipped(self) -> dict[str, list[Rule]]:
@@ -126,17 +158,11 @@ class Decision:
             yield "The baseline is quantized. Use full precision, or each champion can lose a margin."
 
     def _change_warnings(self) -> Iterator[str]:
-        for contrast in (
-            self.comparison.contrasts if self.verdict is GateVerdict.PASS and self.comparison else ()
-        ):
-            changes = {
-                each.member: each for each in reversed(contrast.differences.values()) if each.significant
-            }
-            for each in reversed(changes.values()):
-                change = f"{describe(each, contrast)}, adjusted p {p_value(each.p_adjusted)}"
-                yield f"{contrast.suite}: a significant change that the policy allows. {change}."
-            if any(each.significant for each in contrast.failure_profile):
-                yield f"{contrast.suite}: failures changed kind significantly, which the policy allows."
+        for contrast, each in self.allowed_changes:
+            change = f"{describe(each, contrast)}, adjusted p {p_value(each.p_adjusted)}"
+            yield f"{contrast.suite}: a significant change that the policy allows. {change}."
+        for suite in self.suites_with_other_failures:
+            yield f"{suite}: failures changed kind significantly, which the policy allows."
 
 
 def decide(
@@ -195,7 +221,7 @@ def _stopped_early(baseline: Run, candidate: Run, policy: Policy) -> Iterator[Ch
     if candidate.manifest and candidate.manifest.watched:
         watch = EarlyStop(baseline, policy, candidate.manifest.trials, candidate.manifest.suites)
         if reason := next(filter(None, map(watch.add, candidate.facts)), None):
-            yield Check("", "early stop", GateVerdict.FAIL, reason=reason)
+            yield Check("", EARLY_STOP, GateVerdict.FAIL, reason=reason)
 
 
 def _tasks_needed(checks: list[Check], least: int) -> int | None:

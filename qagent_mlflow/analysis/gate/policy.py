@@ -90,8 +90,10 @@ class Settings(Section):
 
 
 class Policy:
-    def __init__(self, settings: Settings, default: "Policy | None", where: str) -> None:
+    def __init__(self, settings: Settings, default: "Policy | None", where: str, name: str = "") -> None:
         self.settings = settings
+        # What a report calls it, as in "the gate used the default policy".
+        self.name = name or where
         self.allowed = {_aspect(name, where) for name in settings.allow_differences}
         self.required_suites = {key_name(name) for name in (*settings.required_suites, *settings.suites)}
         # Keyed by kind and by suite. A later layer overrides an earlier one, and None is `off`.
@@ -183,16 +185,16 @@ def load_policy(path: str | Path | None = None) -> Policy:
     # A value that a template left empty must not drop its check.
     sections = [f"{kind}s" for kind in RuleKind]
     written = read_settings(user_path(path), "policy file", "margins: {success: 5%}", required=sections)
-    return _laid_over_default(written, str(path))
+    return _laid_over_default(written, str(path), f"the policy in {Path(path).name}")
 
 
 def default_policy_with(success_margin: float) -> Policy:
-    return _laid_over_default(
-        {"schema": _NEWEST, "margins": {"success": f"{success_margin:.12f}"}}, "--margin"
-    )
+    written = {"schema": _NEWEST, "margins": {"success": f"{success_margin:.12f}"}}
+    name = f"the default policy with a margin of {100 * success_margin:g} points on success"
+    return _laid_over_default(written, "--margin", name)
 
 
-def _laid_over_default(written: dict[str, Any], where: str) -> Policy:
+def _laid_over_default(written: dict[str, Any], where: str, name: str) -> Policy:
     def over(schema: int) -> Settings:
         limits = {
             key: value for key, value in _default_settings(schema).items() if not isinstance(value, dict)
@@ -200,7 +202,7 @@ def _laid_over_default(written: dict[str, Any], where: str) -> Policy:
         return validated(Settings, limits | written, where)
 
     schema = over(1).version
-    return Policy(over(schema), _default(schema), where)
+    return Policy(over(schema), _default(schema), where, name)
 
 
 @cache

@@ -1,0 +1,104 @@
+"""The values that the terminal, the report, Markdown and JSON all render. Their texts are not escaped."""
+
+from dataclasses import dataclass, field
+
+from qagent_mlflow.analysis.gate.decision import Decision
+from qagent_mlflow.analysis.stack import StackDifference
+
+# In place of a verdict, for a candidate that could not be built or run.
+ERROR = "error"
+
+
+@dataclass(frozen=True)
+class Figure:
+    """One of a candidate's costs, beside the baseline's."""
+
+    # One of size, throughput, latency_median, latency_p95 and memory.
+    key: str
+    title: str
+    # In bytes, tokens a second or seconds.
+    value: float
+    baseline_value: float | None
+    # The same with their units, such as "2.10 GB". The baseline's is empty if it is unknown.
+    text: str
+    baseline_text: str
+
+    @property
+    def ratio(self) -> float | None:
+        return self.value / self.baseline_value if self.baseline_value else None
+
+    @property
+    def change(self) -> str:
+        """The difference from the baseline, such as "-69%". Empty if the baseline's figure is unknown."""
+        return "" if self.ratio is None else f"{round(100 * (self.ratio - 1)):+d}%"
+
+    def __str__(self) -> str:
+        return f"{self.text} ({self.change})" if self.change else self.text
+
+
+@dataclass(frozen=True)
+class Step:
+    """What to do next. The purpose follows the word "To", as in "decide q4_0"."""
+
+    purpose: str
+    command: str
+
+    def __str__(self) -> str:
+        return f"To {self.purpose}, run: {self.command}"
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    baseline: str
+    # PASS, FAIL, INCONCLUSIVE or ERROR. A search also has dropped, paused and skipped.
+    verdict: str
+    # The main reason for the verdict.
+    reason: str
+    # None if the candidate was not played.
+    decision: Decision | None = None
+    # The checkpoint's bytes, and the mean bits of a weight. Either may be unknown.
+    size: Figure | None = None
+    bits: float | None = None
+    stack: list[StackDifference] = field(default_factory=list)
+    # Its speed and memory, where they were measured as the baseline's were.
+    gains: list[Figure] = field(default_factory=list)
+    # Why some of those figures are missing, or what limits them.
+    gains_note: str = ""
+    # For a PASS: what it covers, and what it does not.
+    covers: list[str] = field(default_factory=list)
+
+    @property
+    def size_text(self) -> str:
+        if self.size:
+            return str(self.size)
+        return f"{self.bits:.3g} bits a weight" if self.bits else ""
+
+
+@dataclass(frozen=True)
+class Release:
+    # PASS if a candidate may ship, FAIL if all of them failed, and otherwise INCONCLUSIVE.
+    verdict: str
+    # One sentence that names the candidate to ship, or says that there is none.
+    headline: str
+    # None also when several sweeps are compared, since the headline then names one for each.
+    ship: str | None
+    candidates: list[Candidate]
+    # A sentence that names the policy, and any correction for several candidates.
+    policy: str
+    # The commands to run next, the most promising first.
+    steps: list[Step] = field(default_factory=list)
+    # The gate on the baseline's second run. Its reason says what that means for the other verdicts.
+    control: Candidate | None = None
+    # What a reader must know before acting: arms that failed, doubts about a PASS and faults of the set-up.
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def baselines(self) -> list[str]:
+        return list(dict.fromkeys(each.baseline for each in self.candidates))
+
+    @property
+    def covers(self) -> list[str]:
+        """What the PASS of the candidate to ship covers."""
+        chosen = (each for each in self.candidates if self.ship in (each.name, None))
+        return list(dict.fromkeys(text for each in chosen for text in each.covers))
