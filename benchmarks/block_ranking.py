@@ -10,10 +10,10 @@ from benchmarks.common import Targets
 from qagent_mlflow import load_config, load_run
 from qagent_mlflow.precision.blocks import HIGH_BITS, by_damage, fill_share
 from qagent_mlflow.precision.checkpoint import inspect_checkpoint
-from qagent_mlflow.precision.divergence import Passage, divergence, load_for_scoring, predictions
+from qagent_mlflow.precision.dense.divergence import Passage, divergence, load_for_scoring, predictions
+from qagent_mlflow.precision.dense.rounding import rounded, weights_by_block
+from qagent_mlflow.precision.dense.sensitivity import block_damage, block_sizes
 from qagent_mlflow.precision.group_size import choose_group_size
-from qagent_mlflow.precision.rounding import rounded, weights_by_block
-from qagent_mlflow.precision.sensitivity import block_damage, block_sizes
 from qagent_mlflow.precision.tokenizer import load_tokenizer
 from qagent_mlflow.workflows.search.transcripts import transcript_passages
 

@@ -2,9 +2,9 @@ from ._version import __version__ as __version__
 from .config.loading import load_config as load_config
 from .envs.domain.domain import Domain as Domain
 from .envs.domain.task import DomainTask as DomainTask
-from .envs.schema_tool import SchemaTool as SchemaTool
 from .envs.toolbox import NotAllowed as NotAllowed
 from .envs.toolbox import NotFound as NotFound
+from .envs.toolbox.schema_tool import SchemaTool as SchemaTool
 from .episode import Episode as Episode
 from .errors import InputError as InputError
 from .errors import QagentError as QagentError

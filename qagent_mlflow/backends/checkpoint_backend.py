@@ -15,14 +15,14 @@ from qagent_mlflow.config.options import DEFAULT_CONCURRENCY, ArmSettings
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.hashing import content_hash
 from qagent_mlflow.manifest import PrecisionSpec, Weights
-from qagent_mlflow.precision.build_check import refuse_broken_build, stored_check
-from qagent_mlflow.precision.calibration import read_samples
+from qagent_mlflow.precision.calibration.samples import read_samples
 from qagent_mlflow.precision.checkpoint import Checkpoint, fingerprint
 from qagent_mlflow.precision.checks import check_precision, starting_checkpoint
 from qagent_mlflow.precision.gguf.names import is_gguf
 from qagent_mlflow.precision.gguf_build import gguf_recipe, prepare_gguf
 from qagent_mlflow.precision.gpus import gpu_count
-from qagent_mlflow.precision.quantize import prepare_checkpoint, recipe
+from qagent_mlflow.precision.quantize.build import prepare_checkpoint, recipe
+from qagent_mlflow.precision.quantize.build_check import refuse_broken_build, stored_check
 from qagent_mlflow.precision.spec import Precision
 from qagent_mlflow.precision.stored_format import GGUF
 

@@ -78,7 +78,7 @@ def policy(file: Path | None) -> None:
 def download(version: str, folder: Path, as_json: bool) -> None:
     """Fetch the checkpoint of models:/NAME@ALIAS, and check that it is the one that was evaluated."""
     with stdout_to_stderr():
-        from qagent_mlflow.workflows.common.version_files import download_version
+        from qagent_mlflow.workflows.common.versions.files import download_version
 
         digest = download_version(version, folder)
     if as_json:

@@ -37,7 +37,7 @@ logger = logging.getLogger(__name__)
 @as_json
 def serve(version: str, port: int, dry_run: bool, as_json: bool, **given: str | None) -> None:
     """Serve models:/NAME@ALIAS as it was evaluated, with OpenAI's API, on 127.0.0.1."""
-    from qagent_mlflow.workflows.common.version_tags import VERDICT
+    from qagent_mlflow.workflows.common.versions.tags import VERDICT
     from qagent_mlflow.workflows.serve import command
     from qagent_mlflow.workflows.serve.engine import ServeOptions
 

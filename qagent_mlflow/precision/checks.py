@@ -3,9 +3,9 @@
 from qagent_mlflow.config.options import QuantizeOptions
 from qagent_mlflow.errors import InputError, require_extra
 from qagent_mlflow.manifest import LOW_FLOAT_METHODS
-from qagent_mlflow.precision import calibration
 from qagent_mlflow.precision.blocks import check_blocks
-from qagent_mlflow.precision.calibration_size import choose_calibration, quantizing_device
+from qagent_mlflow.precision.calibration.choice import choose_calibration, quantizing_device
+from qagent_mlflow.precision.calibration.samples import FEWEST_TOKENS, token_rows
 from qagent_mlflow.precision.checkpoint import Checkpoint, inspect_checkpoint
 from qagent_mlflow.precision.families import check_family
 from qagent_mlflow.precision.group_size import choose_group_size
@@ -68,11 +68,11 @@ def check_build(source: Checkpoint, precision: Precision, options: QuantizeOptio
     if precision.method == "rtn":
         return
     wanted = options.calibration_tokens
-    if wanted and wanted < calibration.FEWEST_TOKENS:
-        raise InputError(f"calibration_tokens is {wanted}. Raise it to {calibration.FEWEST_TOKENS} or more.")
+    if wanted and wanted < FEWEST_TOKENS:
+        raise InputError(f"calibration_tokens is {wanted}. Raise it to {FEWEST_TOKENS} or more.")
     if options.calibration or (wanted or 0) > BUILT_IN_TOKENS_AT_LEAST or quantizing_device() == "cuda":
         chosen = choose_calibration(source, options)
-        calibration.token_rows(chosen.samples, load_tokenizer(source), chosen.tokens, source.context_length)
+        token_rows(chosen.samples, load_tokenizer(source), chosen.tokens, source.context_length)
 
 
 def _check_generates_text(checkpoint: Checkpoint) -> None:

@@ -9,8 +9,8 @@ from typing import Any
 from qagent_mlflow.config.options import ArmSettings, QuantizeOptions
 from qagent_mlflow.errors import InputError, require_extra
 from qagent_mlflow.io.hashing import content_hash
-from qagent_mlflow.precision import calibration
 from qagent_mlflow.precision.cache import RECIPE_FILE, cached_build
+from qagent_mlflow.precision.calibration.samples import MOST_TOKENS_BY_DEFAULT, Sample, read_samples
 from qagent_mlflow.precision.checkpoint import Checkpoint, download, fingerprint, inspect_checkpoint
 from qagent_mlflow.precision.checks import starting_checkpoint
 from qagent_mlflow.precision.digests import file_digest
@@ -50,7 +50,7 @@ def check_gguf_build(source: Checkpoint, precision: Precision, settings: ArmSett
         programs.find_program(programs.QUANTIZE)
     if uses_imatrix(source, precision, settings.quantize):
         programs.find_program(programs.IMATRIX)
-        calibration_text(calibration.read_samples(settings.quantize.calibration), source.chat_template)
+        calibration_text(read_samples(settings.quantize.calibration), source.chat_template)
 
 
 def converter_path(settings: ArmSettings) -> Path:
@@ -131,7 +131,7 @@ def _quantized(source: Checkpoint, kind: str, options: QuantizeOptions) -> Check
     }
     flags: list[str | Path] = []
     if options.imatrix and kind not in FLOAT_TYPES.values():
-        samples = calibration.read_samples(options.calibration)
+        samples = read_samples(options.calibration)
         recipe |= {
             "calibration_sha256": content_hash(samples),
             "calibration_token_limit": options.calibration_tokens,
@@ -160,12 +160,12 @@ def first_file(checkpoint: Checkpoint) -> Path:
 def _importance_matrix(
     source: Checkpoint,
     name: str,
-    samples: Sequence[calibration.Sample],
+    samples: Sequence[Sample],
     tokens: int | None,
     recipe: dict[str, Any],
 ) -> Path:
     """Return the importance matrix. It is cached apart, since every type of one source shares it."""
-    limit = tokens or calibration.MOST_TOKENS_BY_DEFAULT
+    limit = tokens or MOST_TOKENS_BY_DEFAULT
     chunk = min(_CHUNK_TOKENS, source.context_length or _CHUNK_TOKENS, limit)
 
     def build(output: Path, log: Path) -> dict[str, Any]:

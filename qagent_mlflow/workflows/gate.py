@@ -25,7 +25,7 @@ from qagent_mlflow.workflows.compare import REPORT_FILE, load_runs, log_comparis
 
 if TYPE_CHECKING:
     from qagent_mlflow.tracking.registry import Version
-    from qagent_mlflow.workflows.common.promotion import Promotion
+    from qagent_mlflow.workflows.common.versions.promotion import Promotion
 
 _DECISION_TAG = "qagent.decision"
 
@@ -134,7 +134,7 @@ def _is_itself(baseline: "Version | Source", version: "Version | None", alias: s
         return False
     from qagent_mlflow.tracking import registry
     from qagent_mlflow.tracking.store import few_retries
-    from qagent_mlflow.workflows.common.version_tags import VERDICT
+    from qagent_mlflow.workflows.common.versions.tags import VERDICT
 
     run_id = as_run_id(baseline) if isinstance(baseline, str | Path) else baseline.run_id
     if baseline != version and not (run_id and run_id == version.run_id):
@@ -150,7 +150,7 @@ def _earlier_attempts(version: "Version | None", run: Run, least: int) -> int:
     if not version:
         return 0
     from qagent_mlflow.tracking.store import few_retries
-    from qagent_mlflow.workflows.common.versions import earlier_attempts
+    from qagent_mlflow.workflows.common.versions.registering import earlier_attempts
 
     with few_retries():
         return earlier_attempts(version, run, least)
@@ -178,8 +178,8 @@ def _check_version(
 ) -> None:
     """Refuse a run that is no evidence for the version, and an alias that the version may not have."""
     from qagent_mlflow.precision.declarations import normalize_checkpoint_name, with_declared_checkpoint
-    from qagent_mlflow.workflows.common.promotion import check_reference
-    from qagent_mlflow.workflows.common.versions import check_evidence
+    from qagent_mlflow.workflows.common.versions.promotion import check_reference
+    from qagent_mlflow.workflows.common.versions.registering import check_evidence
 
     weights = run.manifest.weights if run.manifest else Weights(model=run.name)
     if checkpoint and weights.checkpoint:
@@ -194,7 +194,7 @@ def _check_version(
 
 def _plan_promotion(decision: Decision, version: "Version", alias: str | None) -> "Promotion":
     from qagent_mlflow.tracking.store import few_retries
-    from qagent_mlflow.workflows.common.promotion import plan_promotion
+    from qagent_mlflow.workflows.common.versions.promotion import plan_promotion
 
     with few_retries():
         return plan_promotion(decision, version, alias)
@@ -208,9 +208,9 @@ def _markdown(decision: Decision, promotion: "Promotion | None") -> str:
 def _record(decision: Decision, version: "Version | None", promotion: "Promotion | None") -> Gate:
     from qagent_mlflow.tracking import links, registry, results
     from qagent_mlflow.tracking.store import active_run, experiment_of, finished_run, store_errors
-    from qagent_mlflow.workflows.common import version_tags
     from qagent_mlflow.workflows.common.baseline_uses import use_tags
-    from qagent_mlflow.workflows.common.promotion import promote
+    from qagent_mlflow.workflows.common.versions import tags as version_tags
+    from qagent_mlflow.workflows.common.versions.promotion import promote
 
     key = _key(decision, version)
     tags = {
@@ -256,7 +256,7 @@ def _with_promotion(result: Gate, version: "Version", promotion: "Promotion") ->
 
 def _log(decision: Decision) -> None:
     from qagent_mlflow.tracking import results
-    from qagent_mlflow.workflows.common.promotion import GATE_FILE, POLICY_FILE
+    from qagent_mlflow.workflows.common.versions.promotion import GATE_FILE, POLICY_FILE
 
     results.log_texts(
         {

@@ -16,7 +16,7 @@ from qagent_mlflow.tracking.download import download_file
 from qagent_mlflow.tracking.registry import Version
 from qagent_mlflow.tracking.results import metric_name
 from qagent_mlflow.tracking.store import TrackedRun, existing_run, few_retries, parent_of, require_store
-from qagent_mlflow.workflows.common import version_tags as tags
+from qagent_mlflow.workflows.common.versions import tags
 
 _MEASURES = ("success", "failure/wrong_write", "path/one_shot", "agreement/action", "output_tokens")
 

@@ -7,7 +7,7 @@ from qagent_mlflow.config.options import Config
 from qagent_mlflow.errors import InputError, RunError
 from qagent_mlflow.precision.cache import RECIPE_FILE
 from qagent_mlflow.precision.gguf_build import first_file, prepare_gguf
-from qagent_mlflow.precision.quantize import prepare_checkpoint
+from qagent_mlflow.precision.quantize.build import prepare_checkpoint
 from qagent_mlflow.precision.spec import parse_precision
 from qagent_mlflow.workflows.common.normal_form import normalize_settings
 

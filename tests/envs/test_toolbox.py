@@ -8,8 +8,8 @@ from decimal import Decimal
 
 import pytest
 
-from qagent_mlflow.envs.schema_tool import SchemaTool
 from qagent_mlflow.envs.toolbox import NotFound, Toolbox
+from qagent_mlflow.envs.toolbox.schema_tool import SchemaTool
 from qagent_mlflow.errors import SetupFault
 
 

@@ -7,7 +7,7 @@ from safetensors.torch import load_file
 from qagent_mlflow.backends.hf.load import load_model
 from qagent_mlflow.config.options import QuantizeOptions
 from qagent_mlflow.errors import RunError
-from qagent_mlflow.precision.quantize import prepare_checkpoint, recipe
+from qagent_mlflow.precision.quantize.build import prepare_checkpoint, recipe
 from qagent_mlflow.precision.spec import parse_precision
 from tests.precision.tiny import save_model
 

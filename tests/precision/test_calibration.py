@@ -5,7 +5,7 @@ import re
 import pytest
 
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.precision.calibration import BUILT_IN, read_samples, token_rows
+from qagent_mlflow.precision.calibration.samples import BUILT_IN, read_samples, token_rows
 from qagent_mlflow.precision.checks import BUILT_IN_TOKENS_AT_LEAST
 from tests.precision.tiny import byte_tokenizer
 

@@ -107,7 +107,8 @@ def test_planning_imports_neither_torch_nor_transformers(tmp_path):
 import sys
 from qagent_mlflow.config.options import QuantizeOptions
 from qagent_mlflow.backends.hf import backend
-from qagent_mlflow.precision import checks, gpus, quantize, spec
+from qagent_mlflow.precision import checks, gpus, spec
+from qagent_mlflow.precision.quantize import build
 options = QuantizeOptions(calibration_tokens=2048)
 checks.check_precision(sys.argv[1], spec.parse_precision("gptq4"), options, gpu=gpus.gpu_count() > 0)
 print(sorted({"torch", "transformers", "gptqmodel"} & set(sys.modules)))

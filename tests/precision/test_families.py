@@ -13,12 +13,12 @@ from qagent_mlflow.analysis.build_warnings import build_warnings
 from qagent_mlflow.backends.checkpoint_backend import describe_weights, prepared_checkpoint
 from qagent_mlflow.config.options import QuantizeOptions
 from qagent_mlflow.manifest import BuildCheck
-from qagent_mlflow.precision.build_check import CHECK_FILE
-from qagent_mlflow.precision.build_check_worker import measure
 from qagent_mlflow.precision.checkpoint import inspect_checkpoint
 from qagent_mlflow.precision.checks import check_precision
 from qagent_mlflow.precision.families import AWQ_FAMILIES
-from qagent_mlflow.precision.quantize import recipe
+from qagent_mlflow.precision.quantize.build import recipe
+from qagent_mlflow.precision.quantize.build_check import CHECK_FILE
+from qagent_mlflow.precision.quantize.build_check_worker import measure
 from qagent_mlflow.precision.spec import parse_precision
 from qagent_mlflow.workflows.common.arms import plan_evaluation
 from tests.precision.families import FAMILIES, save_family

@@ -8,11 +8,11 @@ import pytest
 
 from qagent_mlflow.config.options import QuantizeOptions
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.precision import calibration_size
-from qagent_mlflow.precision.calibration import read_samples, token_rows
-from qagent_mlflow.precision.calibration_size import choose_calibration, enough_tokens, shortage
+from qagent_mlflow.precision.calibration import choice
+from qagent_mlflow.precision.calibration.choice import choose_calibration, enough_tokens, shortage
+from qagent_mlflow.precision.calibration.public import CONVERSATIONS, DOCUMENTS, public_samples
+from qagent_mlflow.precision.calibration.samples import read_samples, token_rows
 from qagent_mlflow.precision.checkpoint import inspect_checkpoint
-from qagent_mlflow.precision.public_calibration import CONVERSATIONS, DOCUMENTS, public_samples
 from tests.precision.tiny import TEMPLATE, byte_tokenizer, described
 
 WITH_TOOLS = "{% for t in tools or [] %}[{{ t.function.name }}]{% endfor %}" + TEMPLATE
@@ -72,12 +72,12 @@ def test_a_template_without_tools_gets_prompted_calls(downloads):
 
 def test_a_gpu_gets_four_tokens_for_each_input_and_a_cpu_the_built_in_set(downloads, tmp_path, monkeypatch):
     wide = source(tmp_path / "wide", intermediate_size=18944)
-    monkeypatch.setattr(calibration_size, "quantizing_device", lambda: "cpu")
+    monkeypatch.setattr(choice, "quantizing_device", lambda: "cpu")
     on_cpu = choose_calibration(wide, QuantizeOptions())
     assert (on_cpu.samples, downloads) == (read_samples(None), [])
     assert "Give at least 75,776 tokens" in shortage(wide, on_cpu)
 
-    monkeypatch.setattr(calibration_size, "quantizing_device", lambda: "cuda")
+    monkeypatch.setattr(choice, "quantizing_device", lambda: "cuda")
     on_gpu = choose_calibration(wide, QuantizeOptions())
     assert sum(map(len, token_rows(on_gpu.samples, byte_tokenizer(), on_gpu.tokens, None))) == 4 * 18944
     assert shortage(wide, on_gpu) is None

@@ -17,10 +17,10 @@ from transformers import GraniteMoeHybridConfig, GraniteMoeHybridForCausalLM
 from qagent_mlflow.backends.hf.load import load_model
 from qagent_mlflow.config.options import QuantizeOptions
 from qagent_mlflow.errors import InputError, RunError
-from qagent_mlflow.precision import quantize
-from qagent_mlflow.precision.build_check import stored_check
 from qagent_mlflow.precision.checkpoint import Quantization
-from qagent_mlflow.precision.quantize import prepare_checkpoint, recipe
+from qagent_mlflow.precision.quantize import build as quantize
+from qagent_mlflow.precision.quantize.build import prepare_checkpoint, recipe
+from qagent_mlflow.precision.quantize.build_check import stored_check
 from qagent_mlflow.precision.spec import parse_precision
 from tests.precision.tiny import byte_tokenizer, described, write_files
 
@@ -182,7 +182,8 @@ time.sleep(300)
     program = """
 import signal, sys
 from qagent_mlflow.config.options import QuantizeOptions
-from qagent_mlflow.precision import quantize, spec
+from qagent_mlflow.precision import spec
+from qagent_mlflow.precision.quantize import build as quantize
 signal.signal(signal.SIGINT, signal.default_int_handler)
 sys.path.insert(0, sys.argv[2])
 try:

@@ -6,7 +6,7 @@ import torch
 from qagent_mlflow.backends.hf.load import load_model
 from qagent_mlflow.config.options import QuantizeOptions
 from qagent_mlflow.precision.checkpoint import Quantization, fingerprint
-from qagent_mlflow.precision.quantize import prepare_checkpoint
+from qagent_mlflow.precision.quantize.build import prepare_checkpoint
 from qagent_mlflow.precision.spec import parse_precision
 
 pytestmark = pytest.mark.slow

@@ -3,9 +3,9 @@ import torch
 
 from qagent_mlflow.precision.blocks import by_damage, fill_share
 from qagent_mlflow.precision.checkpoint import inspect_checkpoint
-from qagent_mlflow.precision.divergence import Passage, divergence, load_for_scoring, predictions
-from qagent_mlflow.precision.rounding import rounded, weights_by_block
-from qagent_mlflow.precision.sensitivity import block_damage, block_sizes
+from qagent_mlflow.precision.dense.divergence import Passage, divergence, load_for_scoring, predictions
+from qagent_mlflow.precision.dense.rounding import rounded, weights_by_block
+from qagent_mlflow.precision.dense.sensitivity import block_damage, block_sizes
 from tests.precision.families import save_family
 
 

@@ -7,7 +7,7 @@ import random
 import pytest
 
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.precision.calibration import read_samples
+from qagent_mlflow.precision.calibration.samples import read_samples
 from qagent_mlflow.traffic.calibration import without_replayed
 from tests.support.traffic import TOOLS, assistant, chat, pairs, read_log, transcript, user, write_log
 

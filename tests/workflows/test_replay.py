@@ -12,7 +12,7 @@ from openai import OpenAI
 
 from qagent_mlflow import InputError, gate, load_config, load_run
 from qagent_mlflow.agent.setup import chosen_tasks
-from qagent_mlflow.precision.calibration import read_samples
+from qagent_mlflow.precision.calibration.samples import read_samples
 from qagent_mlflow.workflows.common.arms import plan_sweep
 from qagent_mlflow.workflows.common.traffic import replay_suite, with_pinned_traffic
 from qagent_mlflow.workflows.evaluate.command import evaluate

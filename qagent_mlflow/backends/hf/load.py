@@ -6,7 +6,7 @@ from typing import Any
 from qagent_mlflow.backends.hf.support import check_in_process
 from qagent_mlflow.errors import InputError, RunError
 from qagent_mlflow.precision.checkpoint import Checkpoint, download
-from qagent_mlflow.precision.dense_model import quiet_transformers, read_dense_model
+from qagent_mlflow.precision.dense.loading import quiet_transformers, read_dense_model
 from qagent_mlflow.precision.spec import Precision
 from qagent_mlflow.precision.tokenizer import load_tokenizer, one_line
 

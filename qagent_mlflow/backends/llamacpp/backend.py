@@ -17,7 +17,7 @@ from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.hashing import content_hash
 from qagent_mlflow.io.output_folder import server_log
 from qagent_mlflow.manifest import Engine
-from qagent_mlflow.precision.calibration import read_samples
+from qagent_mlflow.precision.calibration.samples import read_samples
 from qagent_mlflow.precision.checkpoint import Checkpoint
 from qagent_mlflow.precision.gguf import programs
 from qagent_mlflow.precision.gguf.names import NEED_IMATRIX, is_gguf

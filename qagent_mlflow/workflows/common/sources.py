@@ -47,7 +47,7 @@ def is_version(source: Source) -> bool:
 
 def _from_version(uri: str) -> Run:
     from qagent_mlflow.tracking.registry import find_version
-    from qagent_mlflow.workflows.common.versions import check_evidence
+    from qagent_mlflow.workflows.common.versions.registering import check_evidence
 
     version = find_version(uri)
     if not version.run_id:

@@ -15,7 +15,7 @@ from qagent_mlflow.envs.replay.suite import NAME, ReplaySuite
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.hashing import content_hash
 from qagent_mlflow.io.output_folder import EPISODES_FILE, locked, save_file
-from qagent_mlflow.precision.calibration import read_samples
+from qagent_mlflow.precision.calibration.samples import read_samples
 from qagent_mlflow.traffic.calibration import without_replayed
 from qagent_mlflow.traffic.log import TrafficLog
 from qagent_mlflow.traffic.sample import FileVersion, read_sample

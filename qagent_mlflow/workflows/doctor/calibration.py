@@ -6,7 +6,7 @@ from qagent_mlflow.agent.protocols import Suite
 from qagent_mlflow.agent.setup import chosen_tasks
 from qagent_mlflow.backends.protocol import Arm
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.precision.calibration import MOST_TOKENS_BY_DEFAULT, Sample, read_samples
+from qagent_mlflow.precision.calibration.samples import MOST_TOKENS_BY_DEFAULT, Sample, read_samples
 
 # A shorter prompt, such as a greeting, may be in any conversation.
 _TELLING_LENGTH = 40

@@ -10,7 +10,7 @@ from qagent_mlflow.backends.protocol import Arm
 from qagent_mlflow.io.paths import cache_dir
 from qagent_mlflow.precision import sizes
 from qagent_mlflow.precision.gpus import USABLE_MEMORY, gpus
-from qagent_mlflow.precision.quantize import host_bytes
+from qagent_mlflow.precision.quantize.build import host_bytes
 from qagent_mlflow.workflows.doctor.results import CheckResult
 
 

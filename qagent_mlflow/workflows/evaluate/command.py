@@ -26,7 +26,7 @@ from qagent_mlflow.workflows.common.parameters import arm_parameters
 from qagent_mlflow.workflows.common.publish import log_run
 from qagent_mlflow.workflows.common.sources import load_run
 from qagent_mlflow.workflows.common.traffic import with_pinned_traffic
-from qagent_mlflow.workflows.common.versions import register_run
+from qagent_mlflow.workflows.common.versions.registering import register_run
 from qagent_mlflow.workflows.doctor.config import check_registrable, check_suites_and_arms
 from qagent_mlflow.workflows.doctor.probes import probe_result
 from qagent_mlflow.workflows.doctor.resources import resource_results

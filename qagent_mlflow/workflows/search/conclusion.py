@@ -20,7 +20,7 @@ from qagent_mlflow.workflows.common.arms import Plan
 from qagent_mlflow.workflows.common.baseline_uses import earlier_candidates, use_tags
 from qagent_mlflow.workflows.common.parameters import arm_parameters, shared_parameters
 from qagent_mlflow.workflows.common.publish import log_differing_traces, log_sampled_traces
-from qagent_mlflow.workflows.common.versions import earlier_attempts, register_run
+from qagent_mlflow.workflows.common.versions.registering import earlier_attempts, register_run
 from qagent_mlflow.workflows.compare import REPORT_FILE, log_comparison
 from qagent_mlflow.workflows.search.ladder import Ladder
 

@@ -8,7 +8,7 @@ from qagent_mlflow.backends.protocol import Arm
 from qagent_mlflow.config.options import Config
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.precision.blocks import HIGH_BITS
-from qagent_mlflow.precision.calibration_size import quantizing_device
+from qagent_mlflow.precision.calibration.choice import quantizing_device
 from qagent_mlflow.precision.families import awq_obstacle, has_experts
 from qagent_mlflow.precision.group_size import choose_group_size, fitting_group_sizes
 from qagent_mlflow.precision.planned_size import Size, planned_size

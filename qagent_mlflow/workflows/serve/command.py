@@ -19,9 +19,9 @@ from qagent_mlflow.tracking import registry
 from qagent_mlflow.tracking.download import download_file
 from qagent_mlflow.tracking.registry import Version
 from qagent_mlflow.tracking.store import few_retries
-from qagent_mlflow.workflows.common import version_tags as tags
-from qagent_mlflow.workflows.common.stack import STACK_FILE, Stack, read_stack, stack_of_run
-from qagent_mlflow.workflows.common.version_files import fetch
+from qagent_mlflow.workflows.common.versions import tags
+from qagent_mlflow.workflows.common.versions.files import fetch
+from qagent_mlflow.workflows.common.versions.stack import STACK_FILE, Stack, read_stack, stack_of_run
 from qagent_mlflow.workflows.serve.chat import evaluated_prompting
 from qagent_mlflow.workflows.serve.engine import ServeOptions, connect, endpoint_facts, plan_arm
 from qagent_mlflow.workflows.serve.http import serve_http

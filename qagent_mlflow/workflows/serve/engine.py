@@ -15,7 +15,7 @@ from qagent_mlflow.errors import InputError, RunError
 from qagent_mlflow.manifest import LOW_FLOAT_METHODS, Engine, Manifest
 from qagent_mlflow.precision.checkpoint import Checkpoint, fingerprint
 from qagent_mlflow.precision.spec import Precision, parse_precision
-from qagent_mlflow.workflows.common.stack import Stack
+from qagent_mlflow.workflows.common.versions.stack import Stack
 from qagent_mlflow.workflows.serve.chat import Chat, evaluated_prompting
 
 # With another value of one of these, the evaluation would say nothing about what is served.

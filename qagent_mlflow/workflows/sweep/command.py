@@ -17,7 +17,7 @@ from qagent_mlflow.workflows.common import resuming
 from qagent_mlflow.workflows.common.arms import Plan, plan_sweep
 from qagent_mlflow.workflows.common.folder_names import output_folder, short_model_name
 from qagent_mlflow.workflows.common.traffic import with_pinned_traffic
-from qagent_mlflow.workflows.common.versions import earlier_attempts, register_run
+from qagent_mlflow.workflows.common.versions.registering import earlier_attempts, register_run
 from qagent_mlflow.workflows.doctor.config import check_registrable
 from qagent_mlflow.workflows.sweep import parent_run
 from qagent_mlflow.workflows.sweep.baseline_conflicts import check_baseline

@@ -12,7 +12,7 @@ from qagent_mlflow.backends.protocol import Arm
 from qagent_mlflow.config.options import ArmSettings, Config
 from qagent_mlflow.envs.catalog import SuiteEntry, build_suite, find_suites
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.precision.calibration import read_samples
+from qagent_mlflow.precision.calibration.samples import read_samples
 from qagent_mlflow.traffic.source import experiment_in
 from qagent_mlflow.workflows.common.arms import plan_sweep
 from qagent_mlflow.workflows.sweep.baseline_conflicts import check_baseline

@@ -12,9 +12,8 @@ from qagent_mlflow.config.options import QuantizeOptions
 from qagent_mlflow.io.hashing import content_hash
 from qagent_mlflow.precision import sizes
 from qagent_mlflow.precision.blocks import HIGH_BITS, in_order
-from qagent_mlflow.precision.build_check import measure_build, stored_check
 from qagent_mlflow.precision.cache import RECIPE_FILE, cached_build, write_json
-from qagent_mlflow.precision.calibration_size import (
+from qagent_mlflow.precision.calibration.choice import (
     Calibration,
     choose_calibration,
     quantizing_device,
@@ -25,7 +24,8 @@ from qagent_mlflow.precision.checks import check_build, starting_checkpoint
 from qagent_mlflow.precision.digests import file_digest
 from qagent_mlflow.precision.families import has_experts
 from qagent_mlflow.precision.group_size import choose_group_size
-from qagent_mlflow.precision.quantize_process import QuantizeJob, run_job
+from qagent_mlflow.precision.quantize.build_check import measure_build, stored_check
+from qagent_mlflow.precision.quantize.process import QuantizeJob, run_job
 from qagent_mlflow.precision.repository import CONFIG
 from qagent_mlflow.precision.spec import Precision
 

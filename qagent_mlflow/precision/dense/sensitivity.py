@@ -12,8 +12,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from qagent_mlflow.precision.divergence import Passage, divergence_terms, predictions
-from qagent_mlflow.precision.rounding import rounded, weights_by_block
+from qagent_mlflow.precision.dense.divergence import Passage, divergence_terms, predictions
+from qagent_mlflow.precision.dense.rounding import rounded, weights_by_block
 
 # The two points of Gauss and Legendre's rule, as shares of the way to the rounded weights.
 _POINTS = (0.2113, 0.7887)

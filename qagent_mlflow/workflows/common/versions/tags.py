@@ -7,7 +7,7 @@ from qagent_mlflow.manifest import FLOAT_DTYPES, Manifest, PrecisionSpec
 from qagent_mlflow.precision.declarations import address
 from qagent_mlflow.precision.spec import Precision
 from qagent_mlflow.tracking.registry import Version
-from qagent_mlflow.workflows.common.stack import CHECKPOINT_FOLDER
+from qagent_mlflow.workflows.common.versions.stack import CHECKPOINT_FOLDER
 
 HASH, BYTES, PRECISION = "qagent.checkpoint_hash", "qagent.checkpoint_bytes", "qagent.precision"
 SEED, EPISODES, REPAIR = "qagent.seed", "qagent.episodes", "qagent.repair_prompt."

@@ -5,11 +5,16 @@ from dataclasses import dataclass
 from importlib.metadata import version
 
 from qagent_mlflow.config.options import QuantizeOptions
-from qagent_mlflow.precision.calibration import MOST_TOKENS_BY_DEFAULT, Sample, read_samples, token_rows
+from qagent_mlflow.precision.calibration.public import public_samples
+from qagent_mlflow.precision.calibration.samples import (
+    MOST_TOKENS_BY_DEFAULT,
+    Sample,
+    read_samples,
+    token_rows,
+)
 from qagent_mlflow.precision.checkpoint import Checkpoint
 from qagent_mlflow.precision.gpus import gpu_count
 from qagent_mlflow.precision.group_size import widest_input
-from qagent_mlflow.precision.public_calibration import public_samples
 from qagent_mlflow.precision.tokenizer import load_tokenizer
 
 # GPTQ estimates a matrix of inputs by inputs, which cannot have full rank from fewer tokens than inputs.

@@ -10,12 +10,12 @@ from typing import Any
 
 from qagent_mlflow.errors import RunError
 from qagent_mlflow.precision.blocks import HIGH_BITS
-from qagent_mlflow.precision.calibration import read_samples, sample_tokens
+from qagent_mlflow.precision.calibration.samples import read_samples, sample_tokens
 from qagent_mlflow.precision.checkpoint import Checkpoint, inspect_checkpoint
-from qagent_mlflow.precision.divergence import Passage, divergence, load_for_scoring, predictions
-from qagent_mlflow.precision.rounding import rounded, weights_by_block
+from qagent_mlflow.precision.dense.divergence import Passage, divergence, load_for_scoring, predictions
+from qagent_mlflow.precision.dense.rounding import rounded, weights_by_block
+from qagent_mlflow.precision.quantize.worker import serve
 from qagent_mlflow.precision.tokenizer import load_tokenizer
-from qagent_mlflow.precision.worker import serve
 
 # No calibration set holds this text.
 HELD_OUT = Path(__file__).with_name("held_out.jsonl")

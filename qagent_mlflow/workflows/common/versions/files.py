@@ -14,7 +14,7 @@ from qagent_mlflow.precision.repository import CONFIG
 from qagent_mlflow.tracking import registry
 from qagent_mlflow.tracking.registry import Version
 from qagent_mlflow.tracking.store import store_errors
-from qagent_mlflow.workflows.common import version_tags as tags
+from qagent_mlflow.workflows.common.versions import tags
 
 logger = logging.getLogger(__name__)
 

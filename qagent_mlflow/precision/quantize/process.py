@@ -18,7 +18,7 @@ from tqdm import tqdm
 
 from qagent_mlflow.errors import RunError
 from qagent_mlflow.io.redact import redact
-from qagent_mlflow.precision.calibration import Sample
+from qagent_mlflow.precision.calibration.samples import Sample
 
 # The worker's lines that begin with this hold a JSON event. The rest is gptqmodel's, and goes to the log.
 EVENT = "qagent-event: "

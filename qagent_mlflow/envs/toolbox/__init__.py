@@ -14,9 +14,9 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_jsonable_python
 
 from qagent_mlflow.agent.protocols import Tool, ToolResult
-from qagent_mlflow.envs.schema_tool import SchemaTool
-from qagent_mlflow.envs.tool_alarm import OutOfTime, alarm, can_use_alarm
-from qagent_mlflow.envs.tool_threads import TOOL_LOOP, ToolThread
+from qagent_mlflow.envs.toolbox.alarm import OutOfTime, alarm, can_use_alarm
+from qagent_mlflow.envs.toolbox.schema_tool import SchemaTool
+from qagent_mlflow.envs.toolbox.threads import TOOL_LOOP, ToolThread
 from qagent_mlflow.episode import Channel
 from qagent_mlflow.errors import SetupFault
 

@@ -17,8 +17,8 @@ from qagent_mlflow.tracking import registry
 from qagent_mlflow.tracking.download import download_file
 from qagent_mlflow.tracking.registry import Version
 from qagent_mlflow.tracking.store import existing_run
-from qagent_mlflow.workflows.common import version_tags as tags
-from qagent_mlflow.workflows.common.versions import REFERENCE, quantized_part
+from qagent_mlflow.workflows.common.versions import tags
+from qagent_mlflow.workflows.common.versions.registering import REFERENCE, quantized_part
 
 GATE_FILE, POLICY_FILE = "gate.json", "policy.json"
 _MOST_NAMED = 5

@@ -1,4 +1,4 @@
-"""The child's side of `quantize_process`: it reads its job, reports to its parent, and ends with it."""
+"""The child's side of `process.py`: it reads its job, reports to its parent, and ends with it."""
 
 import json
 import os
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from qagent_mlflow.errors import QagentError
-from qagent_mlflow.precision.quantize_process import EVENT, JOB_FILE
+from qagent_mlflow.precision.quantize.process import EVENT, JOB_FILE
 from qagent_mlflow.precision.tokenizer import one_line
 
 

@@ -10,7 +10,7 @@ from qagent_mlflow.errors import InputError, RunError
 from qagent_mlflow.io.writing import write_atomically
 from qagent_mlflow.manifest import BuildCheck
 from qagent_mlflow.precision.checkpoint import Checkpoint, download
-from qagent_mlflow.precision.quantize_process import run_worker
+from qagent_mlflow.precision.quantize.process import run_worker
 
 CHECK_FILE = "qagent_build_check.json"
 

@@ -8,7 +8,7 @@ from gptqmodel.models.definitions.base_qwen3_vl import BaseQwen3VLGPTQ
 from gptqmodel.models.definitions.granitemoehybrid import GraniteMoeHybridQModel
 from gptqmodel.models.definitions.qwen3_5 import Qwen3_5QModel
 
-from qagent_mlflow.precision.awq_scaling import rescale, scaling_groups
+from qagent_mlflow.precision.quantize.awq_scaling import rescale, scaling_groups
 
 _rounded_by_awq: set[str] = set()
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from qagent_mlflow.precision.checkpoint import Checkpoint
-from qagent_mlflow.precision.dense_model import quiet_transformers, read_dense_model
+from qagent_mlflow.precision.dense.loading import quiet_transformers, read_dense_model
 from qagent_mlflow.precision.sizes import parameter_count
 
 # The share of a GPU's free memory that the weights may take. Activations need the rest.

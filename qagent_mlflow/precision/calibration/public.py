@@ -15,7 +15,7 @@ from typing import Any
 import huggingface_hub
 
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.precision.calibration import Sample, sample_tokens
+from qagent_mlflow.precision.calibration.samples import Sample, sample_tokens
 from qagent_mlflow.precision.tokenizer import one_line
 
 

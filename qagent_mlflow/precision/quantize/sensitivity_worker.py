@@ -1,11 +1,11 @@
-"""The program that ranks a model's blocks on some passages. `quantize_process` starts it."""
+"""The program that ranks a model's blocks on some passages. `process.py` starts it."""
 
 from typing import Any
 
 from qagent_mlflow.precision.checkpoint import inspect_checkpoint
-from qagent_mlflow.precision.divergence import Passage, load_for_scoring
-from qagent_mlflow.precision.sensitivity import block_damage, block_sizes
-from qagent_mlflow.precision.worker import serve
+from qagent_mlflow.precision.dense.divergence import Passage, load_for_scoring
+from qagent_mlflow.precision.dense.sensitivity import block_damage, block_sizes
+from qagent_mlflow.precision.quantize.worker import serve
 
 
 def rank(job: dict[str, Any]) -> dict[str, Any]:

@@ -20,7 +20,7 @@ def read_dense_model(checkpoint: Checkpoint, dtype: Any, *, any_modality: bool =
     """Load a downloaded checkpoint on the CPU. With `any_modality`, it may be a model that needs images."""
     import transformers
 
-    from qagent_mlflow.precision.unpack import unpack_layers
+    from qagent_mlflow.precision.dense.unpack import unpack_layers
 
     repository = checkpoint.repository()
     config = transformers.AutoConfig.from_pretrained(repository.folder, trust_remote_code=False)

@@ -13,9 +13,9 @@ from qagent_mlflow.precision.declarations import address
 from qagent_mlflow.tracking import registry
 from qagent_mlflow.tracking.registry import Version
 from qagent_mlflow.tracking.store import store_errors
-from qagent_mlflow.workflows.common import version_tags as tags
-from qagent_mlflow.workflows.common.stack import CHECKPOINT_FOLDER, STACK_FILE, stack_of_run
-from qagent_mlflow.workflows.common.version_files import files_of, hashes_of
+from qagent_mlflow.workflows.common.versions import tags
+from qagent_mlflow.workflows.common.versions.files import files_of, hashes_of
+from qagent_mlflow.workflows.common.versions.stack import CHECKPOINT_FOLDER, STACK_FILE, stack_of_run
 
 REFERENCE = "reference"
 _TEMPLATE_FLAG = re.compile(r"--chat[-_]template([-_]file)?[ =]")

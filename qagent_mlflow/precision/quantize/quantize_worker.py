@@ -6,11 +6,11 @@ from typing import Any
 from qagent_mlflow.errors import RunError
 from qagent_mlflow.io.hashing import content_hash
 from qagent_mlflow.precision.blocks import HIGH_BITS, block_of, dynamic_rules
-from qagent_mlflow.precision.calibration import token_rows
+from qagent_mlflow.precision.calibration.samples import token_rows
 from qagent_mlflow.precision.checkpoint import inspect_checkpoint
-from qagent_mlflow.precision.quantize_process import QuantizeJob
+from qagent_mlflow.precision.quantize.process import QuantizeJob
+from qagent_mlflow.precision.quantize.worker import report, serve
 from qagent_mlflow.precision.tokenizer import load_tokenizer
-from qagent_mlflow.precision.worker import report, serve
 
 
 def quantize(job: QuantizeJob) -> dict[str, Any]:
@@ -30,8 +30,8 @@ def quantize(job: QuantizeJob) -> dict[str, Any]:
 
     import gptqmodel
 
-    from qagent_mlflow.precision.gptqmodel_patches import apply_patches, rounded_modules
-    from qagent_mlflow.precision.tensor_names import restore_tensor_names
+    from qagent_mlflow.precision.quantize.gptqmodel_patches import apply_patches, rounded_modules
+    from qagent_mlflow.precision.quantize.tensor_names import restore_tensor_names
 
     apply_patches()
     torch.manual_seed(0)

@@ -1,0 +1,1 @@
+"""Checkpoints as plain torch models: loading them, rounding their weights, and measuring the damage."""
