@@ -164,12 +164,37 @@ class StateDifference(Record):
     actual: JsonValue = None
 
 
+class ReferenceCall(Record):
+    """One call of a task's reference solution."""
+
+    name: str
+    arguments: JsonValue = None
+    by: Literal["agent", "user"] = "agent"
+
+
 class Failure(Record):
     # None if the state and the facts were right, and the episode failed by how it ended.
     cause: FailureCause | None = None
     differences: tuple[StateDifference, ...] = ()
     # The facts that the user had to be told, and was not.
     untold: tuple[str, ...] = ()
+    # If the state is wrong: the reference solution's calls that were not made with the same arguments.
+    missed_calls: tuple[ReferenceCall, ...] = ()
+
+
+class Rejection(Record):
+    """Why the judge did not accept a submission. Each text is a short excerpt, and is empty if unknown."""
+
+    # The first hidden test that failed, and its place among them from 1. None if the program did not compile.
+    test: str | None = None
+    number: int | None = None
+    tests: int
+    input: str = ""
+    expected: str = ""
+    # None if the output was not kept: a problem's own checker read it, or the program was stopped.
+    output: str | None = None
+    # The compiler's message, or the end of what a program that crashed wrote to standard error.
+    message: str = ""
 
 
 class Episode(Record):
@@ -193,6 +218,8 @@ class Episode(Record):
     # Why a tool episode failed. None if it did not, or if its source cannot tell.
     failure: Failure | None = None
     verdict: Verdict | None = None
+    # None if the program was accepted, if there was none, or if the episode's source does not say.
+    rejection: Rejection | None = None
     program: str | None = None
     # On the hidden tests, of the first program that the agent ran or submitted.
     first_verdict: Verdict | None = None

@@ -66,6 +66,7 @@ async def play(agent: Agent, job: EpisodeJob, run_seed: int) -> Episode:
         reward=score.reward if score else None,
         failure=score.failure if score and score.reward < 1 else None,
         verdict=score.verdict if score else None,
+        rejection=score.rejection if score else None,
         program=score.program if score else None,
         first_verdict=score.first_verdict if score else None,
         asked_to_submit=score.asked_to_submit if score else None,

@@ -12,6 +12,7 @@ from qagent_mlflow.episode import (
     Failure,
     Message,
     ProgramRun,
+    Rejection,
     SuiteKind,
     Termination,
     ToolCall,
@@ -104,6 +105,8 @@ class Score:
     asked_to_submit: bool | None = None
     # For a tool suite: how the final state and the facts told differ from the goal. None if it cannot tell.
     failure: Failure | None = None
+    # For a coding suite: the hidden test, or the compiler's message, that rejected the program.
+    rejection: Rejection | None = None
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from itertools import islice
 from pydantic import JsonValue
 from pydantic_core import to_jsonable_python
 
-from qagent_mlflow.episode import Failure, FailureCause, StateDifference
+from qagent_mlflow.episode import Failure, FailureCause, ReferenceCall, StateDifference
 
 _MOST_DIFFERENCES = 20
 _LONGEST_VALUE = 500
@@ -15,11 +15,20 @@ _LONGEST_VALUE = 500
 _ABSENT = object()
 
 
-def explain_failure(differences: Sequence[StateDifference], untold: Sequence[str] = ()) -> Failure:
+def explain_failure(
+    differences: Sequence[StateDifference],
+    untold: Sequence[str] = (),
+    missed_calls: Sequence[ReferenceCall] = (),
+) -> Failure:
     """Return the most serious cause, with the first few differences. Wrong writes come first."""
     ordered = sorted(differences, key=lambda each: each.cause is not FailureCause.WRONG_WRITE)
     cause = ordered[0].cause if ordered else FailureCause.NOT_TOLD if untold else None
-    return Failure(cause=cause, differences=tuple(islice(ordered, _MOST_DIFFERENCES)), untold=tuple(untold))
+    return Failure(
+        cause=cause,
+        differences=tuple(islice(ordered, _MOST_DIFFERENCES)),
+        untold=tuple(untold),
+        missed_calls=tuple(islice(missed_calls, _MOST_DIFFERENCES)),
+    )
 
 
 def state_differences(final: object, goal: object, harmless: Sequence[object]) -> list[StateDifference]:

@@ -11,10 +11,11 @@ from qagent_mlflow.judge.checkers import JURY_LIMITS, Checkers, Compiled
 from qagent_mlflow.judge.problem import Case, Checker, CustomProgram, Problem
 from qagent_mlflow.judge.results import CaseResult
 from qagent_mlflow.judge.sandbox import Command, ProcessResult, Workspace
-from qagent_mlflow.judge.submission import Submission
+from qagent_mlflow.judge.submission import Submission, shown
 
 _INPUT, _OUTPUT, _ANSWER = "_input", "_output", "_answer"
 _SHOWN_CHARACTERS = 500
+_KEPT_OUTPUT_BYTES = 2048
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,14 @@ class Jury:
             with case.input.open() as stdin:
                 outcome = submission.run(stdin)
             verdict = submission.failure(outcome) or self._check(checker, case)
-        return CaseResult(case.name, verdict, outcome.cpu_seconds, outcome.memory_bytes)
+        result = CaseResult(case.name, verdict, outcome.cpu_seconds, outcome.memory_bytes)
+        if verdict is Verdict.RE:
+            stderr = shown(outcome.stderr_end, submission.language, submission.room)
+            return replace(result, stderr=stderr[-_SHOWN_CHARACTERS:])
+        if verdict is Verdict.WA and not isinstance(checker, CustomProgram):
+            with self._workspace.program.output("stdout", _KEPT_OUTPUT_BYTES) as output:
+                return replace(result, output=shown(output.read(), submission.language, submission.room))
+        return result
 
     def _check(self, checker: Checker, case: Case) -> Verdict:
         if not isinstance(checker, CustomProgram):

@@ -20,6 +20,9 @@ class CaseResult:
     verdict: Verdict
     cpu_seconds: float
     memory_bytes: int
+    # For a case that failed: the start of the program's output, if it was kept, and the end of its errors.
+    output: str | None = None
+    stderr: str = ""
 
 
 @dataclass(frozen=True)

@@ -118,6 +118,26 @@ def test_verdicts_and_paths(server, replies, verdict, path, errors):
     [episode] = play_all(server, [JOB])
     assert (episode.verdict, solve_path(episode), episode.errors.total()) == (verdict, path, errors)
     assert episode.success is (verdict == "AC")
+    assert (episode.rejection is None) is (verdict in ("AC", "NO_CODE"))
+
+
+@pytest.mark.parametrize(
+    ("program", "number", "output", "message"),
+    [
+        ("print(6)", 2, "6\n", ""),
+        ("print(6 if input() == '1' else 'y' * 10**5)", 2, "y" * 300 + "...", ""),
+        ("print(6 // (2 - int(input())))", 2, None, "ZeroDivisionError"),
+        ("print(", None, None, "SyntaxError"),
+    ],
+)
+def test_a_rejected_program_records_the_hidden_test_that_it_failed(server, program, number, output, message):
+    cases = [["1\n", "6\n"], ["2\n", "7\n"], ["3\n", "8\n"]]
+    server.script = in_turn(submits(program))
+    [episode] = play_all(server, [replace(JOB, task=replace(JOB.task, content={"cases": cases}))])
+    found = episode.rejection
+    assert (found.number, found.tests, found.output) == (number, 3, output)
+    assert [found.input, found.expected] == (cases[1] if number else ["", ""])
+    assert message in found.message
 
 
 def test_the_agent_sees_its_own_runs_and_nothing_hidden(server, tmp_path):

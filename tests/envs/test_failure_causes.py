@@ -62,6 +62,7 @@ def test_the_second_of_two_payments_alone_is_a_missing_write_and_silence_is_not_
         "not_told",
     ]
     assert failure(10, 20).untold == ("70",)
+    assert [(each.name, each.arguments) for each in failure(20).missed_calls] == [("pay", {"amount": 10})]
 
 
 @pytest.mark.parametrize("domain", [RETAIL, TELECOM], ids=lambda domain: domain.name)

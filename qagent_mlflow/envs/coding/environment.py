@@ -7,12 +7,14 @@ from typing import Any
 
 from qagent_mlflow.agent.protocols import Environment, Reaction, Score, ToolResult
 from qagent_mlflow.envs.coding.executor import report, request_to_submit
+from qagent_mlflow.envs.coding.rejection import explain_rejection
 from qagent_mlflow.envs.coding.workers import in_worker
 from qagent_mlflow.episode import Channel, Message, ProgramRun, Termination, Verdict, same_program
 from qagent_mlflow.errors import SetupFault
 from qagent_mlflow.judge.extract import extract_program
 from qagent_mlflow.judge.judge import Judge
 from qagent_mlflow.judge.problem import Problem
+from qagent_mlflow.judge.results import Judgement
 
 logger = logging.getLogger(__name__)
 
@@ -56,14 +58,21 @@ class CodingEnvironment(Environment):
         return Reaction(ending=Termination.AGENT_STOP)
 
     async def score(self, messages: Sequence[Message]) -> Score:
-        verdict = await self._verdict(self._submission)
-        first = await self._first_verdict(verdict)
-        return Score(float(verdict is Verdict.AC), verdict, self._submission, first, self.asked_to_submit)
+        judgement = await self._judgement(self._submission)
+        verdict = judgement.verdict
+        return Score(
+            float(verdict is Verdict.AC),
+            verdict,
+            self._submission,
+            await self._first_verdict(verdict),
+            self.asked_to_submit,
+            rejection=await in_worker(lambda: explain_rejection(judgement, self.problem)),
+        )
 
-    async def _verdict(self, program: str | None) -> Verdict:
+    async def _judgement(self, program: str | None) -> Judgement:
         if program is None:
-            return Verdict.NO_CODE
-        return (await in_worker(lambda: self.judge.judge_problem(program, self.problem))).verdict
+            return Judgement(Verdict.NO_CODE, ())
+        return await in_worker(lambda: self.judge.judge_problem(program, self.problem))
 
     async def _first_verdict(self, final: Verdict) -> Verdict | None:
         """Judge the first program that the agent ran.
@@ -74,7 +83,7 @@ class CodingEnvironment(Environment):
         if first is None or (self._submission is not None and same_program(first, self._submission)):
             return final
         try:
-            return await self._verdict(first)
+            return (await self._judgement(first)).verdict
         except SetupFault as fault:
             # The submission was judged, and losing its episode would cost more than losing this figure.
             logger.warning("The first program for %s has no verdict: %s", self.problem.id, fault)

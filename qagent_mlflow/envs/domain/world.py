@@ -10,7 +10,7 @@ from qagent_mlflow.envs.domain.domain import Domain, State
 from qagent_mlflow.envs.domain.task import DomainTask, Step
 from qagent_mlflow.envs.state_difference import explain_failure, state_differences
 from qagent_mlflow.envs.toolbox import Toolbox
-from qagent_mlflow.episode import ToolCall
+from qagent_mlflow.episode import ReferenceCall, ToolCall
 
 _toolbox = cache(Toolbox)
 
@@ -42,7 +42,12 @@ class World:
         made = [(call.name, call.arguments) for call in succeeded]
         right_steps = [step for step in self.task.solution if (step.tool, step.arguments) in made]
         harmless = [self._outcome_of(()), *([self._outcome_of(right_steps)] if right_steps else [])]
-        return Score(0, failure=explain_failure(state_differences(final, goal, harmless), untold))
+        missed = [
+            ReferenceCall(name=step.tool, arguments=step.arguments, by=step.by)
+            for step in self.task.solution
+            if step not in right_steps
+        ]
+        return Score(0, failure=explain_failure(state_differences(final, goal, harmless), untold, missed))
 
     def _outcome_of(self, steps: Iterable[Step]) -> object:
         world = World(self.domain, self.task)
