@@ -84,6 +84,21 @@ class Cached(Protocol):
 
 
 @dataclass(frozen=True)
+class MemoryUse:
+    # `process` is the peak resident memory of a server on a CPU, with its KV cache and buffers.
+    # `gpu_weights` is what the weights took on the GPU, for an engine that fills the rest with its cache.
+    kind: Literal["process", "gpu_weights"]
+    bytes: int
+
+
+@runtime_checkable
+class ReportsMemory(Protocol):
+    """A model that may know how much memory its server has used."""
+
+    def memory_use(self) -> MemoryUse | None: ...
+
+
+@dataclass(frozen=True)
 class ToolResult:
     result: str
     error: Channel | None = None

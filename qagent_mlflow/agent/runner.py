@@ -8,11 +8,12 @@ from contextlib import AsyncExitStack, closing, suppress
 from qagent_mlflow.agent.adaptive_concurrency import AdaptiveLimit
 from qagent_mlflow.agent.blocking import run_blocking
 from qagent_mlflow.agent.concurrency import ConcurrencyLimit, LimitedModel
+from qagent_mlflow.agent.hardware import processors
 from qagent_mlflow.agent.journal import Journal
 from qagent_mlflow.agent.loop import Agent
 from qagent_mlflow.agent.play import EpisodeJob, play
 from qagent_mlflow.agent.progress import RunProgress
-from qagent_mlflow.agent.protocols import Cached, Model, ModelUnderTest
+from qagent_mlflow.agent.protocols import Cached, Model, ModelUnderTest, ReportsMemory
 from qagent_mlflow.agent.setup import set_up
 from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.episode import Episode
@@ -104,6 +105,7 @@ async def _play_all(
 
 async def _serving(model: Model, limit: ConcurrencyLimit, seconds: float) -> Serving:
     hits, queries = await model.cache_use() if isinstance(model, Cached) else (0, 0)
+    memory = model.memory_use() if isinstance(model, ReportsMemory) else None
     return Serving(
         seconds=seconds,
         prompt_tokens=limit.prompt_tokens,
@@ -111,4 +113,7 @@ async def _serving(model: Model, limit: ConcurrencyLimit, seconds: float) -> Ser
         prefix_cache_hit_rate=hits / queries if queries else None,
         prefix_cache_queries=queries,
         concurrency=limit.count,
+        memory_bytes=memory.bytes if memory else None,
+        memory_kind=memory.kind if memory else None,
+        processors=processors(),
     )

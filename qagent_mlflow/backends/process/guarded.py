@@ -3,12 +3,15 @@
 import contextlib
 import logging
 import os
+import re
 import signal
 import subprocess
 import sys
 import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+
+import psutil
 
 from qagent_mlflow.backends.process.log import ServerLog
 
@@ -45,6 +48,16 @@ class ServerProcess:
         except subprocess.TimeoutExpired:
             return None
         return status if status >= 0 else 128 - status
+
+    def peak_memory(self) -> int | None:
+        """Return the sum of each server process's peak resident bytes. Only Linux records the peak."""
+        try:
+            processes = psutil.Process(self._guard.pid).children(recursive=True)
+            statuses = [Path(f"/proc/{each.pid}/status").read_bytes() for each in processes]
+        except (OSError, psutil.Error):
+            return None
+        peaks = (re.search(rb"^VmHWM:\s*(\d+) kB", status, re.MULTILINE) for status in statuses)
+        return sum(int(found[1]) * 1024 for found in peaks if found) or None
 
     def stop(self) -> None:
         """Stop the server, and return once every process is gone and the log is complete."""

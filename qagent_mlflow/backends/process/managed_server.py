@@ -17,6 +17,7 @@ from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from typing import Any
 
+from qagent_mlflow.agent.protocols import MemoryUse
 from qagent_mlflow.backends.process.guarded import ServerProcess
 from qagent_mlflow.backends.process.log import ServerLog
 from qagent_mlflow.backends.server.endpoint import Endpoint
@@ -72,15 +73,30 @@ class ManagedServer:
     def url(self) -> str:
         return f"http://{HOST}:{self._port}/v1"
 
-    def model(self, engine_facts: Mapping[str, Any], *, capacity: int | None = None) -> ServerModel:
+    def model(
+        self,
+        engine_facts: Mapping[str, Any],
+        *,
+        capacity: int | None = None,
+        gpu_weight_bytes: int | None = None,
+    ) -> ServerModel:
         """Return a client that restarts this server when it stops answering.
 
         `engine_facts` are the fields of the manifest's Engine that the back end knows, `backend` among them.
         `capacity` is the number of conversations that the server can work on at once.
+        `gpu_weight_bytes` is the memory that the server says its weights took on the GPU.
         """
+
+        def memory_use() -> MemoryUse | None:
+            if engine_facts.get("device") == "cpu" and (peak := self._process.peak_memory()):
+                return MemoryUse("process", peak)
+            return MemoryUse("gpu_weights", gpu_weight_bytes) if gpu_weight_bytes else None
+
         endpoint = Endpoint(self.url, recover=self._restart_in_thread)
         known = {**engine_facts, "served_model": None}
-        return ServerModel(endpoint, self._command.served_name, known=known, capacity=capacity)
+        return ServerModel(
+            endpoint, self._command.served_name, known=known, capacity=capacity, memory_use=memory_use
+        )
 
     def log_lines(self) -> list[str]:
         return self._log.lines()

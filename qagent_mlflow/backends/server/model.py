@@ -2,13 +2,13 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any
 
 from qagent_mlflow.agent.calls import call_from_parts, malformed
-from qagent_mlflow.agent.protocols import Overflow, Request
+from qagent_mlflow.agent.protocols import MemoryUse, Overflow, Request
 from qagent_mlflow.agent.sampling import sampling_of
 from qagent_mlflow.backends.chat.messages import new_call_id, probe_request
 from qagent_mlflow.backends.chat.reasoning import Tags, split_reasoning, tags_in
@@ -38,6 +38,7 @@ class ServerModel:
         any_name: bool = False,
         known: Mapping[str, Any] | None = None,
         capacity: int | None = None,
+        memory_use: Callable[[], MemoryUse | None] = lambda: None,
     ) -> None:
         """With `any_name`, an endpoint that serves one model may call it by another name than `name`.
 
@@ -45,6 +46,7 @@ class ServerModel:
         `capacity` the number of conversations that such a server can work on at once.
         """
         self.capacity = capacity
+        self.memory_use = memory_use
         self._endpoint = endpoint
         self._requests = RequestBuilder(name)
         self._any_name = any_name

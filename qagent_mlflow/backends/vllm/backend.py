@@ -15,7 +15,7 @@ from qagent_mlflow.backends.context_length import default_context_length
 from qagent_mlflow.backends.process.managed_server import serve
 from qagent_mlflow.backends.protocol import Arm, MemoryNeed
 from qagent_mlflow.backends.vllm.arguments import count, read_extra
-from qagent_mlflow.backends.vllm.capacity import capacity
+from qagent_mlflow.backends.vllm.capacity import capacity, weight_bytes
 from qagent_mlflow.backends.vllm.command import ServePlan, cache_type, serve_plan, served_template
 from qagent_mlflow.backends.vllm.program import check_vllm, server_command
 from qagent_mlflow.backends.vllm.stored_formats import check_stored_format
@@ -77,7 +77,11 @@ class VllmBackend(CheckpointBackend):
         facts = self._engine_facts(arm, checkpoint, plan)
         log = server_log(folder, self.name)
         with serve(server_command(plan), log, private=arm.settings.is_private) as server:
-            yield server.model(facts, capacity=capacity(server.log_lines(), plan.most_sequences))
+            lines = server.log_lines()
+            # With several GPUs, the log has only some of their shares.
+            has_one_gpu = (self.requested_gpus(arm) or 1) == (plan.settings.get("tensor_parallel") or 1) == 1
+            weights = weight_bytes(lines) if has_one_gpu else None
+            yield server.model(facts, capacity=capacity(lines, plan.most_sequences), gpu_weight_bytes=weights)
 
     def command_line(self, arm: Arm, evaluated: Engine, port: int) -> list[str]:
         gpus = self.requested_gpus(arm) or 1

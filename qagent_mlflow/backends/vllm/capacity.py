@@ -1,4 +1,4 @@
-"""How many conversations a vLLM that qagent starts can work on at once."""
+"""How many conversations a vLLM that qagent starts can work on at once, and what its weights take."""
 
 import re
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ _MOST_SEQUENCES = 256
 # About what a conversation of the built-in suites holds, beyond the prompt that it shares with the others.
 _TOKENS_PER_CONVERSATION = 4096
 _CACHE_SIZE = re.compile(r"KV cache size: ([\d,]+) tokens")
+_WEIGHTS_SIZE = re.compile(r"Model loading took (\d+(?:\.\d+)?) GiB")
 
 
 def default_sequences(checkpoint: Checkpoint) -> int:
@@ -27,3 +28,9 @@ def capacity(log: Sequence[str], most_sequences: int) -> int:
     sizes = [int(found[1].replace(",", "")) for line in log if (found := _CACHE_SIZE.search(line))]
     fitting = max(sizes[0] // _TOKENS_PER_CONVERSATION, 1) if sizes else DEFAULT_CONCURRENCY
     return min(fitting, most_sequences)
+
+
+def weight_bytes(log: Sequence[str]) -> int | None:
+    """Return the memory that the weights took on one GPU, which vLLM logs as it starts."""
+    sizes = [float(found[1]) for line in log if (found := _WEIGHTS_SIZE.search(line))]
+    return round(sizes[-1] * 2**30) if sizes else None

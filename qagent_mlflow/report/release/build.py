@@ -59,7 +59,9 @@ def release_of_choices(
         candidates,
         _policy(everything),
         [*_steps_to_decide(decisions), *steps],
-        control and replace(_candidate(control), reason=_CONTROL_MEANINGS[control.verdict], covers=[]),
+        replace(_candidate(control), reason=_CONTROL_MEANINGS[control.verdict], covers=[])
+        if control
+        else None,
         warnings,
     )
 

@@ -35,6 +35,9 @@ def test_the_server_is_started_used_and_stopped_and_its_log_is_kept(tmp_path):
     engine = load_run(tmp_path / "out").manifest.engine
     assert (engine.backend, engine.version, engine.compute_dtype) == ("vllm", "0.35.7", "bfloat16")
     assert engine.tool_format == "prompted"
+    serving = load_run(tmp_path / "out").manifest.serving
+    assert (serving.memory_kind, serving.memory_bytes) == ("gpu_weights", 2**28)
+    assert " x " in serving.processors
 
 
 def test_a_server_that_dies_is_restarted_and_no_episode_suffers(tmp_path):

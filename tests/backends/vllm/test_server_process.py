@@ -263,3 +263,15 @@ def test_a_broken_install_is_bad_set_up(fake):
     fake.does("broken")
     with pytest.raises(InputError, match="libcudart"):
         check_vllm()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux records a process's peak memory")
+def test_a_server_on_a_cpu_reports_its_own_peak_memory(fake):
+    with fake.serve() as server:
+        used = server.model({"backend": "any", "device": "cpu"}).memory_use()
+        resident = sum(
+            each.memory_info().rss for each in psutil.Process(server._process._guard.pid).children(True)
+        )
+        assert used.kind == "process"
+        assert 0.9 * resident <= used.bytes < 2 * resident
+        assert server.model({"backend": "any", "device": "cuda"}).memory_use() is None
