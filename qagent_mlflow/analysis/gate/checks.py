@@ -59,6 +59,10 @@ class Check:
     kinds_too_small: tuple[str, ...] = ()
     # For a condition: whether a larger run would meet it.
     needs_more_tasks: bool = False
+    # The lower and the upper one-sided bound, at the levels that decide the check. `bound` is one of them.
+    interval: tuple[float, float] | None = None
+    # For the check of kinds or of tools: the one whose figures these are.
+    group: str | None = None
 
     @property
     def beyond_margin(self) -> bool:
@@ -87,8 +91,10 @@ class Looks:
         return alpha / self.candidates / max(later, 1)
 
 
-def run_checks(suites: Sequence[Evidence], policy: Policy, looks: Looks) -> list[Check]:
-    """Test every rule, except those that `skipped_rules` lists."""
+def run_checks(
+    suites: Sequence[Evidence], policy: Policy, looks: Looks, *, intervals: bool = False
+) -> list[Check]:
+    """Test every rule, except those that `skipped_rules` lists. A verdict does not need the `intervals`."""
     pairs = [
         (each, rule)
         for each in suites
@@ -103,7 +109,12 @@ def run_checks(suites: Sequence[Evidence], policy: Policy, looks: Looks) -> list
     }
     alpha, credit = policy.settings.alpha, policy.settings.credit_improvements
     levels = _Levels(
-        looks.pass_alpha(alpha), alpha / max(len(tests), 1), alpha / looks.candidates, looks.watched, credit
+        looks.pass_alpha(alpha),
+        alpha / max(len(tests), 1),
+        alpha / looks.candidates,
+        looks.watched,
+        credit,
+        intervals,
     )
     return [_credited(_check(each, rule, levels), each, levels) for each, rule in pairs]
 
@@ -128,6 +139,7 @@ class _Levels:
     fresh_run: float
     watched: bool
     credits_improvements: bool
+    wants_intervals: bool
 
     @property
     def failing(self) -> float:
@@ -163,6 +175,10 @@ def _check(evidence: Evidence, rule: Rule, levels: _Levels) -> Check:
     outcome, slack = decide(evidence, rule, observed, levels)
     origin = 0 if rule.kind is RuleKind.FLOOR else ours.mean()
     margin = float(rule.limit(ours).mean() - origin)
+    interval = None
+    if levels.wants_intervals and slack is not None:
+        ends = [margin + rule.sign * each for each in (slack, _other_end(evidence, rule, outcome, levels))]
+        interval = min(ends), max(ends)
     needed = None
     if outcome is GateVerdict.INCONCLUSIVE and rule.kind is not RuleKind.TRIPWIRE:
         low, high = evidence.extremes(rule)
@@ -186,7 +202,18 @@ def _check(evidence: Evidence, rule: Rule, levels: _Levels) -> Check:
         bound=None if slack is None else margin + rule.sign * slack,
         margin=round(margin, 12) + 0.0,
         tasks_needed=needed,
+        interval=interval,
     )
+
+
+def _other_end(evidence: Evidence, rule: Rule, outcome: GateVerdict, levels: _Levels) -> float:
+    """Return the bound on the slack that the verdict did not rest on."""
+    if rule.kind is RuleKind.TRIPWIRE:
+        return -(t_upper_bound(-evidence.slack(rule, favoured=False), levels.failing) or 0)
+    low, high = evidence.extremes(rule)
+    if outcome is GateVerdict.FAIL:
+        return lower_bound(evidence.slack(rule, favoured=False), levels.passing, low)
+    return upper_bound(evidence.slack(rule, favoured=True), levels.failing, high)
 
 
 def _margin(
@@ -239,6 +266,7 @@ def _kind_check(evidence: Evidence, rule: Rule, levels: _Levels) -> Check:
         worst,
         name=str(rule),
         measure=rule.measure if worst.measure else None,
+        group=ranked[0] if ranked else None,
         reason=f"{doubt} on these {groups}: {', '.join(changes)}." if named else "",
         kinds_too_small=tuple(sorted(losses, key=lambda kind: -losses[kind])),
     )

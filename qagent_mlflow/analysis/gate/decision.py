@@ -212,7 +212,12 @@ def decide(
         bool(candidate.manifest and candidate.manifest.watched),
     )
     return Decision(
-        baseline, candidate, policy, looks, evidence, checks + run_checks(evidence, policy, looks)
+        baseline,
+        candidate,
+        policy,
+        looks,
+        evidence,
+        checks + run_checks(evidence, policy, looks, intervals=True),
     )
 
 
