@@ -1,4 +1,4 @@
-"""The README and docs/: their links, their commands and their YAML."""
+"""The README and docs/: their links, commands and YAML. tests/test_guides.py runs the guides."""
 
 import re
 import shlex
@@ -13,23 +13,15 @@ from qagent_mlflow.cli.flags import config_from
 from qagent_mlflow.workflows.sweep.dry_run import dry_run
 from tests.support.commands import PROJECT, run
 from tests.support.gguf_models import write_gguf
+from tests.support.manual import blocks, command_lines, files_in
 from tests.support.traffic import transcript, write_log
 
 PACKAGE = PROJECT / "qagent_mlflow"
-PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").rglob("*.md"))]
 
 
 def commands(*pages):
-    lines = (
-        line
-        for page in pages
-        for block in blocks(page, "sh")
-        for line in block.replace("\\\n", "").splitlines()
-    )
+    lines = (line for page in pages for line in command_lines(page))
     return [
         shlex.split(line, comments=True)
         for line in lines
@@ -48,7 +40,23 @@ def test_links_lead_somewhere_and_the_readme_lists_the_page(page):
         linked = page.parent / target if target else page
         assert linked.exists(), target
         assert not anchor or anchor in anchors(linked), anchor
-    assert page == PAGES[0] or f"docs/{page.name}" in PAGES[0].read_text()
+    assert page == PAGES[0] or f"({page.relative_to(PROJECT)})" in PAGES[0].read_text()
+
+
+def test_the_pages_that_the_source_names_exist():
+    folders = [PACKAGE, *(PROJECT / name for name in ("benchmarks", "examples", "mk", "studies", "tests"))]
+    files = [*PROJECT.glob("*"), *(path for folder in folders for path in folder.rglob("*"))]
+    suffixes = (".py", ".yaml", ".yml", ".toml", ".html", ".js", ".sh", ".mk")
+    named = {
+        found
+        for path in files
+        if path.suffix in suffixes or path.name in ("Makefile", "MLproject")
+        for found in re.findall(r"(?<![\w/])(docs/[\w/-]+\.md)(?:#([\w-]+))?", path.read_text())
+    }
+    assert len(named) > 5
+    for name, anchor in named:
+        assert (PROJECT / name).exists(), name
+        assert not anchor or anchor in anchors(PROJECT / name), f"{name}#{anchor}"
 
 
 @pytest.mark.parametrize("words", commands(*PAGES), ids=" ".join)
@@ -69,7 +77,11 @@ def test_each_command_is_understood(words, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(PROJECT / "studies", "studies", ignore=shutil.ignore_patterns("*.gz"))
     shutil.copy("studies/demo.yaml", "study.yaml")
-    write_gguf(tmp_path / "granite-f16.gguf")
+    for page in PAGES:
+        for name, text in files_in(page).items():
+            (tmp_path / name).write_text(text)
+    for name in ("granite", "model"):
+        write_gguf(tmp_path / f"{name}-f16.gguf")
     write_log(tmp_path / "logs.jsonl", [transcript(1)])
     given = qagent.commands[words[1]].make_context(words[1], words[2:]).params
     if words[1] == "sweep" and not re.search(r"URL|\.py|resume|models:", " ".join(words)):
@@ -79,7 +91,7 @@ def test_each_command_is_understood(words, tmp_path, monkeypatch):
 def test_the_commands_that_need_only_episodes_run(tmp_path):
     for name in ("out", "sweep-7b", "sweep-14b"):
         shutil.copytree(PROJECT / "studies/smollm2-360m", tmp_path / name)
-    for words in commands(PROJECT / "docs/comparing.md"):
+    for words in commands(PROJECT / "docs/report.md"):
         assert "gptq4 against" in run(*words, cwd=tmp_path).stdout
 
 

@@ -11,10 +11,11 @@ from qagent_mlflow.agent.formats import Native, Prompted
 from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.envs.catalog import build_suite, find_suites
 from tests.support.commands import PROJECT, run
+from tests.support.manual import files_in, librarian
 from tests.support.server import says, turn_of
 
 PAGE = (PROJECT / "docs/own-domain.md").read_text()
-FILES = dict(re.findall(r"^`(library\.\w+)`:\n\n```\w+\n(.*?)```", PAGE, re.DOTALL | re.MULTILINE))
+FILES = files_in(PROJECT / "docs/guides/own-tools.md")
 [EXAMPLE] = re.findall(r"```yaml\n(- example:.*?)```", PAGE, re.DOTALL)
 [SCHEMA_TOOL] = re.findall(r"```python\n(from qagent_mlflow import SchemaTool.*?)```", PAGE, re.DOTALL)
 
@@ -28,24 +29,6 @@ def write(folder, old="", new="", encoding="utf-8"):
 def tasks(path):
     [entry] = find_suites([str(path)])
     return build_suite(entry.target, AgentOptions()).tasks(0, 100)
-
-
-def librarian(body):
-    title, book = ("Emma", "B1") if "Emma" in body["messages"][1]["content"] else ("Ulysses", "B2")
-    heard = re.search(
-        r"C-\d+", " ".join(each["content"] for each in body["messages"] if each["role"] == "user")
-    )
-    outcome = (
-        "Renewed. It is due on June 30." if book == "B1" else "Sorry, it is reserved, and due on 9 June."
-    )
-    replies = [
-        says("Could you give me your card number?"),
-        says(None, ("find_book", {"title": title})),
-        says(None, ("renew", {"book_id": book, "card": heard[0] if heard else ""})),
-        says(outcome),
-        says("Goodbye."),
-    ]
-    return replies[min(turn_of(body), 4)]
 
 
 def test_the_example_is_short_and_runs_with_the_scripted_user(server, tmp_path):
