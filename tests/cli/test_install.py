@@ -43,6 +43,12 @@ def precisions():
         yield f"bf16={sound.url},gptq4={damaged.url}"
 
 
+def test_the_wheel_has_the_studies_configs_and_not_their_episodes(core):
+    listed = core("pip", "show", "--files", "qagent-mlflow").stdout.split()
+    packed = {each.partition("project/")[2] for each in listed if "project/studies/" in each}
+    assert packed == {str(path.relative_to(PROJECT)) for path in PROJECT.glob("studies/**/*.yaml")}
+
+
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_core_sweeps_endpoints_compares_and_gates_without_torch(core, precisions, source):
     if source == "git":
