@@ -10,6 +10,7 @@ from qagent_mlflow.cli.compare import compare
 from qagent_mlflow.cli.doctor import doctor
 from qagent_mlflow.cli.flags import as_json, config_flags, config_from, error_rules
 from qagent_mlflow.cli.gate import download, gate, policy
+from qagent_mlflow.cli.help import GroupedCommand
 from qagent_mlflow.cli.history import history
 from qagent_mlflow.cli.process import stdout_to_stderr
 from qagent_mlflow.cli.search import search
@@ -17,7 +18,9 @@ from qagent_mlflow.cli.serve import serve
 from qagent_mlflow.errors import InputError, RunError
 
 _precision = click.option(
-    "--precision", metavar="TEXT", help="Such as bf16, gptq4, label=CHECKPOINT or label=URL."
+    "--precision",
+    metavar="TEXT",
+    help="Use this precision, such as bf16, gptq4, LABEL=CHECKPOINT or LABEL=URL.",
 )
 
 
@@ -31,19 +34,25 @@ _precision = click.option(
 )
 @click.version_option(__version__)
 def qagent() -> None:
-    """Is the quantized model still the same agent?"""
+    """Check whether a quantized model is still the same agent.
+
+    Start with `qagent sweep --help`. A sweep plays the same tasks at each precision, and says which may ship.
+    """
 
 
 for _command in (search, compare, gate, policy, download, serve, history, doctor):
     qagent.add_command(_command)
 
 
-@qagent.command()
+@qagent.command(cls=GroupedCommand)
 @config_flags()
 @click.option("--dry-run", is_flag=True, help="Check the options, print the plan and stop.")
 @as_json
 def sweep(dry_run: bool, as_json: bool, **flags: str | None) -> None:
-    """Evaluate a model at several precisions, and compare them. Running the same command again resumes it."""
+    """Evaluate a model at several precisions, and say which may ship.
+
+    Running the same command again resumes it.
+    """
     config = config_from(flags)
     if dry_run:
         with stdout_to_stderr():
@@ -61,7 +70,7 @@ def sweep(dry_run: bool, as_json: bool, **flags: str | None) -> None:
         raise RunError(f"{', '.join(result.failed)} failed. The same command tries again and keeps the rest.")
 
 
-@qagent.command()
+@qagent.command(cls=GroupedCommand)
 @_precision
 @config_flags(without={"precisions", "repair_precisions", "control"})
 @as_json
@@ -75,7 +84,7 @@ def evaluate(precision: str | None, as_json: bool, **flags: str | None) -> None:
     show.evaluation(result, as_json)
 
 
-@qagent.command("import")
+@qagent.command("import", cls=GroupedCommand)
 @click.argument("file", type=Path)
 @config_flags(only={"model", "data", "coding.sandbox", "coding.time_limit", "output", "experiment", "traces"})
 @click.option("--download", is_flag=True, help="Get the test data from the hub, in place of --data.")
@@ -100,7 +109,7 @@ def import_(file: Path, download: bool, error_rules: Path | None, as_json: bool,
 @config_flags(only={"coding.sandbox", "coding.time_limit"})
 @as_json
 def judge(problem_dir: Path, program: Path, as_json: bool, **flags: str | None) -> None:
-    """Judge a .py or .cpp program on a DMOJ folder or a Kattis package. Any verdict exits 0."""
+    """Judge a .py or .cpp program on a DMOJ folder or a Kattis package. It exits 0 for any verdict."""
     config = config_from(flags)
     with stdout_to_stderr():
         from qagent_mlflow.workflows.judge import judge_program
@@ -109,7 +118,7 @@ def judge(problem_dir: Path, program: Path, as_json: bool, **flags: str | None) 
     show.judgement(judgement, as_json)
 
 
-@qagent.command()
+@qagent.command(cls=GroupedCommand)
 @_precision
 @config_flags(only={"model", "revision", "quantize", "llamacpp.converter"})
 @as_json

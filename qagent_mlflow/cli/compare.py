@@ -7,48 +7,66 @@ import click
 
 from qagent_mlflow.cli import show
 from qagent_mlflow.cli.flags import as_json, error_rules, path_option
+from qagent_mlflow.cli.help import GroupedCommand
 from qagent_mlflow.cli.process import stdout_to_stderr
 from qagent_mlflow.config.shares import parse_share
 from qagent_mlflow.errors import InputError
+from qagent_mlflow.report.text import printable
 
 
-@click.command()
+@click.command(cls=GroupedCommand)
 @click.argument("sources", nargs=-1, required=True, metavar="BASELINE CANDIDATE...")
-@path_option("--html", "Write the report here.")
-@path_option("--markdown", "Write the findings here, for a pull request.")
-@path_option("--csv", "Write every difference here.")
-@path_option("--charts", "Write a PNG for each suite into this folder.", metavar="DIR")
-@click.option("--margin", metavar="X", help="The change in success that counts as equivalent. Default: 7.5%.")
+@path_option("--html", "Write the HTML report to this file.")
+@path_option("--policy", "Judge by this policy file. Default: a sweep's own policy, or else the default one.")
+@path_option("--markdown", "Write the verdicts and the findings to this file, for a pull request.")
+@path_option("--csv", "Write every difference to this CSV file.")
+@path_option("--charts", "Write a PNG chart for each suite into this folder.", metavar="DIR")
+@click.option(
+    "--margin",
+    metavar="X",
+    help="Count a change in success up to this size as equivalent. Without a policy or a sweep, it is also "
+    "the gate's margin on success. Default: 7.5%.",
+)
 @error_rules
 @as_json
 def compare(
     sources: tuple[str, ...],
     margin: str | None,
+    policy: Path | None,
     error_rules: Path | None,
     as_json: bool,
     **files: Path | None,
 ) -> None:
-    """Compare candidates with a baseline, task by task.
+    """Compare candidates with a baseline task by task, and say which may ship. It exits 0 for any verdict.
 
-    Each is a SOURCE, as for `summarize`. A sweep's folder or parent run stands for all its runs.
+    Each run is a SOURCE, as for `summarize`. A sweep's folder or parent run, or a search's folder, stands for
+    all of its runs.
     """
     with stdout_to_stderr():
-        from qagent_mlflow.report import data, findings
+        from qagent_mlflow.report import findings
+        from qagent_mlflow.report.release.terminal import print_release
         from qagent_mlflow.workflows import compare as workflow
 
         try:
             chosen = {"margin": parse_share(margin)} if margin else {}
         except ValueError as error:
             raise InputError(f"--margin cannot be {margin!r}: {error}.") from None
-        comparison = workflow.compare(*_split(sources), error_rules=error_rules, **chosen)
-        workflow.save(comparison, **files)
+        comparison = workflow.compare(*_split(sources), error_rules=error_rules, policy=policy, **chosen)
+        workflow.save(comparison, comparison.release, **files)
         how_to_view = workflow.log_if_tracked(comparison)
     if as_json:
-        show.document(**data.document(comparison))
+        show.document(**comparison.document())
         return
     findings.print_differences(comparison)
     findings.print_findings(comparison)
-    show.places({"Report": files["html"]}, how_to_view)
+    report = f"Report: {files['html']}" if files["html"] else show.NO_REPORT
+    lines = [report, *show.tracking_line(how_to_view)]
+    if comparison.release:
+        print_release(comparison.release, lines)
+    else:
+        click.echo(
+            "\n".join(["", *map(printable, lines), "There is no verdict, because no run is a candidate."])
+        )
 
 
 def _split(sources: tuple[str, ...]) -> list[str]:

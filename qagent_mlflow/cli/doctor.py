@@ -7,6 +7,7 @@ import click
 
 from qagent_mlflow.cli import show
 from qagent_mlflow.cli.flags import as_json, config_flags, config_from
+from qagent_mlflow.cli.help import GroupedCommand
 from qagent_mlflow.cli.process import stdout_to_stderr
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.report.text import printable
@@ -15,10 +16,10 @@ if TYPE_CHECKING:
     from qagent_mlflow.workflows.doctor.pilot import Projection
 
 
-@click.command()
+@click.command(cls=GroupedCommand)
 @config_flags(without={"baseline", "resume"})
 @click.option(
-    "--pilot", is_flag=True, help="Also run a few episodes at each precision, and project the whole."
+    "--pilot", is_flag=True, help="Also run a few episodes at each precision, and estimate the sweep's hours."
 )
 @as_json
 def doctor(pilot: bool, as_json: bool, **flags: str | None) -> None:

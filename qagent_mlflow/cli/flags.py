@@ -22,10 +22,11 @@ _METAVARS = {
     "thinking": "on|off",
     "limit": "N",
     "concurrency": "N|auto",
-    "precisions": "TEXT",
+    "precisions": "LIST",
+    "tasks": "LIST",
 }
 
-as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON document.")
 
 
 def path_option(flag: str, text: str, metavar: str = "FILE") -> Callable[[F], F]:
@@ -36,7 +37,7 @@ def path_option(flag: str, text: str, metavar: str = "FILE") -> Callable[[F], F]
 
 
 error_rules: Callable[[Any], Any] = path_option(
-    "--error-rules", "Maps the error texts of others' results to channels."
+    "--error-rules", "Classify the errors in imported results by the rules in this file."
 )
 
 
@@ -64,9 +65,9 @@ def config_flags(*, only: Collection[str] = (), without: Collection[str] = ()) -
                 command = click.option(flag, metavar=_metavar(key, field), help=_help(field), **alone)(
                     command
                 )
-        return click.option("--config", metavar="FILE", help="A YAML file of options. Flags override it.")(
-            command
-        )
+        return click.option(
+            "--config", metavar="FILE", help="Read options from this YAML file. Flags override it."
+        )(command)
 
     return decorate
 

@@ -1,58 +1,76 @@
 """`qagent gate`, and the commands around it."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from qagent_mlflow.cli import show
 from qagent_mlflow.cli.flags import as_json, error_rules, path_option
+from qagent_mlflow.cli.help import GroupedCommand
 from qagent_mlflow.cli.process import stdout_to_stderr
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.report.text import printable
+
+if TYPE_CHECKING:
+    from qagent_mlflow.workflows.gate import Gate
+
+_MOST_CAUSES = 4
 
 
-@click.command()
+@click.command(cls=GroupedCommand)
 @click.argument("baseline")
 @click.argument("candidate")
-@path_option("--policy", "The margins and tripwires. Default: those that `qagent policy` prints.")
-@click.option("--promote", metavar="ALIAS", help="Move this alias to the candidate's version, on PASS only.")
+@path_option("--policy", "Judge by this policy file. Default: the policy that `qagent policy` prints.")
+@click.option("--promote", metavar="ALIAS", help="Move this alias to the candidate's version if it passes.")
 @click.option(
-    "--version", metavar="URI", help="The version to tag, if CANDIDATE is a run: models:/NAME/NUMBER."
+    "--version", metavar="URI", help="If CANDIDATE is a run, tag this version: models:/NAME/NUMBER."
 )
-@click.option("--checkpoint", metavar="TEXT", help="The weights behind a CANDIDATE that was an endpoint.")
-@path_option("--junit", "Write the checks here as JUnit XML.")
-@path_option("--markdown", "Write a summary here.")
-@path_option("--html", "Write the comparison's report here.")
+@click.option(
+    "--checkpoint", metavar="TEXT", help="If CANDIDATE was an endpoint, name the weights that it served."
+)
+@path_option("--junit", "Write the checks to this file as JUnit XML.")
+@path_option("--markdown", "Write the verdict and the checks to this file, for a pull request.")
+@path_option("--html", "Write the HTML report to this file.")
 @error_rules
 @as_json
 def gate(baseline: str, candidate: str, as_json: bool, **options: str | None) -> int:
-    """Decide whether a candidate may ship. Exits 0 for PASS, 1 for FAIL and 3 for INCONCLUSIVE.
+    """Decide whether a candidate may ship. It exits 0 for PASS, 1 for FAIL and 3 for INCONCLUSIVE.
 
     Each run is a SOURCE, as for `summarize`. A candidate such as models:/NAME/2 is tagged with the verdict.
     """
     with stdout_to_stderr():
         from qagent_mlflow.report import gate as report
+        from qagent_mlflow.report.release import formats
         from qagent_mlflow.workflows.gate import gate
 
         result = gate(baseline, candidate, **{name: value for name, value in options.items() if value})
     if as_json:
         registry = {"version": result.version, "promoted": result.promoted, "run_id": result.run_id}
         registry |= {"previous": result.previous, "rollback": result.rollback}
-        document = report.document(result.decision) | registry
+        document = report.document(result.decision) | registry | {"release": formats.document(result.release)}
         show.document(**document | {"warnings": [*result.decision.warnings, *result.warnings]})
     else:
-        report.print_decision(result.decision)
-        lines = [f"Warning: {each}" for each in result.warnings]
-        if alias := options["promote"]:
-            lines.append(
-                f"@{alias} is on {result.version}." if result.promoted else f"@{alias} was not moved."
-            )
-        if result.rollback:
-            lines += [f"It was on {result.previous}. To go back:", f"  {result.rollback}"]
-        for line in lines:
-            click.echo(printable(line))
-        show.places({}, result.how_to_view)
+        _print_gate(result, options["promote"], options["html"])
     return result.verdict.exit_code
+
+
+def _print_gate(result: "Gate", alias: str | None, html: str | None) -> None:
+    from qagent_mlflow.report.gate import other_causes
+    from qagent_mlflow.report.release.terminal import print_release
+
+    causes = other_causes(result.decision)
+    details = [f"  {each}" for each in causes[:_MOST_CAUSES]]
+    if more := len(causes[_MOST_CAUSES:]):
+        details.append(
+            f"  The report and --json have the other checks that are {result.verdict} ({more} more)."
+        )
+    lines = [f"Report: {html}"] if html else [] if result.how_to_view else [show.NO_REPORT]
+    lines += show.tracking_line(result.how_to_view)
+    if alias:
+        lines.append(f"@{alias} is on {result.version}." if result.promoted else f"@{alias} was not moved.")
+    if result.rollback:
+        lines += [f"It was on {result.previous}. To go back:", f"  {result.rollback}"]
+    print_release(result.release, lines, details=details)
 
 
 @click.command()

@@ -4,6 +4,7 @@ import click
 
 from qagent_mlflow.cli import show
 from qagent_mlflow.cli.flags import as_json, config_flags, config_from
+from qagent_mlflow.cli.help import GroupedCommand
 from qagent_mlflow.cli.process import stdout_to_stderr
 from qagent_mlflow.config.options import Config
 from qagent_mlflow.errors import RunError
@@ -14,25 +15,25 @@ def _help(name: str) -> str | None:
     return Config.model_fields[name].description
 
 
-@click.command()
+@click.command(cls=GroupedCommand)
 @click.option("--max-size", metavar="SIZE", help=_help("max_size"))
 @click.option("--max-bits", metavar="X", help=_help("max_bits"))
 @click.option("--max-episodes", metavar="N", help=_help("max_episodes"))
 @config_flags(without={"control", "repair", "repair_precisions", "stop_early"})
-@click.option("--dry-run", is_flag=True, help="Check the options, print the ladder and stop.")
+@click.option("--dry-run", is_flag=True, help="Check the options, print the checkpoints to try, and stop.")
 @as_json
 def search(dry_run: bool, as_json: bool, **flags: str | None) -> int:
-    """Find the smallest checkpoint that passes the gate. Exits 0 for PASS, 1 for FAIL, 3 for INCONCLUSIVE.
+    """Find the smallest checkpoint that passes the gate.
 
-    It tries a ladder of checkpoints made from --model, or the --precisions that follow the baseline.
-    Running the same command again resumes it.
+    It tries checkpoints of rising size made from --model, or the --precisions that follow the baseline.
+    It exits 0 for PASS, 1 for FAIL and 3 for INCONCLUSIVE. Running the same command again resumes it.
     """
     config = config_from(flags)
     if dry_run:
         _print_plan(config, as_json)
         return 0
     with stdout_to_stderr():
-        from qagent_mlflow.report import search as report
+        from qagent_mlflow.report.release.terminal import print_release
         from qagent_mlflow.workflows.search.command import search
 
         result = search(config)
@@ -40,10 +41,12 @@ def search(dry_run: bool, as_json: bool, **flags: str | None) -> int:
     if as_json:
         show.document(**result.document())
     else:
-        report.print_trail(trail)
-        files = {"Checkpoint": result.checkpoint, "Episodes": result.output, "Chart": result.chart}
-        show.places(files | {"Report": result.report} | result.versions, result.how_to_view)
-        click.echo(f"\n{printable(report.headline(trail))}")
+        files = {"Checkpoint": result.checkpoint, "Report": result.report}
+        lines = [f"{title}: {path}" for title, path in files.items() if path] or [
+            f"Episodes: {result.output}"
+        ]
+        lines += show.tracking_line(result.how_to_view, result.versions)
+        print_release(result.release, lines, has_report=bool(result.report))
     if trail.failed and not trail.winner:
         raise RunError(f"{', '.join(trail.failed)} failed. The same command tries again and keeps the rest.")
     return result.verdict.exit_code

@@ -10,6 +10,7 @@ import click
 
 from qagent_mlflow.cli import show
 from qagent_mlflow.cli.flags import as_json
+from qagent_mlflow.cli.help import GroupedCommand
 from qagent_mlflow.cli.process import stdout_to_stderr
 from qagent_mlflow.report.text import printable
 
@@ -20,17 +21,21 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 
-@click.command()
+@click.command(cls=GroupedCommand)
 @click.argument("version")
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),
     metavar="N",
     default=8000,
-    help="0 takes a free one. Default: 8000.",
+    help="Listen on this port. 0 takes a free one. Default: 8000.",
 )
-@click.option("--suite", metavar="TEXT", help="The suite whose repair prompt to use, if its suites differ.")
-@click.option("--checkpoint", metavar="PATH", help="A copy of the weights, such as `qagent download` makes.")
+@click.option(
+    "--suite", metavar="TEXT", help="Use this suite's repair prompt, if the suites have different ones."
+)
+@click.option(
+    "--checkpoint", metavar="PATH", help="Load this copy of the weights, such as `qagent download` makes."
+)
 @click.option("--backend", metavar="TEXT", help="Run the weights on another back end than was evaluated.")
 @click.option("--base-url", metavar="URL", help="Start no engine, and pass requests on to this server.")
 @click.option("--dry-run", is_flag=True, help="Print the engine's own command line and stop.")

@@ -1,6 +1,7 @@
 """Prints each command's result, for people or as one JSON document."""
 
 import json
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from qagent_mlflow.workflows.evaluate.command import Evaluation
     from qagent_mlflow.workflows.sweep.conclusion import Sweep
     from qagent_mlflow.workflows.sweep.dry_run import DryRun
+
+NO_REPORT = "For a report with every check and the transcripts behind it, add --html report.html."
 
 
 def document(**fields: object) -> None:
@@ -39,22 +42,12 @@ def evaluation(result: "Evaluation", as_json: bool) -> None:
 
 
 def sweep(result: "Sweep", as_json: bool) -> None:
-    from qagent_mlflow.report import data, findings, gate
+    from qagent_mlflow.report import data, gate
+    from qagent_mlflow.report.release import formats
 
     repair, comparison = result.repair, result.comparison
     if not as_json:
-        _tables(result.tables, result.caveats)
-        if comparison:
-            findings.print_findings(comparison)
-        if repair:
-            click.echo(f"\n{repair.note}")
-        places({"Episodes": result.output, "Report": result.report} | result.versions, result.how_to_view)
-        if result.choice:
-            *lines, last = gate.choice_lines(result.choice)
-            steps = [f"To {purpose}, run: {command}" for purpose, command in result.next_commands.items()]
-            # The output ends with the precision to ship, or if there is none, with what to try.
-            lines += [*steps, last] if result.choice.smallest else [last, *steps]
-            click.echo("\n".join(["", *map(printable, lines)]))
+        _print_sweep(result)
         return
     precisions = {
         label: asdict(child) | (_fields(result.runs[label]) if label in result.runs else {})
@@ -63,13 +56,10 @@ def sweep(result: "Sweep", as_json: bool) -> None:
     fields: dict[str, object] = (data.document(comparison) if comparison else {}) | {
         "report": result.report,
         "versions": result.versions,
-        "gates": {
-            label: gate.document(each)
-            for label, each in (result.choice.decisions if result.choice else {}).items()
-        },
-        "control": gate.document(control) if (control := result.choice and result.choice.control) else None,
+        "release": formats.document(result.release) if result.release else None,
+        **gate.choice_document([result.choice] if result.choice else []),
+        "links": result.links,
         "next_commands": list(result.next_commands.values()),
-        "smallest_passing": result.choice and result.choice.smallest,
         "run_id": result.run_id,
         "output": result.output,
         "precisions": precisions,
@@ -86,6 +76,48 @@ def sweep(result: "Sweep", as_json: bool) -> None:
             "note": repair.note,
         }
     document(**fields)
+
+
+def _print_sweep(result: "Sweep") -> None:
+    from qagent_mlflow.report.release.terminal import print_release
+
+    effects = result.comparison.repairs if result.comparison else []
+    said = [f"{each.contrast.candidate} on {each.contrast.suite}: {each.headline}." for each in effects]
+    lines = [" ".join([result.repair.note, *said])] if result.repair else []
+    where = f"Report: {result.report}" if result.report else f"Episodes: {result.output}"
+    lines += [where, *tracking_line(result.how_to_view, result.versions)]
+    if result.release:
+        print_release(result.release, lines, has_report=bool(result.report))
+        return
+    scores = [
+        f"{label}: success is "
+        + ", ".join(f"{each.measures['success']:.1%} on {name}" for name, each in suites.items())
+        + "."
+        for label, found in result.summaries.items()
+        if (suites := {name: each for name, each in found.items() if "success" in each.measures})
+    ]
+    lines = [*scores, *(f"Warning: {each}" for each in result.caveats), *lines]
+    lines.append("There is no verdict, because a verdict needs a baseline and a candidate that both ran.")
+    for label in list(result.runs)[:1]:
+        lines.append(
+            f"To see every metric, run: {shlex.join(['qagent', 'summarize', str(result.output / label)])}"
+        )
+    click.echo("\n".join(["", *map(printable, lines)]))
+
+
+def tracking_line(how_to_view: Sequence[str], versions: Mapping[str, str] | None = None) -> list[str]:
+    """Return one line with the run's address and the registered versions, or none if nothing was logged."""
+    if not how_to_view:
+        return []
+    # See links.how_to_view: the command that starts a local UI comes before the run's address.
+    first, *others = how_to_view
+    line = (
+        f"MLflow: {others[0]} (start it with: {first})"
+        if " ui --backend-store-uri " in first
+        else f"MLflow: {first}"
+    )
+    registered = ", ".join(f"{label} as {uri}" for label, uri in (versions or {}).items())
+    return [f"Registered {registered}. {line}" if registered else line]
 
 
 def plan(result: "DryRun", as_json: bool) -> None:

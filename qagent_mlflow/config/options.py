@@ -40,17 +40,19 @@ warnings.filterwarnings("ignore", 'Field name "register" in "Config" shadows')
 
 class QuantizeOptions(Options):
     group_size: int | None = Field(
-        None, gt=0, description="Weights that share a scale. Default: the largest of 128, 64, 32 that fits."
+        None,
+        gt=0,
+        description="Let this many weights share a scale. Default: the largest of 128, 64 and 32 that fits.",
     )
     calibration: Path | None = Field(
         None,
-        description="Calibration text for GPTQ, AWQ and --imatrix. Default: public or built-in text.",
+        description="Calibrate GPTQ, AWQ and --imatrix on this text. Default: public or built-in text.",
     )
     calibration_tokens: int | None = Field(
-        None, gt=0, description="How many tokens of the calibration text to use."
+        None, gt=0, description="Use at most this many tokens of the calibration text."
     )
     eight_bit_blocks: Annotated[Names, AddedLater] = Field(
-        (), description="Blocks that gptq4 and rtn4 keep at 8 bits, such as 0.self_attn,5.mlp."
+        (), description="Keep these blocks at 8 bits in gptq4 and rtn4, such as 0.self_attn,5.mlp."
     )
     imatrix: Annotated[Switch, AddedLater] = Field(
         False, description="Make GGUF types with an importance matrix from the calibration text."
@@ -58,146 +60,194 @@ class QuantizeOptions(Options):
 
 
 class VllmOptions(Options):
-    tensor_parallel: int | None = Field(None, gt=0, description="GPUs that the model is split over.")
-    tool_parser: str | None = Field(None, description="vLLM's tool parser. Default: chosen by the model.")
-    reasoning_parser: str | None = Field(
-        None, description="vLLM's reasoning parser, or none. Default: chosen by the model."
+    tensor_parallel: int | None = Field(
+        None, gt=0, description="Split the model over this many GPUs in vLLM."
     )
-    args: ShellWords = Field((), description="More arguments for `vllm serve`.")
-    startup_timeout: float = Field(1800, gt=0, description="Seconds to wait for the server.")
+    tool_parser: str | None = Field(
+        None, description="Use this tool parser in vLLM. Default: the one for the model's family."
+    )
+    reasoning_parser: str | None = Field(
+        None,
+        description="Use this reasoning parser in vLLM, or none. Default: the one for the model's family.",
+    )
+    args: ShellWords = Field((), description="Pass these further arguments to `vllm serve`.")
+    startup_timeout: float = Field(1800, gt=0, description="Wait this many seconds for a server to start.")
 
 
 class LlamacppOptions(Options):
     converter: Path | None = Field(
-        None, description="llama.cpp's convert_hf_to_gguf.py, to make GGUF files from a Hugging Face model."
+        None,
+        description="Make GGUF files from a Hugging Face model with this copy of llama.cpp's "
+        "convert_hf_to_gguf.py.",
     )
-    args: ShellWords = Field((), description="More arguments for `llama-server`.")
+    args: ShellWords = Field((), description="Pass these further arguments to `llama-server`.")
 
 
 class CodingOptions(Options):
-    difficulty: Names = Field((), description="Only problems of these difficulties, such as easy,medium.")
-    source: Names = Field((), description="Only problems from these sources, such as NOI.")
-    ids: Names = Field((), description="Only these problems.")
-    skip_ids: Names = Field((), description="Leave these problems out.")
+    difficulty: Names = Field(
+        (), description="Play only problems of these difficulties, such as easy,medium."
+    )
+    source: Names = Field((), description="Play only problems from these sources, such as NOI.")
+    ids: Names = Field((), description="Play only the problems with these ids.")
+    skip_ids: Names = Field((), description="Leave out the problems with these ids.")
     executor_calls: int | None = Field(
         None,
         ge=0,
-        description="Programs that the agent may run; 0 takes the tool away. Default: the suite's.",
+        description="Let the agent run this many programs. 0 takes the tool away. Default: the suite's "
+        "number.",
     )
     sandbox: Annotated[Literal["native", "docker"], AnyCase] = Field(
-        "native", description="What confines programs. Default: native."
+        "native", description="Run programs in this sandbox. Default: native."
     )
     time_limit: float | None = Field(
-        None, gt=0, description="CPU seconds for a test case. Default: the problem's, or the suite's."
+        None,
+        gt=0,
+        description="Give each test case this many CPU seconds. Default: the problem's limit, or the "
+        "suite's.",
     )
 
 
 class ReplayOptions(Options):
-    tool_schemas: Path | None = Field(None, description="A JSON list of tools, for traffic that has none.")
-    exact_arguments: Names = Field(
-        (), description="Arguments in which any change counts, such as search.query or *.title."
+    tool_schemas: Path | None = Field(
+        None, description="Read the tools from this JSON list, for traffic that records none."
     )
-    free_text_arguments: Names = Field((), description="Arguments in which no change counts.")
+    exact_arguments: Names = Field(
+        (),
+        description="Count any change in these arguments as a disagreement, such as search.query or *.title.",
+    )
+    free_text_arguments: Names = Field((), description="Ignore changes in these arguments.")
     share_traffic: Switch = Field(
         False, description="Let the conversations' text reach MLflow and CI files. Default: off."
     )
 
 
 class RayOptions(Options):
-    address: str | None = Field(None, description="An existing Ray cluster. Default: start a local one.")
+    address: str | None = Field(None, description="Use this Ray cluster. Default: start a local one.")
     replicas: int | None = Field(
-        None, gt=0, description="Copies of each precision. Default: as many as the cluster has room for."
+        None,
+        gt=0,
+        description="Run this many copies of each precision. Default: as many as the cluster has room for.",
     )
 
 
 class ServerErrorOptions(Options):
     """Wordings to add to qagent's table of server errors. Each is plain text, found in any letter case."""
 
-    malformed_call: Wordings = Field((), description="Error text that means the model's call did not parse.")
-    context_overflow: Wordings = Field((), description="Error text that means the context is full.")
-    retry: Wordings = Field((), description="Error text after which a request is sent again.")
-    setup: Wordings = Field((), description="Error text that leaves an episode unscored at once.")
+    malformed_call: Wordings = Field(
+        (), description="Count a server error with this text as a tool call that did not parse."
+    )
+    context_overflow: Wordings = Field(
+        (), description="Count a server error with this text as a full context."
+    )
+    retry: Wordings = Field((), description="Send a request again after a server error with this text.")
+    setup: Wordings = Field(
+        (), description="Leave an episode unscored at once after a server error with this text."
+    )
 
 
 class AgentOptions(Options):
     """How episodes are played, whatever serves the model."""
 
-    trials: Annotated[int, Identity.BY_VALUE] = Field(1, gt=0, description="Episodes per task.")
+    trials: Annotated[int, Identity.BY_VALUE] = Field(
+        1, gt=0, description="Play each task this many times. Each play is called an episode."
+    )
     seed: Annotated[int, Identity.FIXED] = Field(
-        DEFAULT_SEED, ge=0, lt=2**32, description="Fixes the tasks and each trial's sampling."
+        DEFAULT_SEED, ge=0, lt=2**32, description="Choose the tasks and seed the sampling with this number."
     )
     # It follows from `seed` and the run's role, so it adds nothing to the identity.
     sampling_seed: Annotated[int | None, Identity.NONE, NoFlag] = Field(
         None, ge=0, description="Replaces --seed for sampling, in a sweep's control."
     )
     max_errors: Annotated[int, Identity.FIXED] = Field(
-        DEFAULT_MAX_ERRORS, gt=0, description="Failed tool calls that end an episode."
+        DEFAULT_MAX_ERRORS,
+        gt=0,
+        description="End an episode after this many failed tool calls. This is its error budget.",
     )
     max_turns: Annotated[int | None, Identity.FIXED] = Field(
-        None, gt=0, description="Replies per episode. Default: enough to spend the error budget."
+        None,
+        gt=0,
+        description="End an episode after this many replies. Default: enough to spend the error budget.",
     )
     max_tokens: Annotated[int | None, Identity.FIXED] = Field(
-        None, gt=0, description="Tokens per reply. Default: the suite's, or 8192 for a reasoning model."
+        None,
+        gt=0,
+        description="Cut a reply off after this many tokens. Default: the suite's limit, or 8192 for a "
+        "reasoning model.",
     )
     temperature: Annotated[float | None, Identity.FIXED] = Field(
-        None, ge=0, description="Default: 0 for one trial, 0.7 for more."
+        None, ge=0, description="Sample at this temperature. Default: 0 for one trial, and 0.7 for more."
     )
     top_p: Annotated[float, Identity.FIXED] = Field(
-        1.0, gt=0, le=1, description="Nucleus sampling; 1 is off."
+        1.0, gt=0, le=1, description="Use nucleus sampling with this probability. 1 turns it off."
     )
-    top_k: Annotated[int, Identity.FIXED] = Field(0, ge=0, description="Top-k sampling; 0 is off.")
+    top_k: Annotated[int, Identity.FIXED] = Field(
+        0, ge=0, description="Sample from this many of the likeliest tokens. 0 turns the limit off."
+    )
     tool_format: Annotated[Literal["auto", "native", "prompted"], AnyCase, Identity.FIXED, PerArm] = Field(
-        "auto", description="auto is native, unless the chat template is known to take no tools."
+        "auto",
+        description="Pass tools through the API (native) or in the prompt (prompted). auto is native, "
+        "unless the chat template is known to take no tools.",
     )
     call_tag: Annotated[str, Identity.BY_VALUE, PerArm] = Field(
         "tool_call",
         pattern=r"^[a-z_]{1,32}$",
-        description="The tag around a prompted call. Default: tool_call. Qwen2.5-Coder needs tools.",
+        description="Expect this tag around a prompted call. Qwen2.5-Coder needs the tag `tools`. Default: "
+        "tool_call.",
     )
     thinking: Annotated[AutoSwitch, Identity.FIXED] = Field(
         None, description="Switch a reasoning model's thinking on or off. Default: as its template does."
     )
     concurrency: Annotated[Concurrency, Identity.NONE, PerArm] = Field(
         None,
-        description="Episodes that use the model at once; auto adapts to an endpoint's load. "
-        "Default: the capacity of a server that qagent starts, and otherwise 32.",
+        description="Play this many episodes at once. auto adapts to an endpoint's load. Default: the "
+        "capacity of a server that qagent starts, and otherwise 32.",
     )
     reply_timeout: Annotated[float, Identity.NONE, PerArm] = Field(
-        3600, gt=0, description="Seconds to wait for one reply from a server."
+        3600, gt=0, description="Wait this many seconds for one reply from a server."
     )
     data: Annotated[Path | None, Identity.BY_CONTENT] = Field(
-        None, description="OJBench's folder, your own problems, or BFCL's wheel. Default: download."
+        None,
+        description="Read OJBench's folder, your own problems or BFCL's wheel from this path. Default: "
+        "download the data.",
     )
     traffic: Annotated[str | None, Identity.BY_CONTENT, AddedLater] = Field(
-        None, description="Your agent's logs, for qagent_replay: a file, a folder or experiment:NAME."
+        None,
+        description="Replay your agent's logs, with --tasks qagent_replay. Give a file, a folder or "
+        "experiment:NAME.",
     )
     traffic_sample: Annotated[Path | None, Identity.NONE, NoFlag] = Field(
         None, description="The file that keeps the sampled conversations, so that all arms replay the same."
     )
     user: Annotated[Literal["auto", "scripted", "llm", "solo"], AnyCase, Identity.BY_VALUE] = Field(
-        "auto", description="Who the agent talks to. auto is llm if --user-model is given, else scripted."
+        "auto",
+        description="Choose who the agent talks to. auto is llm if --user-model is given, and otherwise "
+        "scripted.",
     )
     user_model: Annotated[str | None, Identity.BY_VALUE] = Field(
-        None, description="The model that plays the user."
+        None, description="Let this model play the user."
     )
     user_base_url: Annotated[str | None, Identity.BY_VALUE] = Field(
-        None, description="Its endpoint. The key is QAGENT_USER_API_KEY."
+        None, description="Reach the user's model at this endpoint. Its key is read from QAGENT_USER_API_KEY."
     )
     judge_model: Annotated[str | None, Identity.BY_VALUE] = Field(
-        None, description="The model that judges tau2's written assertions."
+        None, description="Let this model judge tau2's written assertions."
     )
     judge_base_url: Annotated[str | None, Identity.BY_VALUE] = Field(
-        None, description="Its endpoint. The key is QAGENT_JUDGE_API_KEY."
+        None,
+        description="Reach the judge's model at this endpoint. Its key is read from QAGENT_JUDGE_API_KEY.",
     )
     repair: Annotated[Names, Identity.BY_VALUE] = Field(
         (),
-        description="Add a prompt aimed at an error channel: CHANNEL or SUITE=CHANNEL. A sweep takes auto.",
+        description="Add a prompt against one kind of tool error, such as unknown_tool. Give CHANNEL or "
+        "SUITE=CHANNEL. A sweep also takes auto.",
     )
     held_out: Annotated[Switch, Identity.BY_VALUE] = Field(
-        False, description="Run the tasks that follow the usual ones."
+        False, description="Play the tasks that follow the usual ones, in place of those."
     )
     held_out_limit: Annotated[int | None, Identity.BY_VALUE] = Field(
-        None, gt=0, description="Tasks for --held-out and --repair auto. Default: as many as --limit."
+        None,
+        gt=0,
+        description="Play this many tasks for --held-out and --repair auto. Default: as many as --limit.",
     )
     coding: Annotated[CodingOptions, Identity.BY_VALUE] = CodingOptions()
     replay: Annotated[ReplayOptions, Identity.BY_VALUE, AddedLater] = ReplayOptions()
@@ -217,42 +267,51 @@ class ArmSettings(AgentOptions):
     """All that one arm needs in order to run: its model, its suites and its back end's options."""
 
     model: Annotated[str | None, Identity.FIXED, PerArm] = Field(
-        None, description="A hub id, a folder, or a server's name for the model."
+        None,
+        description="Name the model by its Hugging Face id, its folder, its GGUF file or a server's name "
+        "for it.",
     )
     revision: Annotated[str | None, Identity.BY_VALUE, PerArm] = Field(
-        None, description="The model's revision on the hub."
+        None, description="Use this revision of the model on the hub."
     )
     tasks: Annotated[Names, Identity.BY_CONTENT] = Field(
-        (), description="Suites, as `qagent tasks` lists them, or your own domain's .py file."
+        (), description="Play these suites, as `qagent tasks` lists them, or your own domain's .py file."
     )
     limit: Annotated[Limit, Identity.BY_VALUE] = Field(
-        None, description="Tasks per suite: N, or SUITE=N,SUITE=N. Default: the suite's own number."
+        None,
+        description="Play this many tasks of each suite. Give N, or SUITE=N,SUITE=N. Default: the suite's "
+        "own number.",
     )
     backend: Annotated[str, AnyCase, Identity.BY_VALUE, PerArm] = Field(
-        "auto", description="auto is server for a URL, llamacpp for GGUF, vllm where there is a GPU, else hf."
+        "auto",
+        description="Run the model on this back end. auto is server for a URL, llamacpp for GGUF, vllm "
+        "where there is a GPU, and otherwise hf.",
     )
     kv_cache: Annotated[str | None, AnyCase, Identity.BY_VALUE, AddedLater, PerArm] = Field(
-        None, description="The KV cache's type, such as fp8 on vllm or q8_0 on llamacpp. Default: 16 bits."
+        None,
+        description="Keep the KV cache in this type, such as fp8 on vllm or q8_0 on llamacpp. Default: 16 "
+        "bits.",
     )
     cpu_dtype: Annotated[Literal["float32", "bfloat16"], AnyCase, Identity.BY_VALUE, PerArm] = Field(
-        "float32", description="The hf back end's arithmetic on a CPU. Default: float32."
+        "float32", description="Compute in this type when the hf back end runs on a CPU. Default: float32."
     )
     base_url: Annotated[str | None, Identity.BY_VALUE, PerArm] = Field(
-        None, description="An OpenAI-compatible endpoint, ending in /v1."
+        None, description="Send requests to this OpenAI-compatible endpoint, which ends in /v1."
     )
     api_key_variable: Annotated[str | None, Identity.NONE, PerArm] = Field(
-        None, description="The environment variable with the endpoint's key. Default: QAGENT_API_KEY."
+        None, description="Read the endpoint's key from this environment variable. Default: QAGENT_API_KEY."
     )
     context_length: Annotated[int | None, Identity.BY_VALUE, PerArm] = Field(
         None,
         gt=0,
-        description="Context in tokens. Default: the model's, and at most 32768 on vllm and llamacpp.",
+        description="Give the model a context of this many tokens. Default: the model's own, and at most "
+        "32768 on vllm and llamacpp.",
     )
     checks: Annotated[Switch, Identity.NONE] = Field(
         True, description="Run the doctor's quick checks first. Default: on."
     )
     executor: Annotated[Literal["local", "ray"], AnyCase, Identity.NONE] = Field(
-        "local", description="Where models run. Default: local."
+        "local", description="Run models on this machine or on a Ray cluster. Default: local."
     )
     quantize: Annotated[QuantizeOptions, Identity.BY_VALUE, PerArm] = QuantizeOptions()
     vllm: Annotated[VllmOptions, Identity.BY_VALUE, PerArm] = VllmOptions()
@@ -267,25 +326,29 @@ class Config(ArmSettings):
     """The options of a sweep or an evaluation: the arms' settings, and what to do with their results."""
 
     precisions: Annotated[PrecisionEntries, Identity.BY_CONTENT] = Field(
-        (), description="Such as bf16,gptq4, label=CHECKPOINT or label=URL. The first is the baseline."
+        (),
+        description="Compare these precisions, such as bf16,gptq4. The first is the baseline. Each may "
+        "also be LABEL=CHECKPOINT or LABEL=URL.",
     )
     output: Annotated[Path | None, Identity.BY_CONTENT, NotStored] = Field(
-        None, description="The folder for episodes. Default: under qagent-runs/."
+        None,
+        description="Write the episodes and any report to this folder. Default: a folder under qagent-runs/.",
     )
     experiment: Annotated[str | None, Identity.NONE, NotStored] = Field(
-        None, description="The MLflow experiment, unless `mlflow run` chose one."
+        None, description="Log to this MLflow experiment, unless `mlflow run` chose one."
     )
     resume: Annotated[str | None, Identity.NONE, NotStored] = Field(
-        None, description="Continue this MLflow run, even on an empty machine."
+        None, description="Continue the MLflow run with this id, even on another machine."
     )
     traces: Annotated[int, Identity.NONE] = Field(
-        20, ge=0, description="Episodes of each run that are logged as MLflow traces."
+        20, ge=0, description="Log this many episodes of each run as MLflow traces."
     )
     repair_precisions: Annotated[Names, Identity.BY_CONTENT] = Field(
-        (), description="The labels that a repair arm reruns. Default: all."
+        (),
+        description="Try the repair prompt on only the precisions with these labels. Default: all of them.",
     )
     policy: Annotated[Path | None, Identity.BY_CONTENT] = Field(
-        None, description="The gate's policy file. Default: the default policy."
+        None, description="Judge by this policy file. Default: the policy that `qagent policy` prints."
     )
     stop_early: Annotated[Switch, Identity.BY_VALUE] = Field(
         False, description="End a candidate's run once it is sure to FAIL the gate."
@@ -295,8 +358,8 @@ class Config(ArmSettings):
     )
     baseline: Annotated[str | None, Identity.BY_CONTENT] = Field(
         None,
-        description="A finished run or a version. A sweep reuses it with its tasks and settings, and plays "
-        "only candidates. For evaluate, it is what --stop-early and --traces compare with.",
+        description="Reuse this finished run or version as the baseline, with its tasks and settings, and "
+        "play only candidates. In evaluate, --stop-early and --traces compare with it.",
     )
     baseline_label: Annotated[str | None, Identity.NONE, NoFlag] = Field(
         None, description="The label of a sweep's reused baseline. Its precisions are then all candidates."
@@ -305,10 +368,12 @@ class Config(ArmSettings):
         None, description="The floating-point type of a sweep's reused baseline."
     )
     register: Annotated[str | None, Identity.NONE] = Field(
-        None, description="Register each precision as a version of this model."
+        None, description="Register each precision as a version of the MLflow model with this name."
     )
     checkpoint: Annotated[Names, Identity.BY_CONTENT] = Field(
-        (), description="The weights that an endpoint serves: CHECKPOINT, or LABEL=CHECKPOINT for several."
+        (),
+        description="Name the weights that an endpoint serves. Give CHECKPOINT, or LABEL=CHECKPOINT for "
+        "several.",
     )
     # `qagent search` has its own flags for these three.
     max_size: Annotated[ByteSize | None, Identity.BY_CONTENT, AddedLater, NoFlag] = Field(
@@ -320,8 +385,8 @@ class Config(ArmSettings):
     max_episodes: Annotated[int | None, Identity.NONE, NoFlag] = Field(
         None,
         gt=0,
-        description="The most episodes to play, the baseline's included. "
-        "Default: half of a sweep of the ladder, and at least 4.5 runs.",
+        description="Play at most this many episodes, the baseline's included. Default: half of what a "
+        "sweep of every checkpoint would play, and at least 4.5 runs.",
     )
     drop_unlikely: Annotated[Switch, Identity.NONE, NoFlag] = Field(
         False, description="Whether --stop-early also ends a search's candidate that is unlikely to PASS."

@@ -1,6 +1,6 @@
-"""A gate's decision for a terminal, a pull request, a CI system and a program."""
+"""A gate's decision for a pull request, a CI system and a program."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 from xml.etree import ElementTree
@@ -10,24 +10,26 @@ from qagent_mlflow.analysis.gate.checks import Check, GateVerdict
 from qagent_mlflow.analysis.gate.choice import Choice
 from qagent_mlflow.analysis.gate.decision import Decision
 from qagent_mlflow.analysis.gate.next_step import next_commands
-from qagent_mlflow.analysis.gate.rules import GROUPED
 from qagent_mlflow.analysis.measures import is_share
 from qagent_mlflow.analysis.stack import stack_sentence
-from qagent_mlflow.report.grid import Grid, Row, markdown_grid, print_grid, say
+from qagent_mlflow.report.grid import Grid, Row, markdown_grid
+from qagent_mlflow.report.release import (
+    Release,
+    check_sentence,
+    formats,
+    main_check,
+    main_reason,
+    release_of_decision,
+)
 from qagent_mlflow.report.release.build import allow_differences_advice, baseline_reuse
 from qagent_mlflow.report.release.sentences import coverage
 from qagent_mlflow.report.text import markdown_text, printable
 
-_MOST_NAMED = 3
 _LEGEND = (
     "Estimate, bound and margin are candidate minus baseline, in points for shares; a floor's are the "
     "candidate's own. The bound is the worst that the evidence leaves possible, and for a FAIL or a tripwire "
     "the best."
 )
-
-
-def headline(decision: Decision) -> str:
-    return f"{decision.verdict}: {decision.candidate.name} against {decision.baseline.name}"
 
 
 def reasons(decision: Decision) -> Iterator[str]:
@@ -65,89 +67,27 @@ def stack_lines(decision: Decision) -> Iterator[str]:
     yield from allow_differences_advice(decision)
 
 
-def print_decision(decision: Decision) -> None:
-    for grid in _grids(decision):
-        print_grid(grid)
-    say(_LEGEND, "dim")
-    for warning in decision.warnings:
-        say(f"Warning: {warning}", "yellow")
-    say("")
-    say(headline(decision), "bold")
-    for reason in reasons(decision):
-        say(f"  {reason}")
+def other_causes(decision: Decision) -> list[str]:
+    """Say what each check found that caused the verdict, except the one that the main reason gives."""
+    main = main_check(decision)
+    causes = (each for each in decision.open_checks if each is not main and each.kind != "evidence")
+    several = len(decision.evidence) > 1
+    return [f"{each.suite}: " * several + check_sentence(each, decision) for each in causes]
 
 
-def markdown(decision: Decision) -> str:
-    lines = [f"### {markdown_text(headline(decision))}", ""]
-    lines += [f"- {markdown_text(each)}" for each in reasons(decision)]
-    lines += [f"- **Warning:** {markdown_text(each)}" for each in decision.warnings]
-    lines += [line for grid in _grids(decision) for line in markdown_grid(grid)]
-    return "\n".join([*lines, "", f"{_LEGEND} Policy {decision.policy.hash[:12]}.", ""])
-
-
-def choice_lines(choice: Choice) -> list[str]:
-    """Return each candidate's verdict. The last line names the precision to ship."""
-    decisions = [*choice.decisions.values(), *filter(None, [choice.control])]
-    outdated = decisions[0].policy.outdated_note
-    lines = [outdated] if outdated else []
-    for label, decision in choice.decisions.items():
-        lines.append(f"{label}: {_verdict_with_causes(decision)}")
-        # The label says enough of a candidate that differs in its weights alone.
-        if decision.differences_to_allow or any(
-            each.part != "weights" for each in decision.stack_differences
-        ):
-            lines += [f"{label}: {each}" for each in stack_lines(decision)]
+def markdown(decision: Decision, release: Release | None = None) -> str:
+    """Return the release, and then every check. The release is the decision's own unless it is given."""
+    lines = [formats.markdown(release or release_of_decision(decision))]
+    if causes := other_causes(decision):
         lines += [
-            f"{label}: about {n:,} tasks of {suite} would decide"
-            for suite, n in decision.tasks_needed.items()
-            if n
+            f"Other checks that are {decision.verdict}:",
+            "",
+            *(f"- {markdown_text(each)}" for each in causes),
         ]
-        if decision.verdict is GateVerdict.PASS:
-            lines += [
-                f"{label}: {each}" for each in (*coverage(decision), *decision.warnings) if each != outdated
-            ]
-    for label, decision in choice.decisions.items():
-        lines += [f"To decide {label}, run: {command}" for command in next_commands(decision)]
-    if choice.control:
-        lines.append(_control_line(choice.control))
-    lines += baseline_reuse(decisions[0])
-    tried = max(each.looks.candidates for each in decisions)
-    corrected = f", corrected for {tried} candidates" if tried > 1 else ""
-    if not choice.smallest:
-        return [*lines, f"No candidate passes the gate{corrected}."]
-    if not choice.by_size:
-        lines.append("Not every size is known, so the last that was listed is taken for the smallest.")
-    return [*lines, f"The smallest precision that passes the gate{corrected}: {choice.smallest}"]
-
-
-def _verdict_with_causes(decision: Decision) -> str:
-    causes = [
-        ": ".join(
-            filter(None, [each.suite, each.name, each.reason.rstrip(".") if each.measure in GROUPED else ""])
-        )
-        for each in decision.open_checks
-    ]
-    more = f", and {len(causes) - _MOST_NAMED} more" if len(causes) > _MOST_NAMED else ""
-    lead = "" if decision.verdict is GateVerdict.FAIL else "not shown: "
-    return decision.verdict + (f" ({lead}{'; '.join(causes[:_MOST_NAMED])}{more})" if causes else "")
-
-
-def _control_line(control: Decision) -> str:
-    meaning = {
-        GateVerdict.PASS: "The baseline passes against itself, so the set-up is steady enough.",
-        GateVerdict.FAIL: "The baseline fails against itself, so the set-up is too noisy for the policy. "
-        "A candidate's FAIL may be noise too.",
-        GateVerdict.INCONCLUSIVE: "Even the baseline cannot pass against itself, so the set-up is too "
-        "noisy for the policy, or has too few tasks.",
-    }
-    return (
-        f"The control, {control.candidate.name}: {_verdict_with_causes(control)}. {meaning[control.verdict]}"
-    )
-
-
-def choice_markdown(choice: Choice) -> str:
-    *lines, last = map(markdown_text, choice_lines(choice))
-    return "\n".join([f"**{last}**", "", *(f"- {line}" for line in lines)])
+    notes = decision.change_warnings if decision.verdict is GateVerdict.PASS else list(coverage(decision))
+    lines += ["", "Notes:", "", *(f"- {markdown_text(each)}" for each in notes)] if notes else []
+    lines += [line for grid in _grids(decision) for line in markdown_grid(grid)]
+    return "\n".join([*lines, "", _LEGEND, ""])
 
 
 def junit(decision: Decision) -> str:
@@ -183,6 +123,7 @@ def document(decision: Decision) -> dict[str, Any]:
         "verdict": decision.verdict,
         "baseline": decision.baseline.name,
         "candidate": decision.candidate.name,
+        "reason": main_reason(decision),
         "checks": [asdict(each) for each in decision.checks],
         "reasons": list(reasons(decision)),
         "warnings": decision.warnings,
@@ -191,8 +132,19 @@ def document(decision: Decision) -> dict[str, Any]:
         "tasks_needed": decision.tasks_needed,
         "next_commands": next_commands(decision),
         "alpha": decision.alpha,
+        "policy": decision.policy.name,
         "policy_hash": decision.policy.hash,
         "earlier_candidates": decision.earlier_candidates,
+    }
+
+
+def choice_document(choices: Sequence[Choice]) -> dict[str, Any]:
+    """Return the JSON keys that a sweep and `compare` share. With several sweeps, only `gates` has values."""
+    only = choices[0] if len(choices) == 1 else None
+    return {
+        "gates": {name: document(each) for choice in choices for name, each in choice.decisions.items()},
+        "control": document(only.control) if only and only.control else None,
+        "smallest_passing": only.smallest if only else None,
     }
 
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from qagent_mlflow.analysis.gate.checks import GateVerdict
 from qagent_mlflow.analysis.search.procedure import Outcome
 from qagent_mlflow.analysis.search.trail import Trail, Try
 from qagent_mlflow.report import gate
-from qagent_mlflow.report.grid import Grid, Row, markdown_grid, print_grid, say
-from qagent_mlflow.report.text import markdown_text
+from qagent_mlflow.report.grid import Grid, Row, markdown_grid
+from qagent_mlflow.report.release import Release, formats, main_reason
+from qagent_mlflow.report.release.figures import shown_bytes
 
 _LEGEND = (
     "Success is candidate minus baseline, in points, on the tasks that both played. "
@@ -17,23 +17,9 @@ _LEGEND = (
 )
 
 
-def shown_bytes(size: int) -> str:
-    return f"{size / 1e9:,.2f} GB" if size >= 1e9 else f"{size / 1e6:.3g} MB"
-
-
 def shown_size(bits: float | None, size: int | None) -> str:
     parts = [f"{bits:.3g} bits a weight"] if bits else []
     return " and ".join(parts + ([shown_bytes(size)] if size else [])) or "an unknown size"
-
-
-def headline(trail: Trail) -> str:
-    if winner := trail.winner:
-        among = " of those tried" if trail.untried or trail.failed else ""
-        size = shown_size(winner.bits, winner.bytes)
-        return f"PASS: the smallest checkpoint{among} that passes is {winner.label}, with {size}."
-    if trail.verdict is GateVerdict.FAIL:
-        return "FAIL: no checkpoint passes, and even the largest fails."
-    return "INCONCLUSIVE: no checkpoint was shown to pass."
 
 
 def try_line(each: Try) -> str:
@@ -58,20 +44,20 @@ def notes(trail: Trail) -> Iterator[str]:
         )
     if trail.failed:
         yield f"The same command tries {', '.join(trail.failed)} again, and keeps the rest."
-    yield f"It played {trail.episodes:,} episodes. A sweep of its ladder would play {trail.sweep_episodes:,}."
+    yield cost_sentence(trail)
 
 
-def print_trail(trail: Trail) -> None:
-    print_grid(_grid(trail))
-    say(_LEGEND, "dim")
-    say("")
-    for note in notes(trail):
-        say(note)
+def markdown(trail: Trail, release: Release) -> str:
+    """Return the release, and then what each try cost and how its success changed."""
+    return "\n".join(
+        [formats.markdown(release), *markdown_grid(_grid(trail)), "", _LEGEND, "", cost_sentence(trail)]
+    )
 
 
-def markdown(trail: Trail) -> str:
-    lines = [f"**{markdown_text(headline(trail))}**", *markdown_grid(_grid(trail)), "", _LEGEND, ""]
-    return "\n".join([*lines, *(f"- {markdown_text(note)}" for note in notes(trail))])
+def cost_sentence(trail: Trail) -> str:
+    return (
+        f"It played {trail.episodes:,} episodes. A sweep of its ladder would play {trail.sweep_episodes:,}."
+    )
 
 
 def document(trail: Trail) -> dict[str, Any]:
@@ -112,10 +98,7 @@ def _try_document(each: Try) -> dict[str, Any]:
 def _why(each: Try) -> str:
     if each.note or not each.decision or each.attempt.outcome is Outcome.PASS:
         return each.note or ""
-    lead = "It fails on" if each.attempt.outcome is Outcome.FAIL else "Not shown:"
-    first, *others = each.decision.open_checks
-    more = f", and {len(others)} more" if others else ""
-    return f"{lead} {': '.join(filter(None, [first.suite, first.name]))}{more}."
+    return main_reason(each.decision)
 
 
 def _grid(trail: Trail) -> Grid:

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from qagent_mlflow.analysis.search.procedure import Outcome
 from qagent_mlflow.analysis.search.trail import Change, Trail, Try
 from qagent_mlflow.io.output_folder import write_errors
-from qagent_mlflow.report.search import shown_bytes
+from qagent_mlflow.report.release.figures import shown_bytes
 from qagent_mlflow.report.text import printable
 
 # Each outcome has a shape of its own too, for readers who cannot tell the colours apart.

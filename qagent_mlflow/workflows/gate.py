@@ -6,6 +6,7 @@ import os
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,7 +19,7 @@ from qagent_mlflow.errors import InputError, RunError
 from qagent_mlflow.io.writing import write_output
 from qagent_mlflow.manifest import Weights
 from qagent_mlflow.report import gate as report
-from qagent_mlflow.report.text import markdown_text
+from qagent_mlflow.report.release import Release, release_of_decision
 from qagent_mlflow.role import Role
 from qagent_mlflow.workflows.common.sources import Source, as_run_id, is_version
 from qagent_mlflow.workflows.compare import REPORT_FILE, load_runs, log_comparison, save_report
@@ -47,6 +48,10 @@ class Gate:
     @property
     def verdict(self) -> GateVerdict:
         return self.decision.verdict
+
+    @cached_property
+    def release(self) -> Release:
+        return release_of_decision(self.decision, notes=self.warnings)
 
     @property
     def checks(self) -> list[Check]:
@@ -105,16 +110,21 @@ def gate(
             "so run both with the same --tasks, --seed and --data."
         )
     promotion = _plan_promotion(decision, found, promote) if found else None
+    release = release_of_decision(decision, notes=promotion.warnings if promotion else ())
     # Before the registry, so that a bad path leaves it as it was.
     if junit:
         write_output(Path(junit), report.junit(decision))
     if markdown:
-        write_output(Path(markdown), _markdown(decision, promotion))
+        write_output(Path(markdown), report.markdown(decision, release))
     if html and decision.comparison:
-        save_report(decision.comparison, Path(html), to_share=True)
+        save_report(decision.comparison, release, Path(html), to_share=True)
     if found and promotion and itself:
         return replace(_with_promotion(Gate(decision), found, promotion), promoted=promote)
-    return _record(decision, found, promotion) if found or "MLFLOW_RUN_ID" in os.environ else Gate(decision)
+    return (
+        _record(decision, release, found, promotion)
+        if found or "MLFLOW_RUN_ID" in os.environ
+        else Gate(decision)
+    )
 
 
 def _find(uri: str, alias: str | None) -> "Version":
@@ -200,12 +210,9 @@ def _plan_promotion(decision: Decision, version: "Version", alias: str | None) -
         return plan_promotion(decision, version, alias)
 
 
-def _markdown(decision: Decision, promotion: "Promotion | None") -> str:
-    warnings = [f"**Warning:** {markdown_text(each)}\n" for each in (promotion.warnings if promotion else ())]
-    return "\n".join([report.markdown(decision), *warnings])
-
-
-def _record(decision: Decision, version: "Version | None", promotion: "Promotion | None") -> Gate:
+def _record(
+    decision: Decision, release: Release, version: "Version | None", promotion: "Promotion | None"
+) -> Gate:
     from qagent_mlflow.tracking import links, registry, results
     from qagent_mlflow.tracking.store import active_run, experiment_of, finished_run, store_errors
     from qagent_mlflow.workflows.common.baseline_uses import use_tags
@@ -232,7 +239,7 @@ def _record(decision: Decision, version: "Version | None", promotion: "Promotion
                     | {_DECISION_TAG: key}
                     | ({"qagent.version": version.uri} if version else {})
                 )
-                _log(decision)
+                _log(decision, release)
         page = links.artifact_page(first or run, REPORT_FILE if decision.comparison else "gate.md")
         result = Gate(decision, run_id=run.info.run_id, how_to_view=links.how_to_view(run, {"Report": page}))
         if not (version and promotion):
@@ -254,22 +261,22 @@ def _with_promotion(result: Gate, version: "Version", promotion: "Promotion") ->
     )
 
 
-def _log(decision: Decision) -> None:
+def _log(decision: Decision, release: Release) -> None:
     from qagent_mlflow.tracking import results
     from qagent_mlflow.workflows.common.versions.promotion import GATE_FILE, POLICY_FILE
 
     results.log_texts(
         {
             GATE_FILE: json.dumps(report.document(decision), indent=2),
-            "gate.md": report.markdown(decision),
+            "gate.md": report.markdown(decision, release),
             "junit.xml": report.junit(decision),
             POLICY_FILE: json.dumps(decision.policy.meaning(), indent=2),
         }
     )
     if decision.comparison:
         with tempfile.TemporaryDirectory() as folder:
-            log_comparison(decision.comparison, Path(folder))
-    results.describe(report.markdown(decision))
+            log_comparison(decision.comparison, release, Path(folder))
+    results.describe(report.markdown(decision, release))
 
 
 def _key(decision: Decision, version: "Version | None") -> str:

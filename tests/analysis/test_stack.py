@@ -13,6 +13,7 @@ from qagent_mlflow.analysis.stack import stack_differences
 from qagent_mlflow.manifest import Engine, Weights
 from qagent_mlflow.report import data, findings, gate
 from qagent_mlflow.report.html import html_report
+from qagent_mlflow.report.release import release_of_choices
 from tests.support.episodes import episode, manifest_of
 
 POLICY = load_policy()
@@ -127,7 +128,7 @@ def test_otherwise_the_output_gives_the_line_of_policy_that_reaches_a_verdict(tm
     runs = [run("bf16", HF), candidate]
     choice = choose(runs, POLICY, 1)
     assert choice.smallest is None
-    assert f"`{line}`" in " ".join(gate.choice_lines(choice))
+    assert f"`{line}`" in " ".join(release_of_choices([choice]).warnings)
     (tmp_path / "policy.yaml").write_text(f"{line}\nallow_identical: true")
     assert decide(*runs, load_policy(tmp_path / "policy.yaml")).verdict == "PASS"
 

@@ -34,9 +34,22 @@ def swept(tmp_path_factory):
     ):
         flags = ["--precisions", f"bf16={sound.url},gptq4={damaged.url}", "--tasks", TOOLS, "--limit", 12]
         shown = run(
-            "qagent", "sweep", *flags, "--traces", 3, "--output", "out", cwd=folder, **store.variables
+            "qagent",
+            "sweep",
+            *flags,
+            "--traces",
+            3,
+            "--output",
+            "out",
+            "--json",
+            cwd=folder,
+            **store.variables,
         )
-        yield folder, store, dict(re.findall(r"^  (\w+).*?: (http\S+)$", shown.stdout, re.MULTILINE))
+        yield (
+            folder,
+            store,
+            {title.split()[0]: url for title, url in json.loads(shown.stdout)["links"].items()},
+        )
 
 
 @pytest.fixture

@@ -3,6 +3,10 @@ import json
 
 import pytest
 
+from qagent_mlflow import InputError, compare, load_run
+from qagent_mlflow.analysis.gate.decision import decide
+from qagent_mlflow.analysis.gate.policy import load_policy
+from qagent_mlflow.workflows.common.gate_inputs import save_gate_inputs
 from tests.support.commands import PROJECT, artifacts, run, runs_by_name
 from tests.support.episodes import episode, save
 from tests.support.simulation import Agent, runs
@@ -71,3 +75,60 @@ def test_two_public_runs_have_equal_scores_and_a_doubling_of_errors_that_40_task
     report = (tmp_path / "r.html").read_text()
     for words in ("stayed at 85.0%", "on 40 tasks", "from 12 to 23", "0.94 to 7.19", "Not established"):
         assert words in report
+
+
+def solved(folder, wins):
+    return save(folder, [episode(str(task), reward=task < wins, runs=[""]) for task in range(60)])
+
+
+def test_every_output_leads_with_the_verdict_and_names_the_policy(tmp_path):
+    sources = solved(tmp_path / "a", 60), solved(tmp_path / "b", 57), solved(tmp_path / "c", 20)
+    assert [each.verdict for each in compare(*sources).release.candidates] == ["INCONCLUSIVE", "FAIL"]
+    assert "a margin of 30 points on success" in compare(*sources, margin=0.3).release.policy
+
+    (tmp_path / "lax.yaml").write_text(
+        "schema: 2\nmargins: {success: 20%}\ntools: {margins: {budget/2: off}}"
+    )
+    flags = ["--policy", "lax.yaml", "--markdown", "r.md"]
+    shown = run("qagent", "compare", *sources, *flags, cwd=tmp_path).stdout
+    headline = "Ship b: it is the only candidate that passes the gate."
+    assert shown.splitlines()[-1] == headline
+    assert (tmp_path / "r.md").read_text().startswith(f"### {headline}\n")
+    assert "The gate used the policy in lax.yaml" in shown
+
+
+def test_a_sweep_is_judged_by_the_policy_and_the_history_that_it_stored(tmp_path):
+    folder, file = tmp_path / "sweep", tmp_path / "lax.yaml"
+    ours, theirs = (load_run(solved(folder / name, wins)) for name, wins in (("bf16", 60), ("int8", 57)))
+    (folder / "config.yaml").write_text(f"precisions: [bf16=http://a/v1, int8=http://b/v1]\npolicy: {file}")
+    file.write_text("schema: 2\nmargins: {success: 24%}\ntools: {margins: {budget/2: off}}")
+    swept = decide(ours, theirs, load_policy(file), candidates=3, extensions=1)
+
+    # An older sweep has only the path of its policy.
+    assert compare(folder).release.candidates[0].decision.policy.hash == swept.policy.hash
+    file.unlink()
+    assert "lax.yaml, cannot be read" in compare(folder).release.warnings[0]
+
+    save_gate_inputs(swept.policy, [swept], folder)
+    [again] = compare(folder).choices[0].decisions.values()
+    assert (again.checks, again.alpha, again.policy.hash) == (swept.checks, swept.alpha, swept.policy.hash)
+    both = compare(folder, folder).release.candidates
+    assert [each.decision.checks for each in both] == [swept.checks] * 2
+
+
+def test_a_searchs_mixed_rung_must_still_pass_without_the_tasks_that_made_it(tmp_path):
+    for name in ("bf16", "mixed"):
+        solved(tmp_path / name, 60)
+    (tmp_path / "config.yaml").write_text("precisions: [bf16]")
+    tried = {"label": "mixed", "outcome": "PASS", "verdict": "PASS", "episodes": 60}
+    ladder = {"labels": ["mixed"], "blocks": {"mixed": ["0.mlp"]}, "seen": []}
+    (tmp_path / "ladder.json").write_text(json.dumps(ladder))
+    with pytest.raises(InputError, match="has not finished"):
+        compare(tmp_path)
+    (tmp_path / "search.json").write_text(
+        json.dumps({"trail": [dict.fromkeys(("bits", "bytes", "reason")) | tried]})
+    )
+    assert compare(tmp_path).release.ship == "mixed"
+    seen = [["suite", str(task)] for task in range(40)]
+    (tmp_path / "ladder.json").write_text(json.dumps(ladder | {"seen": seen}))
+    assert compare(tmp_path).release.ship is None

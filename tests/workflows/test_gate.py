@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -59,9 +60,10 @@ def test_a_sweep_stops_a_candidate_that_is_sure_to_fail(server, tmp_path):
             cwd=tmp_path,
         )
     assert sum(turn_of(body) == 0 for body in broken.requests) < 30
-    assert "gptq4: FAIL (early stop" in done.stdout
-    verdict, *steps = done.stdout[done.stdout.index("No candidate passes") :].splitlines()
-    assert (verdict, bool(steps)) == ("No candidate passes the gate.", True)
+    assert re.search(r"gptq4: .*[Ss]uccess fell by 100 points .*; the policy allows 7.5.\n", done.stdout)
+    assert len(done.stdout.splitlines()) <= 15
+    verdict, *steps = done.stdout[done.stdout.index("Do not ship") :].splitlines()
+    assert (verdict.startswith("Do not ship: no candidate passes the gate."), bool(steps)) == (True, True)
     assert all(", run: qagent " in step for step in steps)
     assert not load_run(tmp_path / "out/gptq4").manifest.finished
     assert "sure to fail" in run("qagent", "gate", "out/bf16", "out/gptq4", cwd=tmp_path, expect=1).stdout

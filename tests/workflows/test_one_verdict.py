@@ -32,9 +32,14 @@ def test_the_gate_repeats_the_sweeps_verdict_and_its_command_decides(tmp_path):
         assert first.keys() == again.keys()
         assert not first.items() & again.items()
 
+        for source in ("out", swept["run_id"]):
+            compared = json.loads(run("qagent", "compare", source, "--json", cwd=tmp_path).stdout)
+            for key in ("headline", "candidates", "control", "policy"):
+                assert compared["release"][key] == swept["release"][key]
+
         for sources in (("out/bf16", "out/int8"), ("models:/agent@reference", swept["versions"]["int8"])):
             gated = json.loads(run("qagent", "gate", *sources, "--json", cwd=tmp_path, expect=3).stdout)
-            for key in ("verdict", "alpha", "tasks_needed"):
+            for key in ("verdict", "reason", "alpha", "tasks_needed"):
                 assert gated[key] == swept["gates"]["int8"][key]
 
         download, sweep = map(shlex.split, gated["next_commands"][0].split(" && "))

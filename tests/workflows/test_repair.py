@@ -69,7 +69,8 @@ def test_a_named_channel_uses_the_sweeps_own_runs_as_its_control(server, tmp_pat
     ]
     shown = run("qagent", "sweep", *flags, cwd=tmp_path).stdout
     assert "the sweep's own tasks" in shown
-    assert "0.00 (-2.00)" in shown
+    assert f"gptq4+repair on {TOOLS}: " in shown
+    assert "0.00 (-2.00)" in runs_by_name(tmp_path)["model sweep"].data.tags["mlflow.note.content"]
     assert list(runs_by_name(tmp_path))[1:] == ["gptq4", "gptq4+repair"]
 
 

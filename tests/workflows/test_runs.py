@@ -23,7 +23,7 @@ def test_mlflow_run_compares_a_real_model_with_its_four_bit_version(tmp_path):
     done = run(
         "mlflow", "run", PROJECT, "--env-manager", "local", *flags, cwd=tmp_path, CUDA_VISIBLE_DEVICES=""
     )
-    assert "path/one_shot" in done.stdout
+    assert "rtn4: Undecided: " in done.stdout
     assert f"mlflow ui --backend-store-uri sqlite:///{tmp_path}/mlflow.db" in done.stdout
     assert f"rtn4 {TOOLS}: 100%" in done.stderr
 

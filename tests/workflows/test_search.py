@@ -71,6 +71,10 @@ def test_the_smallest_that_passes_is_found_logged_and_registered(endpoints, tmp_
         "qagent", "gate", "models:/agent@reference", found["versions"]["int5"], "--json", cwd=tmp_path
     )
     assert json.loads(gated.stdout)["alpha"] == found["gate"]["alpha"] == 0.05 / 3
+    assert parent.data.tags["mlflow.note.content"].startswith("### Ship int5: ")
+    assert found["release"]["steps"][0]["command"].endswith(f"{found['versions']['int5']} --promote champion")
+    compared = json.loads(run("qagent", "compare", found["output"], "--json", cwd=tmp_path).stdout)
+    assert compared["release"] == found["release"] | {"steps": []}
 
 
 @pytest.mark.slow
@@ -99,7 +103,7 @@ def test_a_search_that_is_killed_while_it_continues_a_paused_rung_resumes(endpoi
     assert after == before | {"int5": pytest.approx(300, abs=15)}
 
     elsewhere = run("qagent", "search", "--resume", found["run_id"], cwd=tmp_path)
-    assert elsewhere.stdout.endswith("passes is int5, with 5 bits a weight.\n")
+    assert "Ship int5: it is the smallest checkpoint" in elsewhere.stdout
     assert {name: len(each.requests) for name, each in servers.items()} == after
     refused = run("qagent", *words, "--max-bits", 5, cwd=tmp_path, expect=2)
     assert "holds a search of another ladder" in refused.stderr
@@ -109,7 +113,7 @@ def test_a_search_that_is_killed_while_it_continues_a_paused_rung_resumes(endpoi
 def test_when_nothing_passes_it_says_so_and_exits_as_the_gate_does(endpoints, tmp_path):
     _, precisions = endpoints(bf16=0, int8=0.7, int4=0.9)
     failed = run("qagent", "search", *precisions, *LIMIT, "--output", "out", cwd=tmp_path, expect=1)
-    assert failed.stdout.endswith("FAIL: no checkpoint passes, and even the largest fails.\n")
+    assert failed.stdout.endswith("Do not ship: no checkpoint passes the gate, and even the largest fails.\n")
 
     words = ["search", "--baseline", "out/bf16", "--precisions", precisions[1].partition(",")[2], "--json"]
     short = json.loads(run("qagent", *words, "--max-episodes", 100, cwd=tmp_path, expect=3).stdout)

@@ -10,7 +10,6 @@ import pytest
 
 from qagent_mlflow import InputError, compare, evaluate, gate, load_config, load_run, sweep
 from qagent_mlflow.analysis.gate.next_step import next_commands
-from qagent_mlflow.report.gate import choice_lines
 from qagent_mlflow.tracking import registry
 from qagent_mlflow.workflows.sweep.dry_run import dry_run
 from tests.support.commands import PROJECT, run
@@ -59,7 +58,7 @@ def test_the_nightly_example_and_then_a_sweep_judge_candidates_by_the_stored_bas
     manifest, decision = result.runs["gptq8"].manifest, result.choice.decisions["gptq8"]
     assert (manifest.seed, manifest.planned, manifest.suites[TOOLS].budgets.max_errors) == (7, 60, 4)
     assert (decision.verdict, decision.earlier_candidates) == ("PASS", 1)
-    assert any("already judged 1 earlier candidate" in line for line in choice_lines(result.choice))
+    assert any("already judged 1 earlier candidate" in line for line in result.release.warnings)
     gated = gate(REFERENCE, "models:/agent/3").decision
     assert (gated.verdict, gated.alpha, gated.earlier_candidates) == ("PASS", decision.alpha, 1)
     for source in (result.output, result.run_id):

@@ -99,7 +99,7 @@ def run_checks(
         (each, rule)
         for each in suites
         for rule in policy.rules(each.suite, each.kind)
-        if each.has(rule.measure) or not policy.may_skip(rule.measure)
+        if not _is_skipped(rule, each, policy)
     ]
     # Bonferroni's correction counts equal tests once, and leaves out those of an event that never happened.
     tests = {
@@ -122,7 +122,11 @@ def run_checks(
 def skipped_rules(evidence: Evidence, policy: Policy) -> list[Rule]:
     """Return the rules whose measure a run does not record, and which a PASS can do without."""
     rules = policy.rules(evidence.suite, evidence.kind)
-    return [rule for rule in rules if policy.may_skip(rule.measure) and not evidence.has(rule.measure)]
+    return [rule for rule in rules if _is_skipped(rule, evidence, policy)]
+
+
+def _is_skipped(rule: Rule, evidence: Evidence, policy: Policy) -> bool:
+    return policy.may_skip(rule.measure) and not evidence.has(rule.measure)
 
 
 def verdict_of(checks: Iterable[Check]) -> GateVerdict:

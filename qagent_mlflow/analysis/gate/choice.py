@@ -30,18 +30,23 @@ def choose(
     `earlier_attempts` has, by name, how often the registry holds the same weights on fewer tasks.
     """
     baseline, *others = runs
-    decisions = {
-        run.name: replace(
-            decide(
-                baseline, run, policy, candidates=tried, extensions=(earlier_attempts or {}).get(run.name, 0)
-            ),
-            in_sweep=True,
-        )
-        for run in others
-    }
-    control = next((decisions.pop(run.name) for run in others if run.role is Role.CONTROL), None)
-    candidates = [run for run in others if run.name in decisions]
-    passed = [run for run in reversed(candidates) if decisions[run.name].verdict is GateVerdict.PASS]
+    attempts = earlier_attempts or {}
+    return choose_among(
+        [
+            replace(
+                decide(baseline, run, policy, candidates=tried, extensions=attempts.get(run.name, 0)),
+                in_sweep=True,
+            )
+            for run in others
+        ]
+    )
+
+
+def choose_among(gated: Sequence[Decision]) -> Choice:
+    """Choose among decisions that share a baseline."""
+    decisions = {each.candidate.name: each for each in gated if each.candidate.role is not Role.CONTROL}
+    control = next((each for each in gated if each.candidate.role is Role.CONTROL), None)
+    passed = [each.candidate for each in reversed(decisions.values()) if each.verdict is GateVerdict.PASS]
     if len(passed) < 2:
         return Choice(decisions, passed[0].name if passed else None, control=control)
     sizes = _sizes(passed)

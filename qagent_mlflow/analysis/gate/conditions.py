@@ -28,7 +28,7 @@ def unmet_condition(suite: str, name: str, reason: str) -> Check:
 def check_runs(baseline: Run, candidate: Run, policy: Policy) -> Iterator[Check]:
     for run in (baseline, candidate):
         if (manifest := run.manifest) and (not manifest.finished or len(run.episodes) < manifest.planned):
-            has = f"It has {len(run.episodes)} of {manifest.planned} episodes"
+            has = f"The run {run.name} has {len(run.episodes)} of {manifest.planned} episodes"
             yield unmet_condition("", f"{run.name} is finished", f"{has}, and did not finish. Resume it.")
         if changes := " ".join(run.server_changes):
             yield unmet_condition("", f"the server left the test of {run.name} unchanged", changes)
@@ -59,7 +59,9 @@ def check_listed_tasks(
     """Check that an imported run played the tasks that its file lists, since the rest may be harder."""
     played, listed = len({each.task_id for each in episodes}), listed_tasks(episodes)
     if listed - played > policy.settings.max_unscored * listed and Aspect.TASKS not in policy.allowed:
-        reason = f"It ran only {played} of the {listed} tasks that its file lists. Finish the run."
+        reason = (
+            f"The run {name} has only {played} of the {listed} tasks that its file lists. Finish the run."
+        )
         yield unmet_condition(suite, f"{name} is finished", f"{reason} {_allow(Aspect.TASKS)}")
 
 
@@ -100,19 +102,23 @@ def check_evidence_size(evidence: Evidence, policy: Policy) -> Iterator[Check]:
     suite, settings = evidence.suite, policy.settings
     if evidence.scenarios < settings.min_tasks:
         units = "tasks" if evidence.scenarios == evidence.tasks else "distinct scenarios"
-        reason = f"It has {evidence.scenarios} {units}, and min_tasks is {settings.min_tasks}."
+        reason = (
+            f"The runs have only {evidence.scenarios} {units}, and the policy's min_tasks is "
+            f"{settings.min_tasks}, so run more tasks."
+        )
         yield replace(unmet_condition(suite, "enough tasks", reason), needs_more_tasks=True)
     for name, table in (("baseline", evidence.baseline), ("candidate", evidence.candidate)):
         if (share := np.isnan(table["success"]).mean()) > settings.max_unscored:
-            over = f"{share:.1%} of its episodes are missing or unscored, over max_unscored"
-            yield unmet_condition(
-                suite, f"{name} is scored", f"{over} ({settings.max_unscored:.1%}). Resume the run."
-            )
+            over = f"{share:.1%} of the {name}'s episodes are missing or unscored"
+            limit = f"the policy's max_unscored is {settings.max_unscored:.1%}"
+            yield unmet_condition(suite, f"{name} is scored", f"{over}, and {limit}. Resume the run.")
     if not any(
         rule.blocking and rule.kind is not RuleKind.TRIPWIRE for rule in policy.rules(suite, evidence.kind)
     ):
         yield unmet_condition(
-            suite, "policy has a bound", "No margin or floor applies, so nothing could show it is safe."
+            suite,
+            "policy has a bound",
+            "The policy has no margin or floor for this suite, so nothing could earn a PASS.",
         )
 
 
@@ -122,12 +128,18 @@ def check_baseline(suite: str, episodes: Sequence[EpisodeFacts], policy: Policy)
         return
     cut = sum(episode[f"termination/{reason}"] for episode in scored for reason in _CUT_SHORT) / len(scored)
     if cut > policy.settings.max_baseline_cut_off:
-        reason = f"{cut:.1%} of its episodes ran out of tokens or context. Raise --max-tokens or the context."
+        reason = (
+            f"{cut:.1%} of the baseline's episodes ran out of tokens or context, so it is no fair reference. "
+            "Raise --max-tokens or --context-length."
+        )
         yield unmet_condition(suite, "baseline is not cut off", reason)
     calls = [error for episode in scored for (role, error), _ in episode.calls if role == "assistant"]
     # A coder that never tries the executor is still measured by what it submits.
     if (calls or scored[0].kind != "coding") and all(error in _INVALID for error in calls):
-        reason = "It never made one. Check the tool parser and the chat template with `qagent doctor`."
+        reason = (
+            "The baseline never made a valid tool call. "
+            "Check the tool parser and the chat template with `qagent doctor`."
+        )
         yield unmet_condition(suite, "baseline makes valid calls", reason)
 
 

@@ -97,7 +97,7 @@ class Decision:
 
     @cached_property
     def warnings(self) -> list[str]:
-        return [*self.doubts, *self._change_warnings(), *filter(None, [self.policy.outdated_note])]
+        return [*self.doubts, *self.change_warnings, *filter(None, [self.policy.outdated_note])]
 
     @cached_property
     def doubts(self) -> list[str]:
@@ -156,6 +156,10 @@ class Decision:
             yield "The baseline and the candidate are the very same episodes."
         elif self.baseline.manifest and self.baseline.manifest.weights.is_quantized:
             yield "The baseline is quantized. Use full precision, or each champion can lose a margin."
+
+    @property
+    def change_warnings(self) -> list[str]:
+        return list(self._change_warnings())
 
     def _change_warnings(self) -> Iterator[str]:
         for contrast, each in self.allowed_changes:

@@ -90,10 +90,19 @@ class Settings(Section):
 
 
 class Policy:
-    def __init__(self, settings: Settings, default: "Policy | None", where: str, name: str = "") -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        default: "Policy | None",
+        where: str,
+        name: str = "",
+        written: dict[str, Any] | None = None,
+    ) -> None:
         self.settings = settings
         # What a report calls it, as in "the gate used the default policy".
         self.name = name or where
+        # What its file says, from which `restore_policy` makes it again.
+        self.written = {"schema": settings.version} if written is None else written
         self.allowed = {_aspect(name, where) for name in settings.allow_differences}
         self.required_suites = {key_name(name) for name in (*settings.required_suites, *settings.suites)}
         # Keyed by kind and by suite. A later layer overrides an earlier one, and None is `off`.
@@ -194,6 +203,11 @@ def default_policy_with(success_margin: float) -> Policy:
     return _laid_over_default(written, "--margin", name)
 
 
+def restore_policy(written: dict[str, Any], name: str, where: str) -> Policy:
+    """Make a policy from the `written` and `name` of an earlier one, which were stored in `where`."""
+    return _laid_over_default(written, where, name)
+
+
 def _laid_over_default(written: dict[str, Any], where: str, name: str) -> Policy:
     def over(schema: int) -> Settings:
         limits = {
@@ -202,7 +216,7 @@ def _laid_over_default(written: dict[str, Any], where: str, name: str) -> Policy
         return validated(Settings, limits | written, where)
 
     schema = over(1).version
-    return Policy(over(schema), _default(schema), where, name)
+    return Policy(over(schema), _default(schema), where, name, written)
 
 
 @cache

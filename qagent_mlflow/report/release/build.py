@@ -14,8 +14,9 @@ from qagent_mlflow.analysis.search.procedure import Outcome
 from qagent_mlflow.analysis.search.trail import Trail, Try
 from qagent_mlflow.report.release.figures import bits_and_bytes, gains, size_figure
 from qagent_mlflow.report.release.records import ERROR, Candidate, Release, Step
-from qagent_mlflow.report.release.sentences import coverage, main_reason
+from qagent_mlflow.report.release.sentences import coverage, main_check, main_reason
 
+_IN_CAVEATS = (" is finished", " is scored", " unchanged")
 _CONTROL_MEANINGS = {
     GateVerdict.PASS: "The baseline passes against a second run of itself, so the set-up is steady enough.",
     GateVerdict.FAIL: "The baseline fails against a second run of itself, so the set-up is too noisy for the "
@@ -34,7 +35,7 @@ def release_of_choices(
 ) -> Release:
     """Build the release of one sweep, or of several that are compared side by side.
 
-    `failed` has the error of each candidate that could not run. `steps` are the commands to try after a FAIL.
+    `failed` has the error of each candidate that could not run. `steps` are the caller's own next commands.
     `notes` are the caller's own warnings.
     """
     decisions = [each for choice in choices for each in choice.decisions.values()]
@@ -58,7 +59,7 @@ def release_of_choices(
         chosen[0] if chosen and len(choices) == 1 else None,
         candidates,
         _policy(everything),
-        [*_steps_to_decide(decisions), *steps],
+        [*steps, *_steps_to_decide(decisions)] if chosen else [*_steps_to_decide(decisions), *steps],
         replace(_candidate(control), reason=_CONTROL_MEANINGS[control.verdict], covers=[])
         if control
         else None,
@@ -71,7 +72,7 @@ def release_of_decision(decision: Decision, *, notes: Sequence[str] = ()) -> Rel
     name, baseline, verdict = decision.candidate.name, decision.baseline.name, decision.verdict
     meaning = {
         GateVerdict.PASS: "It may ship.",
-        GateVerdict.FAIL: "Do not ship it.",
+        GateVerdict.FAIL: f"Do not ship it. {_keep([baseline])}",
         GateVerdict.INCONCLUSIVE: "Do not ship it yet.",
     }
     return Release(
@@ -85,10 +86,10 @@ def release_of_decision(decision: Decision, *, notes: Sequence[str] = ()) -> Rel
     )
 
 
-def release_of_trail(trail: Trail, *, steps: Sequence[Step] = ()) -> Release:
+def release_of_trail(trail: Trail, *, steps: Sequence[Step] = (), notes: Sequence[str] = ()) -> Release:
     """Build the release of a search. Its candidates are in the order in which they were tried."""
     decisive = [trail.decisive.decision] if trail.decisive and trail.decisive.decision else []
-    warnings = list(_warnings(decisive))
+    warnings = [*notes, *_warnings(decisive, named=True)]
     if trail.untried:
         warnings.append(
             f"The budget did not reach {', '.join(trail.untried)}. To try them, run the same command with a "
@@ -147,19 +148,29 @@ def _candidate(decision: Decision) -> Candidate:
         decision.stack_differences,
         figures,
         note,
-        list(coverage(decision)) if decision.verdict is GateVerdict.PASS else [],
+        _covers(decision) if decision.verdict is GateVerdict.PASS else [],
     )
+
+
+def _covers(decision: Decision) -> list[str]:
+    """Say once what holds for several suites."""
+    suites = defaultdict(list)
+    for sentence in coverage(decision):
+        suite, _, text = sentence.partition(": ")
+        suites[text].append(suite)
+    return [f"On {' and '.join(names)}, {text}" for text, names in suites.items()]
 
 
 def _tried(tried: Try, baseline: Run) -> Candidate:
     outcome = tried.attempt.outcome
     found = _candidate(tried.decision) if tried.decision else Candidate(tried.label, baseline.name, "", "")
     is_judged = tried.decision and outcome in (Outcome.PASS, Outcome.FAIL, Outcome.INCONCLUSIVE)
+    note = f"It could not be run: {tried.note}" if outcome is Outcome.ERROR else tried.note
     return replace(
         found,
         name=tried.label,
         verdict=outcome.value,
-        reason=found.reason if is_judged else tried.note or "It was not played to a verdict.",
+        reason=found.reason if is_judged else note or "It was not played to a verdict.",
         size=size_figure(tried.bytes, baseline),
         bits=tried.bits,
         covers=found.covers if outcome is Outcome.PASS else [],
@@ -185,7 +196,14 @@ def _headline(chosen: Sequence[str], candidates: Sequence[Candidate]) -> str:
     if undecided := [each.name for each in candidates if each.verdict != GateVerdict.FAIL]:
         names = f"{', '.join(undecided)} {'are' if len(undecided) > 1 else 'is'}"
         return f"Do not ship yet: no candidate passes the gate, and {names} undecided."
-    return "Do not ship: no candidate passes the gate."
+    if not candidates:
+        return "There is no candidate to ship, because only the baseline and its control were run."
+    return f"Do not ship: no candidate passes the gate. {_keep([each.baseline for each in candidates])}"
+
+
+def _keep(baselines: Sequence[str]) -> str:
+    name = baselines[0] if len(set(baselines)) == 1 else "the baseline"
+    return f"Keep {name}, or try a candidate that is closer to it."
 
 
 def _policy(decisions: Sequence[Decision]) -> str:
@@ -207,6 +225,17 @@ def _steps_to_decide(decisions: Iterable[Decision]) -> list[Step]:
     return [Step(f"decide {' and '.join(labels)}", command) for command, labels in names.items()]
 
 
+def _other_faults(decision: Decision) -> Iterator[str]:
+    """Yield the faults of the runs that the main reason leaves out, since they may explain even a FAIL."""
+    main = main_check(decision)
+    for each in decision.checks:
+        is_fault = each.kind == "evidence" and each.verdict is GateVerdict.INCONCLUSIVE
+        # A run's own caveats say that it is unfinished or unscored, or that its server changed.
+        is_said = each is main or each.needs_more_tasks or each.name.endswith(_IN_CAVEATS)
+        if is_fault and not is_said:
+            yield f"{each.suite}: {each.reason}" if each.suite else each.reason
+
+
 def _allowed_changes(decision: Decision) -> Iterator[str]:
     """Sum up in one sentence what `Decision.warnings` gives with figures."""
     changes = [
@@ -220,7 +249,11 @@ def _allowed_changes(decision: Decision) -> Iterator[str]:
 
 
 def _warnings(
-    decisions: Sequence[Decision], controls: Sequence[Decision] = (), *, every_verdict: bool = False
+    decisions: Sequence[Decision],
+    controls: Sequence[Decision] = (),
+    *,
+    every_verdict: bool = False,
+    named: bool = False,
 ) -> Iterator[str]:
     """Yield each warning once, after the names of its runs. Doubts about a PASS come first."""
     everything = [*decisions, *controls]
@@ -235,9 +268,9 @@ def _warnings(
         )
         # A decision repeats some of its runs' caveats.
         repeated = {f"{name}: {text}" for name, texts in caveats.items() for text in texts}
-        for text in (*own, *allow_differences_advice(each)):
+        for text in (*own, *_other_faults(each), *allow_differences_advice(each)):
             if text not in repeated:
-                about[text] += [each.candidate.name] * (len(decisions) > 1)
+                about[text] += [each.candidate.name] * (named or len(decisions) > 1)
     for name, texts in caveats.items():
         for text in texts:
             about[text].append(name)

@@ -69,6 +69,10 @@ class Candidate:
     covers: list[str] = field(default_factory=list)
 
     @property
+    def figures(self) -> list[Figure]:
+        return [self.size, *self.gains] if self.size else self.gains
+
+    @property
     def size_text(self) -> str:
         if self.size:
             return str(self.size)

@@ -42,6 +42,8 @@ def check_title(check: Check, decision: Decision) -> str:
     kinds = {RuleKind.RELATIVE_MARGIN: ", relative to the baseline", RuleKind.FLOOR: ", against a floor"}
     if is_share(rule.measure) and rule.measure not in GROUPED:
         kinds[RuleKind.TRIPWIRE] = ", as a ratio"
+    if not is_share(rule.measure):
+        kinds[RuleKind.MARGIN] = ", as a difference"
     return _capital(_subject(rule.measure, check, decision), decision) + kinds.get(rule.kind, "")
 
 
@@ -119,7 +121,8 @@ def coverage(decision: Decision) -> Iterator[str]:
             )
     for suite, rules in decision.skipped.items():
         names = ", ".join(dict.fromkeys(rule.measure for rule in rules))
-        yield f"{suite}: skipped the checks of {names}, because the runs do not both record what they need."
+        cause = "the runs do not both record what they need"
+        yield f"{suite}: the gate skipped the checks of {names}, because {cause}."
 
 
 def _stopped_early(stop: Check, decision: Decision) -> str:

@@ -13,18 +13,22 @@ from qagent_mlflow.errors import RunError
 from qagent_mlflow.io.output_folder import save_file
 from qagent_mlflow.report import gate
 from qagent_mlflow.report import search as report
+from qagent_mlflow.report.release import Release, Step, formats, release_of_trail
 from qagent_mlflow.report.search_chart import save_chart
 from qagent_mlflow.tracking import links, results
 from qagent_mlflow.tracking.store import TrackedRun, mark_failed, store_errors
 from qagent_mlflow.workflows.common.arms import Plan
 from qagent_mlflow.workflows.common.baseline_uses import earlier_candidates, use_tags
+from qagent_mlflow.workflows.common.gate_inputs import save_gate_inputs
 from qagent_mlflow.workflows.common.parameters import arm_parameters, shared_parameters
 from qagent_mlflow.workflows.common.publish import log_differing_traces, log_sampled_traces
+from qagent_mlflow.workflows.common.stored_search import SEARCH_FILE
 from qagent_mlflow.workflows.common.versions.registering import earlier_attempts, register_run
 from qagent_mlflow.workflows.compare import REPORT_FILE, log_comparison
 from qagent_mlflow.workflows.search.ladder import Ladder
+from qagent_mlflow.workflows.sweep.after_pass import step_to_ship
 
-_CHART_FILE, _RESULT_FILE = "search.png", "search.json"
+_CHART_FILE = "search.png"
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,12 @@ class Search:
     report: Path | None = None
     chart: Path | None = None
     how_to_view: tuple[str, ...] = ()
+    # The commands that take the winner on, such as the one that promotes it.
+    steps: tuple[Step, ...] = ()
+
+    @property
+    def release(self) -> Release:
+        return release_of_trail(self.trail, steps=self.steps)
 
     @property
     def verdict(self) -> GateVerdict:
@@ -58,7 +68,8 @@ class Search:
 
     def document(self) -> dict[str, object]:
         places = {"output": self.output, "report": self.report, "chart": self.chart}
-        return report.document(self.trail) | {"versions": self.versions, "run_id": self.run_id} | places
+        own = {"release": formats.document(self.release), "versions": self.versions, "run_id": self.run_id}
+        return report.document(self.trail) | own | places
 
 
 def conclude(
@@ -67,6 +78,9 @@ def conclude(
     """This is called inside the parent's active run, and again when a search is resumed."""
     result = _registered(Search(trail, folder, parent.info.run_id, {}), ladder.config, baseline_id)
     result = replace(result, trail=_with_earlier_candidates(result.trail, ladder, parent))
+    if winner := result.trail.winner:
+        step = step_to_ship(plan.config, folder, result.versions, trail.baseline.name, winner.label)
+        result = replace(result, steps=(step,))
     runs = {trail.baseline.name: trail.baseline} | {
         each.label: each.decision.candidate for each in trail.tries if each.decision
     }
@@ -123,16 +137,18 @@ def _with_earlier_candidates(trail: Trail, ladder: Ladder, parent: TrackedRun) -
 
 
 def _logged(result: Search, parent: TrackedRun, baseline_id: str, traces: int) -> Search:
-    trail, folder = result.trail, result.output
+    trail, folder, release = result.trail, result.output, result.release
     decisive = trail.decisive
     comparison = decisive and decisive.decision and decisive.decision.comparison
     chart = save_chart(trail, folder / _CHART_FILE)
     result = replace(result, chart=chart, report=folder / REPORT_FILE if comparison else None)
-    save_file(folder / _RESULT_FILE, json.dumps(result.document(), indent=2, default=str) + "\n")
+    save_file(folder / SEARCH_FILE, json.dumps(result.document(), indent=2, default=str) + "\n")
+    decisions = [each.decision for each in trail.tries if each.decision]
+    inputs = save_gate_inputs(decisions[0].policy, decisions, folder) if decisions else None
     with store_errors(RunError, f"The episodes are safe in {folder}. The same command logs them."):
-        results.log_files([folder / _RESULT_FILE, *filter(None, [chart])])
+        results.log_files([folder / SEARCH_FILE, *filter(None, [chart, inputs])])
         if comparison:
-            log_comparison(comparison, folder)
+            log_comparison(comparison, release, folder)
         results.log_texts(
             {f"gate/{each.label}.md": gate.markdown(each.decision) for each in trail.tries if each.decision}
         )
@@ -141,7 +157,7 @@ def _logged(result: Search, parent: TrackedRun, baseline_id: str, traces: int) -
         results.set_tags(
             outcomes | {"qagent.verdict": trail.verdict.value, "qagent.smallest_passing": winner}
         )
-        results.describe(report.markdown(trail))
+        results.describe(report.markdown(trail, release))
         if trail.failed and not trail.winner:
             mark_failed(f"Failed: {', '.join(trail.failed)}")
         if decisive and decisive.decision and decisive.run_id:

@@ -12,15 +12,19 @@ from qagent_mlflow.analysis.summary import Summary
 from qagent_mlflow.errors import InputError, RunError
 from qagent_mlflow.report import findings, gate, table
 from qagent_mlflow.report.charts import save_charts
+from qagent_mlflow.report.release import Release, Step, formats, release_of_choices
+from qagent_mlflow.report.text import markdown_text
 from qagent_mlflow.tracking import links, results
 from qagent_mlflow.tracking.projects import Child
 from qagent_mlflow.tracking.store import TrackedRun, mark_failed, store_errors
 from qagent_mlflow.workflows.common.arms import Plan
 from qagent_mlflow.workflows.common.baseline_uses import earlier_candidates, use_tags
+from qagent_mlflow.workflows.common.gate_inputs import save_gate_inputs
 from qagent_mlflow.workflows.common.parameters import arm_parameters, shared_parameters
 from qagent_mlflow.workflows.common.publish import log_differing_traces, log_sampled_traces
 from qagent_mlflow.workflows.compare import REPORT_FILE, log_comparison
 from qagent_mlflow.workflows.sweep.after_fail import commands_after_fail
+from qagent_mlflow.workflows.sweep.after_pass import step_to_ship
 from qagent_mlflow.workflows.sweep.repair import Repair
 
 
@@ -62,6 +66,10 @@ class Sweep:
     versions: dict[str, str]
     # After a FAIL: the shell commands to try, by their purpose.
     next_commands: dict[str, str] = field(default_factory=dict)
+    # What may ship, as every output gives it. None without a choice.
+    release: Release | None = None
+    # Addresses in the MLflow UI, by their title.
+    links: dict[str, str] = field(default_factory=dict)
 
     @property
     def tables(self) -> list[dict[str, Summary]]:
@@ -93,6 +101,7 @@ def conclude(plan: Plan, policy: Policy, played: SweepRuns, folder: Path, parent
     everything = [*runs.values(), *(repair.runs if repair else ())]
     notes = [f"{label} failed: {error}" for label, error in failed.items()]
     choice = comparison = None
+    no_report: list[str] = []
     if baseline in runs and len(runs) > 1:
         choice = choose(list(runs.values()), policy, max(len(plan.candidates), 1), played.earlier_attempts)
         with store_errors(RunError, f"The episodes are safe in {folder}. Run the same command again."):
@@ -106,6 +115,7 @@ def conclude(plan: Plan, policy: Policy, played: SweepRuns, folder: Path, parent
             comparison.caveats[:0] = notes
         except InputError as error:
             notes.append(str(error))
+            no_report = [str(error)]
     notes += [f"{run.name}: {note}" for run in everything for note in run.caveats]
     caveats = comparison.notes if comparison else notes
     result = Sweep(
@@ -122,14 +132,32 @@ def conclude(plan: Plan, policy: Policy, played: SweepRuns, folder: Path, parent
         played.versions,
         commands_after_fail(plan, choice, folder) if choice else {},
     )
+    result = replace(
+        result, release=_release(result, plan, no_report), links=_views(result, parent, plan.config.traces)
+    )
     with store_errors(RunError, f"The episodes are safe in {folder}. The same command logs them."):
-        _log(result)
+        _log(result, policy)
         _log_parameters(plan, runs)
         if choice:
             log_differing_traces(parent.info.run_id, list(runs.values()), plan.config.traces)
     for group in (list(runs.values()), repair.runs if repair else []):
         log_sampled_traces({children[run.name].run_id: run for run in group}, plan.config.traces)
-    return replace(result, how_to_view=links.how_to_view(parent, _views(result, parent, plan.config.traces)))
+    return replace(result, how_to_view=links.how_to_view(parent, result.links))
+
+
+def _release(result: Sweep, plan: Plan, own_notes: list[str]) -> Release | None:
+    if not (choice := result.choice):
+        return None
+    labels = {arm.label for arm in plan.candidates}
+    steps = [Step(*each) for each in result.next_commands.items()]
+    if choice.smallest:
+        baseline = choice.decisions[choice.smallest].baseline.name
+        steps.insert(0, step_to_ship(plan.config, result.output, result.versions, baseline, choice.smallest))
+    notes = [f"{name} failed: {error}" for name, error in result.failed.items() if name not in labels]
+    repair_runs = result.repair.runs if result.repair else []
+    notes += [f"{run.name}: {text}" for run in repair_runs for text in run.caveats]
+    failed = {name: error for name, error in result.failed.items() if name in labels}
+    return release_of_choices([choice], failed=failed, steps=steps, notes=[*notes, *own_notes])
 
 
 def _with_earlier_candidates(choice: Choice, baseline: Run, near: list[str | None]) -> Choice:
@@ -142,16 +170,18 @@ def _with_earlier_candidates(choice: Choice, baseline: Run, near: list[str | Non
     return replace(choice, decisions=decisions)
 
 
-def _log(result: Sweep) -> None:
+def _log(result: Sweep, policy: Policy) -> None:
     everything = {name: summary for each in result.tables for name, summary in each.items()}
     results.log_side_by_side(table.columns(everything))
     if result.comparison:
-        log_comparison(result.comparison, result.output)
+        log_comparison(result.comparison, result.release, result.output)
     if not (result.comparison and result.comparison.contrasts):
         results.log_files(save_charts(result.summaries, result.output / "charts"), "charts")
     if repaired := {name: summary for name, summary in everything.items() if name not in result.children}:
         results.log_files(save_charts(repaired, result.output / "charts" / "repair"), "charts/repair")
     if result.choice:
+        gated = [*result.choice.decisions.values(), *filter(None, [result.choice.control])]
+        results.log_files([save_gate_inputs(policy, gated, result.output)])
         results.log_texts(
             {f"gate/{label}.md": gate.markdown(each) for label, each in result.choice.decisions.items()}
         )
@@ -160,14 +190,21 @@ def _log(result: Sweep) -> None:
         }
         results.set_tags(verdicts | {"qagent.smallest_passing": result.choice.smallest or "none"})
     results.describe(
-        gate.choice_markdown(result.choice) if result.choice else "",
-        findings.markdown_notes(result.caveats),
+        formats.markdown(result.release) if result.release else findings.markdown_notes(result.caveats),
+        _markdown_links(result.links),
         findings.markdown_findings(result.comparison) if result.comparison else "",
         result.repair.note if result.repair else "",
         table.markdown(result.tables),
     )
     if result.failed:
         mark_failed(f"Failed: {', '.join(result.failed)}")
+
+
+def _markdown_links(addresses: Mapping[str, str]) -> str:
+    # A Databricks workspace has no address that qagent knows.
+    if not addresses.get("Report", "").startswith("http"):
+        return ""
+    return " · ".join(f"[{markdown_text(title)}]({address})" for title, address in addresses.items())
 
 
 def _log_parameters(plan: Plan, runs: Mapping[str, Run]) -> None:

@@ -12,6 +12,7 @@ from qagent_mlflow.episode import Failure, Message, ToolCall
 from qagent_mlflow.manifest import Engine, Weights
 from qagent_mlflow.report import data, findings
 from qagent_mlflow.report import gate as report
+from qagent_mlflow.report.release import main_reason, release_of_choices
 from qagent_mlflow.role import Role
 from tests.support.episodes import episode, manifest_of
 
@@ -65,7 +66,7 @@ def test_a_lost_kind_fails_by_name_though_the_score_is_flat():
     assert baseline.summary["suite"].success == candidate.summary["suite"].success
     found = decide(baseline, candidate, DEFAULT)
     assert (failed(found), "k7 (from 100% to 0%)" in said(found)) == ({"kind/success"}, True)
-    assert "k7" in report.choice_lines(choose([baseline, candidate], DEFAULT, 1))[0]
+    assert "k7" in main_reason(found)
 
     comparison = compare(baseline, candidate)
     rows = {row["measure"]: row for row in data.document(comparison)["comparisons"]}
@@ -168,7 +169,7 @@ def test_a_control_is_never_chosen_and_its_fail_blames_the_noise():
     control = agent("rerun", lambda n: MISSED if n < 100 else {}, role=Role.CONTROL)
     found = choose([agent("a"), agent("b"), control], DEFAULT, 1)
     assert (list(found.decisions), found.smallest) == (["b"], "b")
-    assert "the set-up is too noisy for the policy" in " ".join(report.choice_lines(found))
+    assert "the set-up is too noisy for the policy" in release_of_choices([found]).control.reason
     assert choose([agent("a"), agent("rerun", role=Role.CONTROL)], DEFAULT, 1).smallest is None
     comparison = compare(agent("a"), agent("b"), control)
     assert [each.candidate for each in comparison.contrasts] == ["b"]

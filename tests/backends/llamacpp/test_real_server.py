@@ -132,7 +132,7 @@ def test_a_sweeps_gguf_versions_are_gated_and_downloaded(tmp_path):
         f"--llamacpp-args={ONE_THREAD}",
         cwd=tmp_path,
     )
-    assert "KV cache (q4_0 against float16). Any of these 2" in done.stdout
+    assert "The stack of q8_0-kvq4_0 differs in KV cache (q4_0 against float16)." in done.stdout
     gated = run(
         "qagent", "gate", "models:/agent@reference", "models:/agent/2", "--json", cwd=tmp_path, expect=3
     )

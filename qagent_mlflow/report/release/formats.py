@@ -1,0 +1,74 @@
+"""The release as Markdown, for a pull request and MLflow's description, and as JSON."""
+
+from dataclasses import asdict
+from typing import Any
+
+from qagent_mlflow.analysis.stack import stack_sentence
+from qagent_mlflow.report.grid import Grid, Row, markdown_grid
+from qagent_mlflow.report.release.records import Candidate, Figure, Release
+from qagent_mlflow.report.text import markdown_text, printable
+
+
+def markdown(release: Release) -> str:
+    lines = [f"### {markdown_text(release.headline)}"]
+    lines += [*markdown_grid(_grid(release)), ""] if release.candidates else [""]
+    for each in release.candidates:
+        stack = f" {stack_sentence(each.stack)}" if each.stack else ""
+        lines.append(
+            f"- **{markdown_text(each.name)}: {each.verdict}.** {markdown_text(each.reason + stack)}"
+        )
+    if control := release.control:
+        lines.append(f"- **The control, {markdown_text(control.name)}: {control.verdict}.** {control.reason}")
+    lines += [f"- **Warning:** {markdown_text(each)}" for each in release.warnings]
+    for step in release.steps:
+        # An indented block cannot be closed by anything in the command.
+        lines += ["", f"To {markdown_text(step.purpose)}, run:", "", f"    {printable(step.command)}"]
+    notes = dict.fromkeys(each.gains_note for each in release.candidates)
+    return "\n".join(
+        [*lines, "", markdown_text(" ".join(filter(None, [release.policy, *release.covers, *notes]))), ""]
+    )
+
+
+def document(release: Release) -> dict[str, Any]:
+    return {
+        "verdict": release.verdict,
+        "headline": release.headline,
+        "ship": release.ship,
+        "candidates": list(map(_candidate, release.candidates)),
+        "control": _candidate(release.control) if release.control else None,
+        "steps": list(map(asdict, release.steps)),
+        "warnings": release.warnings,
+        "policy": release.policy,
+    }
+
+
+def _candidate(candidate: Candidate) -> dict[str, Any]:
+    return {
+        "name": candidate.name,
+        "baseline": candidate.baseline,
+        "verdict": candidate.verdict,
+        "reason": candidate.reason,
+        "bits": candidate.bits,
+        "figures": {
+            each.key: {"value": each.value, "baseline": each.baseline_value} for each in candidate.figures
+        },
+        "figures_note": candidate.gains_note,
+        "stack_differences": list(map(asdict, candidate.stack)),
+        "covers": candidate.covers,
+    }
+
+
+def _grid(release: Release) -> Grid:
+    titles = {each.key: each.title for candidate in release.candidates for each in candidate.gains}
+    has_size = any(each.size_text for each in release.candidates)
+    rows = []
+    for baseline in release.baselines:
+        group = [each for each in release.candidates if each.baseline == baseline]
+        known = {figure.key: figure.baseline_text for each in group for figure in each.figures}
+        cells = (known.get(key, "") for key in (*["size"] * has_size, *titles))
+        rows.append(Row([baseline, "baseline", *cells]))
+        for each in group:
+            own: dict[str, Figure] = {figure.key: figure for figure in each.gains}
+            figures = [*[each.size_text] * has_size, *(str(own.get(key, "")) for key in titles)]
+            rows.append(Row([each.name, each.verdict, *figures], each.name == release.ship))
+    return Grid(["Candidate", "Verdict", *["Size"] * has_size, *titles.values()], rows)

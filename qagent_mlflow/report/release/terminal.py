@@ -1,0 +1,117 @@
+"""Prints the release in about 15 lines. A sweep, `compare`, `gate` and `search` all end with them."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from qagent_mlflow.analysis.gate.checks import GateVerdict
+from qagent_mlflow.report.grid import say
+from qagent_mlflow.report.release.records import Candidate, Release
+from qagent_mlflow.report.text import printable
+
+_MOST_LINES = 15
+_MOST_WARNINGS = 4
+_HEADINGS = ("Candidate", "Verdict", "Size", "Tokens/s", "Latency (median, p95)", "Memory")
+_COLOURS = {"PASS": "green", "FAIL": "red", "INCONCLUSIVE": "yellow"}
+
+# A line's text and its style.
+Line = tuple[str, str]
+
+
+def print_release(
+    release: Release, places: Sequence[str] = (), *, has_report: bool = False, details: Sequence[str] = ()
+) -> None:
+    for text, style in [("", ""), *release_lines(release, places, has_report=has_report, details=details)]:
+        say(text, style)
+
+
+def release_lines(
+    release: Release, places: Sequence[str] = (), *, has_report: bool = False, details: Sequence[str] = ()
+) -> list[Line]:
+    """`details` follow the reasons, and `places` say where the results are.
+
+    Lesser warnings and steps are left to the report, if there is one.
+    """
+    lines = [*_table(release), *((text, "") for text in (*_reasons(release), *details, *_stacks(release)))]
+    lines += [(text, "yellow") for text in _warnings(release, has_report=has_report)]
+    lines += [(footnote, "dim")] if (footnote := _footnote(release)) else []
+    lines += [*((text, "") for text in places), (release.headline, "bold")]
+    room = max(_MOST_LINES - 1 - len(lines), 1) if has_report else None
+    return lines + [(str(step), "") for step in release.steps[:room]]
+
+
+def _table(release: Release) -> list[Line]:
+    rows: list[Sequence[str]] = [_HEADINGS]
+    for baseline in release.baselines:
+        group = [each for each in release.candidates if each.baseline == baseline]
+        known = {figure.key: figure.baseline_text for each in group for figure in each.figures}
+        rows.append([baseline, "baseline", *_cells(known)])
+        rows += [
+            [
+                each.name,
+                each.verdict,
+                *_cells({it.key: it.text for it in each.gains} | {"size": each.size_text}),
+            ]
+            for each in group
+        ]
+    columns = [[*map(printable, column)] for column in zip(*rows, strict=True) if any(column[1:])]
+    padded = ([cell.ljust(max(map(len, column))) for cell in column] for column in columns)
+    styles = ["bold", *(_COLOURS.get(row[1], "") for row in rows[1:])]
+    return list(zip(("  ".join(row).rstrip() for row in zip(*padded, strict=True)), styles, strict=False))
+
+
+def _cells(texts: dict[str, str]) -> list[str]:
+    latency = ", ".join(texts[key] for key in ("latency_median", "latency_p95") if key in texts)
+    return [texts.get("size", ""), texts.get("throughput", ""), latency, texts.get("memory", "")]
+
+
+def _reasons(release: Release) -> Iterator[str]:
+    for each in release.candidates:
+        if each.verdict != GateVerdict.PASS or release.ship in (each.name, None):
+            yield f"{each.name}: {each.reason}"
+    if control := release.control:
+        yield f"The control, {control.name}: {control.verdict}. {control.reason}"
+
+
+def _stacks(release: Release) -> Iterator[str]:
+    """Give each difference once. A candidate's label already says how its weights differ."""
+    names = defaultdict(list)
+    for each in release.candidates:
+        for difference in each.stack:
+            if difference.part != "weights":
+                names[str(difference)].append(each.name)
+    parts = defaultdict(list)
+    for difference_text, labels in names.items():
+        parts[", ".join(labels)].append(difference_text)
+    said = [f"The stack of {who} differs in {', '.join(texts)}." for who, texts in parts.items()]
+    if any(len(each.stack) > 1 and each.verdict == GateVerdict.FAIL for each in release.candidates):
+        said.append("To find which difference caused a FAIL, vary one at a time.")
+    if parts:
+        yield " ".join(said)
+
+
+def _warnings(release: Release, *, has_report: bool) -> Iterator[str]:
+    """Give one line to each subject. Warnings about a PASS are always printed."""
+    runs = {"Every run", *release.baselines, *(each.name for each in release.candidates)}
+    texts = defaultdict(list)
+    for warning in release.warnings:
+        who, _, text = warning.partition(": ")
+        is_named = text and who.split(", ")[0] in runs
+        texts[who if is_named else ""].append(text if is_named else warning)
+    rejected = {each.name for each in release.candidates if each.verdict != GateVerdict.PASS}
+    lesser = [who for who in texts if set(who.split(", ")) <= rejected]
+    room = _MOST_WARNINGS - (len(texts) - len(lesser))
+    left = lesser[max(room - 1, 0) :] if has_report and len(lesser) > max(room, 1) else []
+    for who, said in texts.items():
+        if who not in left:
+            subject = f" about {'every run' if who == 'Every run' else who}" if who else ""
+            yield f"Warning{subject}: {' '.join(each if each[-1:] in '.?' else f'{each}.' for each in said)}"
+    if left:
+        names = dict.fromkeys(name for who in left for name in who.split(", "))
+        yield f"The report has more warnings about {', '.join(names)}."
+
+
+def _footnote(release: Release) -> str:
+    shown: list[Candidate] = [each for each in release.candidates if each.name == release.ship]
+    shown = shown or [each for each in release.candidates if each.decision]
+    missing = [] if any(each.gains for each in shown) else [each.gains_note for each in shown[:1]]
+    return " ".join(filter(None, [release.policy, *release.covers, *missing]))
