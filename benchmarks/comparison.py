@@ -46,8 +46,8 @@ def seconds_to_open(report: Path) -> float:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         started = time.perf_counter()
         page.goto(report.as_uri())
-        page.locator(".finding button").first.click()
-        page.locator(".differs").wait_for()
+        page.locator("#rows button").first.click()
+        page.locator(".side").first.wait_for()
         return time.perf_counter() - started
 
 

@@ -2,7 +2,10 @@
 
 import base64
 import hashlib
+import tempfile
+from collections.abc import Sequence
 from importlib.resources import files
+from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -10,60 +13,116 @@ from qagent_mlflow._version import __version__
 from qagent_mlflow.analysis.compare.comparison import Comparison
 from qagent_mlflow.analysis.compare.contrast import Contrast
 from qagent_mlflow.analysis.compare.wording import p_value
+from qagent_mlflow.analysis.search.trail import Trail
 from qagent_mlflow.analysis.stack import stack_sentence
 from qagent_mlflow.report import findings, table
 from qagent_mlflow.report.charts import comparison_panels, svg
+from qagent_mlflow.report.page import names
+from qagent_mlflow.report.page.candidates import CandidateView, candidate_view, contrasts_of, seriousness
+from qagent_mlflow.report.page.reason import counted
+from qagent_mlflow.report.page.tasks import TaskBook
 from qagent_mlflow.report.palette import looks
-from qagent_mlflow.report.transcripts import Topic, pack
+from qagent_mlflow.report.release import Release
+from qagent_mlflow.report.search_chart import save_chart
 
 
-def html_report(comparison: Comparison, *, release: object = None, to_share: bool = False) -> str:
-    """With `to_share`, the report has none of the private episodes' text."""
-    cards = findings.cards(comparison)
-    topics: list[Topic] = [
-        (card.contrast, each.measure) for card in cards for each in card.statements if each.measure
-    ]
-    topics += [
-        (contrast, each.measure)
-        for contrast in comparison.contrasts
-        for each in (*findings.shown_differences(contrast), *contrast.kind_differences)
-        if each.significant or not each.measure.startswith("kind/") or each.measure.endswith("/success")
-    ]
-    numbers = {topic: number for number, topic in enumerate(dict.fromkeys(topics))}
-    evidence = pack(list(numbers), to_share=to_share)
-    for (contrast, measure), topic in zip(numbers, evidence["topics"], strict=True):
-        topic |= {"title": f"{measure} on {contrast.suite}", "names": [contrast.baseline, contrast.candidate]}
+def html_report(
+    comparison: Comparison | None,
+    *,
+    release: Release | None = None,
+    trail: Trail | None = None,
+    to_share: bool = False,
+) -> str:
+    """Return the page. It leads with the release's verdicts, or without a release with the findings.
 
-    def topic_of(contrast: Contrast, measure: str | None) -> dict[str, int] | None:
-        number = numbers.get((contrast, measure or ""))
-        if number is None or not evidence["topics"][number]["examples"]:
-            return None
-        return {"number": number, "total": evidence["topics"][number]["total"]}
+    `comparison` is None if the runs share no scored task, and `trail` is a search's. With `to_share`, the
+    report has none of the private episodes' text.
+    """
+    # The checks and the tasks start with the candidates that did worst.
+    candidates = sorted(release.candidates if release else [], key=seriousness)
+    found = [contrasts_of(each, comparison) for each in candidates]
+    compared = [*(each for own in found for each in own), *(comparison.contrasts if comparison else ())]
+    book = TaskBook(list(dict.fromkeys(compared)), to_share=to_share)
+    views = [candidate_view(*each, book) for each in zip(candidates, found, strict=True)]
+    control = release and release.control
+    control_view = candidate_view(control, contrasts_of(control, None), book) if control else None
+    if comparison:
+        _add_topics(comparison, book)
+    book.fill()
 
     script = (files(__package__) / "templates" / "report.js").read_text(encoding="utf-8")
     environment = Environment(
         loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
+    environment.globals |= {"book": book, "names": names, "counted": counted}
+    summaries = comparison.summaries if comparison else {}
     return environment.get_template("report.html").render(
+        release=release,
+        views=_first_screen_order(views, release) if release else [],
+        checked=[each for each in (*views, control_view) if each and each.checks],
+        control=control_view,
+        scope=_scope(compared),
+        trail=trail,
+        trail_chart=_trail_chart(trail) if trail else None,
         comparison=comparison,
-        cards=cards,
-        charts={
-            suite: [(each.title, _base64(svg(each))) for each in comparison_panels(comparison, suite)]
-            for suite in comparison.summaries
-        },
-        metrics=lambda suite: table.grids(
-            [{name: {suite: each} for name, each in comparison.summaries[suite].items()}]
-        )[0],
-        looks=looks(comparison.runs),
+        cards=findings.cards(comparison) if comparison else [],
+        charts=_charts(comparison) if comparison else {},
+        metrics=lambda suite: table.grids([{name: {suite: each} for name, each in summaries[suite].items()}])[
+            0
+        ],
+        looks=looks(comparison.runs if comparison else ()),
         findings=findings,
         p_value=p_value,
         stack_sentence=stack_sentence,
-        topic_of=topic_of,
-        evidence=evidence,
+        evidence=book.document() | {"channels": names.CHANNELS},
         script=script,
         script_hash=_base64(hashlib.sha256(script.encode()).digest()),
         version=__version__,
     )
+
+
+def _first_screen_order(views: Sequence[CandidateView], release: Release) -> list[CandidateView]:
+    """The one to ship comes first, and the others keep the release's order."""
+    order = [each.name for each in release.candidates]
+    return sorted(
+        views, key=lambda each: (each.candidate.name != release.ship, order.index(each.candidate.name))
+    )
+
+
+def _add_topics(comparison: Comparison, book: TaskBook) -> None:
+    for card in findings.cards(comparison):
+        for statement in card.statements:
+            book.topic(card.contrast, statement.measure)
+    for contrast in comparison.contrasts:
+        for each in (*findings.shown_differences(contrast), *contrast.kind_differences):
+            if each.significant or not each.measure.startswith("kind/") or each.measure.endswith("/success"):
+                book.topic(contrast, each.measure)
+
+
+def _scope(contrasts: Sequence[Contrast]) -> str:
+    """Return what the runs were compared on, such as "500 tasks of qagent_retail"."""
+    largest = {each.suite: each.paired for each in sorted(contrasts, key=lambda each: len(each.paired.tasks))}
+    return " and ".join(
+        f"{counted(len(paired.tasks), 'recorded conversation' if paired.is_replay else 'task')} of {suite}"
+        for suite, paired in sorted(largest.items())
+    )
+
+
+def _charts(comparison: Comparison) -> dict[str, list[tuple[str, str]]]:
+    return {
+        suite: [
+            (each.title, _base64(svg(each)))
+            for each in comparison_panels(comparison, suite)
+            if not each.is_empty
+        ]
+        for suite in comparison.summaries
+    }
+
+
+def _trail_chart(trail: Trail) -> str | None:
+    with tempfile.TemporaryDirectory() as folder:
+        path = save_chart(trail, Path(folder, "search.png"))
+        return _base64(path.read_bytes()) if path else None
 
 
 def _base64(data: bytes) -> str:

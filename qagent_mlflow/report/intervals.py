@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from qagent_mlflow.analysis.compare.contrast import Contrast
+from qagent_mlflow.analysis.compare.differences import Difference
 from qagent_mlflow.report.palette import SeriesStyle
 from qagent_mlflow.report.panels import BUDGET_AXIS, Panel
 
@@ -28,15 +29,21 @@ def interval_panels(contrasts: Sequence[Contrast], looks: Mapping[str, SeriesSty
 
     shares = ["success", *seen("incidence/", "path/one_shot", "path/loop", "verdict/", "termination/cut_off")]
     shares = [name for name in shares if name != "verdict/AC"]
+    is_flat = all(len({each.difference for each in _budget_gaps(contrast)}) < 2 for contrast in contrasts)
     panels = [
-        Panel("Gap to the baseline by budget, with a 95% band", partial(_gaps, arms)),
+        Panel("Gap to the baseline by budget, with a 95% band", partial(_gaps, arms), is_empty=is_flat),
         Panel("Differences, with 95% intervals", partial(_shares, arms, shares), len(shares) * len(arms)),
     ]
     if contrasts[0].paired.is_replay:
         agreement = ["success", *seen("agreement/")]
-        others = seen("incidence/", "termination/") or ["termination/cut_off"]
+        others = seen("incidence/", "termination/")
         panels = [
-            Panel(f"{title}, with 95% intervals", partial(_shares, arms, names), len(names) * len(arms))
+            Panel(
+                f"{title}, with 95% intervals",
+                partial(_shares, arms, names or ["termination/cut_off"]),
+                len(names) * len(arms),
+                is_empty=not names,
+            )
             for title, names in (("Differences in agreement", agreement), ("Other differences", others))
         ]
     if errors := seen("errors/"):
@@ -46,9 +53,13 @@ def interval_panels(contrasts: Sequence[Contrast], looks: Mapping[str, SeriesSty
     return panels
 
 
+def _budget_gaps(contrast: Contrast) -> list[Difference]:
+    return [each for name, each in contrast.differences.items() if name.startswith("budget/")]
+
+
 def _gaps(arms: _Arms, axes: Axes) -> None:
     for look, contrast in arms:
-        gaps = [each for name, each in contrast.differences.items() if name.startswith("budget/")]
+        gaps = _budget_gaps(contrast)
         budgets = range(1, len(gaps) + 1)
         lows, highs = [100 * each.low for each in gaps], [100 * each.high for each in gaps]
         axes.fill_between(budgets, lows, highs, color=look.colour, alpha=0.15, linewidth=0)

@@ -21,6 +21,8 @@ class Panel:
     draw: Callable[[Axes], None]
     # Bars or intervals, one above another.
     rows: int = 0
+    # Whether it has nothing to show, because no run has what it measures. The report then leaves it out.
+    is_empty: bool = False
 
 
 _Arms = list[tuple[SeriesStyle, SuiteSummary]]
@@ -33,10 +35,15 @@ def summary_panels(runs: Mapping[str, SuiteSummary], looks: Mapping[str, SeriesS
 
     def bars(title: str, read: _Read, *, is_share: bool = True) -> Panel:
         names = list(dict.fromkeys(name for _, summary in arms for name in read(summary)))
-        return Panel(title, partial(_bars, arms, read, names, is_share), len(names) * len(arms))
+        is_empty = not any(value for _, summary in arms for value in read(summary).values())
+        return Panel(title, partial(_bars, arms, read, names, is_share), len(names) * len(arms), is_empty)
+
+    def curves(title: str, read: Callable[[SuiteSummary], dict[int, float]], steps: str) -> Panel:
+        is_flat = all(len(set(read(summary).values())) < 2 for _, summary in arms)
+        return Panel(title, partial(_curves, arms, read, steps), is_empty=is_flat)
 
     panels = [
-        Panel("Success by error budget", partial(_curves, arms, lambda each: each.budget_curve, BUDGET_AXIS)),
+        curves("Success by error budget", lambda each: each.budget_curve, BUDGET_AXIS),
         bars("Failed calls per episode, by channel", _group("errors", "user_side"), is_share=False),
     ]
     if not any(summary.budget_curve for summary in runs.values()):
@@ -47,7 +54,7 @@ def summary_panels(runs: Mapping[str, SuiteSummary], looks: Mapping[str, SeriesS
         curve = partial(_executor_curve, max(max(summary.executor_curve) for summary in runs.values()))
         panels += [
             bars("Solve paths", _group("path", "loop")),
-            Panel("Success by executor calls used", partial(_curves, arms, curve, "Valid calls, at most")),
+            curves("Success by executor calls used", curve, "Valid calls, at most"),
             bars("Verdicts of first programs", _group("first_verdict")),
             bars("Verdicts of submissions", _group("verdict")),
         ]

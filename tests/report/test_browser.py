@@ -3,21 +3,22 @@
 import json
 import re
 import shutil
+from itertools import groupby
 
 import pytest
 from mlflow import MlflowClient
 from playwright.sync_api import expect, sync_playwright
 
 from qagent_mlflow import compare
-from qagent_mlflow.report import transcripts
 from qagent_mlflow.report.html import html_report
+from qagent_mlflow.report.page import transcripts
+from tests.report.sweeps import MARKUP, refund_runs, report_of
 from tests.support.commands import run
 from tests.support.episodes import TOOLS
 from tests.support.mlflow_server import MlflowServer
 from tests.support.server import ScriptedServer, says, shop_clerk, turn_of
 from tests.support.simulation import Agent, runs
 
-MARKUP = "</script><img id=injected src=x onerror=alert(1)><b>bold</b>"
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
 expect.set_options(timeout=60_000)
@@ -63,11 +64,19 @@ def page():
         browser.close()
 
 
+@pytest.fixture(scope="module")
+def refunds(tmp_path_factory):
+    path = tmp_path_factory.mktemp("refunds") / "report.html"
+    path.write_text(report_of(refund_runs()), encoding="utf-8")
+    return path.as_uri()
+
+
 def follow_the_finding(report):
-    expect(report.locator(".finding h2").first).to_have_text("Score flat, but errors amplified")
-    report.locator(".finding li", has_text="unknown_tool errors went from 0 to 12").get_by_role(
-        "button"
-    ).click()
+    report.get_by_role("link", name="Details").click()
+    expect(report.locator("#details")).to_be_in_viewport()
+    finding = report.locator(".finding", has_text="Score flat, but errors amplified")
+    finding.evaluate("fold => fold.open = true")
+    finding.locator("li", has_text="went from 0 to 12").get_by_role("button").first.click()
     differing = report.locator(".differs")
     expect(differing).to_contain_text("find_order")
     expect(differing.locator(".failed")).to_contain_text("Failed call: unknown_tool")
@@ -140,4 +149,78 @@ def test_a_report_that_cannot_hold_every_episode_says_so(page, monkeypatch, tmp_
     page.goto((tmp_path / "r.html").as_uri())
     page.locator(".finding button").first.click()
     expect(page.locator("#count")).to_contain_text(re.compile(r"holds \d+ of these \d\d+ tasks"))
-    expect(page.locator("#sides")).to_contain_text(re.compile("a: solved.*b: failed"))
+    expect(page.locator("#sides")).to_contain_text(
+        re.compile(r"a \(baseline\): solved.*b \(candidate\): failed")
+    )
+
+
+def test_the_first_screen_says_what_ships_why_the_other_does_not_and_why_a_task_flipped(refunds, page):
+    page.set_viewport_size({"width": 1280, "height": 720})
+    page.goto(refunds)
+    expect(page.locator("h1")).to_contain_text("Ship int8")
+    passed, failed = page.locator(".candidate").all()
+    expect(passed).to_contain_text(re.compile("PASS.*int8", re.DOTALL))
+    expect(failed).to_contain_text("Success fell by 33.3 points")
+    expect(failed).to_contain_text("Wrong write: It called refund with amount")
+    expect(failed).to_be_in_viewport(ratio=1)
+
+    failed.get_by_role("button", name="task000").click()
+    expect(page.locator(".why td")).to_have_text(["orders/W0/refunded", "10", f'"{MARKUP}"'])
+    page.get_by_text("turns before the runs differ").click()
+    marked = page.locator(".marked")
+    expect(marked).not_to_be_in_viewport()
+    page.get_by_role("button", name="Show in the transcript").click()
+    expect(marked).to_be_in_viewport()
+    expect(marked).to_contain_text(re.compile("wrong write.*refund"))
+    assert page.locator("#injected, b:text-is('bold')").count() == 0
+
+
+def test_failed_checks_come_first_and_lead_to_their_tasks_and_the_tasks_can_be_filtered(refunds, page):
+    page.goto(refunds)
+    shown = page.locator(".check:visible")
+    statuses = shown.locator(".status").all_inner_texts()
+    assert [status for status, _ in groupby(statuses)] == ["Failed", "Undecided"]
+    beyond, interval = (shown.first.locator(each).bounding_box() for each in (".beyond", ".interval"))
+    assert beyond["x"] < interval["x"] < interval["x"] + interval["width"] < beyond["x"] + beyond["width"]
+    shown.filter(has_text="Episodes with a wrong write").first.get_by_role("button", name="18 worse").click()
+    expect(page.locator("#chooser option")).to_have_count(18)
+    page.get_by_role("button", name="Close").click()
+
+    expect(page.locator("#matches")).to_have_text("Showing 12 of 24 tasks.")
+    page.get_by_role("button", name="Show more").click()
+    expect(page.locator("#rows li")).to_have_count(24)
+    page.get_by_label("Cause", exact=True).select_option(label="Fact not told (6)")
+    page.locator("#filter-kind").select_option(label="gift (2)")
+    expect(page.locator("#rows button")).to_have_text(["task018", "task021"])
+    page.get_by_role("button", name="task021").click()
+    expect(page.locator(".why")).to_contain_text('It never told the user "10".')
+    expect(page.locator("#chooser option")).to_have_count(2)
+
+
+def test_the_page_works_by_keyboard_and_fits_a_phone(refunds, page):
+    def press_on(name):
+        for _ in range(60):
+            page.keyboard.press("Tab")
+            if page.evaluate("document.activeElement.textContent").startswith(name):
+                return page.keyboard.press("Enter")
+        pytest.fail(f"The Tab key does not reach {name}.")
+
+    def overflow(selector):
+        return page.locator(selector).evaluate("node => node.scrollWidth - node.clientWidth")
+
+    page.set_viewport_size({"width": 390, "height": 844})
+    page.goto(refunds)
+    press_on("task000")
+    press_on("Next")
+    expect(page.locator("#task-title")).to_have_text("Task task001")
+    press_on("Show in the transcript")
+    expect(page.locator(".marked")).to_be_focused()
+    press_on("bf16")
+    expect(page.locator(".marked")).to_be_hidden()
+    assert overflow("#episode") == overflow("dialog") == 0
+    page.keyboard.press("Escape")
+    expect(page.locator("[data-entry]")).to_be_focused()
+    press_on("Checks: ")
+    expect(page.locator(".check.failed").first).to_be_in_viewport()
+    page.evaluate("document.querySelectorAll('details').forEach(fold => fold.open = true)")
+    assert overflow("html") == 0

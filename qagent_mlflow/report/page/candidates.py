@@ -1,0 +1,82 @@
+"""Each candidate of the release, with its checks and the tasks on which it changed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from qagent_mlflow.analysis.compare.comparison import DEFAULT_MARGIN, Comparison
+from qagent_mlflow.analysis.compare.contrast import Contrast, contrasts
+from qagent_mlflow.analysis.gate.checks import GateVerdict
+from qagent_mlflow.errors import InputError
+from qagent_mlflow.report.page.checks import Checks, checks_of
+from qagent_mlflow.report.page.tasks import TaskBook
+from qagent_mlflow.report.release import Candidate
+
+# What each verdict means, in the few words that fit under it.
+_MEANINGS = {
+    "PASS": "within every limit",
+    "FAIL": "breaks a limit",
+    "INCONCLUSIVE": "too little evidence",
+    "error": "could not be run",
+    "dropped": "unlikely to pass",
+    "paused": "not played to the end",
+    "skipped": "not judged",
+}
+
+
+@dataclass(frozen=True)
+class CandidateView:
+    candidate: Candidate
+    contrasts: Sequence[Contrast]
+    checks: Checks | None
+    # The tasks on which its success is lower than the baseline's, and higher.
+    worse: int
+    better: int
+
+    @property
+    def meaning(self) -> str:
+        return _MEANINGS.get(self.candidate.verdict, "")
+
+    @property
+    def is_judged(self) -> bool:
+        return self.candidate.verdict in GateVerdict.__members__
+
+    @property
+    def unit(self) -> str:
+        return "conversation" if all(each.paired.is_replay for each in self.contrasts) else "task"
+
+
+def seriousness(candidate: Candidate) -> int:
+    """Return a key that sorts FAIL first, then INCONCLUSIVE and PASS, and last those with no verdict."""
+    order: list[str] = [GateVerdict.FAIL, GateVerdict.INCONCLUSIVE, GateVerdict.PASS]
+    return order.index(candidate.verdict) if candidate.verdict in order else len(order)
+
+
+def candidate_view(candidate: Candidate, found: Sequence[Contrast], book: TaskBook) -> CandidateView:
+    topics = list(filter(None, (book.topic(each, "success") for each in found)))
+    return CandidateView(
+        candidate,
+        found,
+        checks_of(candidate.decision, found, book) if candidate.decision else None,
+        sum(each.worse for each in topics),
+        sum(each.better for each in topics),
+    )
+
+
+def contrasts_of(candidate: Candidate, comparison: Comparison | None) -> list[Contrast]:
+    """Return the candidate's contrast on each suite. A search's comparison lacks most of its candidates."""
+    if not (decision := candidate.decision):
+        return []
+    if comparison and (
+        found := [
+            each
+            for each in comparison.contrasts
+            # A comparison renames a run whose name another run has.
+            if comparison.runs[each.candidate].episodes is decision.candidate.episodes
+            or (each.baseline, each.candidate) == (candidate.baseline, candidate.name)
+        ]
+    ):
+        return found
+    try:
+        return contrasts(decision.baseline, decision.candidate, DEFAULT_MARGIN)[0]
+    except InputError:
+        return []

@@ -1,0 +1,154 @@
+"""Says why an episode failed, and where in its transcript."""
+
+from collections.abc import Iterator
+
+from qagent_mlflow.episode import Episode, Failure, Rejection, Termination, Verdict
+from qagent_mlflow.report.page.reason import (
+    Mismatch,
+    Place,
+    Reason,
+    error_text,
+    last_reply,
+    placed_calls,
+    short,
+)
+from qagent_mlflow.report.page.replay_view import explain_replay
+from qagent_mlflow.report.page.writes import explain_write
+
+# Each ending's cause, its sentence, and the mark on the last reply.
+_ENDINGS = {
+    Termination.MAX_TURNS: ("Out of turns", "It had not finished after {replies}.", "The last reply"),
+    Termination.CUT_OFF: (
+        "Reply cut off",
+        "Its reply reached the token limit before it held a whole call or answer.",
+        "The reply that was cut off",
+    ),
+    Termination.EMPTY_REPLY: ("Empty reply", "It replied with no text and no call.", "The empty reply"),
+    Termination.CONTEXT_OVERFLOW: (
+        "Context full",
+        "The conversation no longer fitted in the model's context after {replies}.",
+        "The last reply that fitted",
+    ),
+    Termination.AGENT_ERROR: (
+        "Protocol broken",
+        "The benchmark ended the episode on a reply that broke its protocol.",
+        "The last reply",
+    ),
+}
+# Each verdict's name, and what the program did on the test.
+VERDICTS = {
+    Verdict.AC: ("Accepted", "was accepted"),
+    Verdict.WA: ("Wrong answer", "gave a wrong answer"),
+    Verdict.TLE: ("Time limit exceeded", "ran out of time"),
+    Verdict.MLE: ("Memory limit exceeded", "ran out of memory"),
+    Verdict.OLE: ("Output limit exceeded", "printed too much"),
+    Verdict.RE: ("Runtime error", "crashed"),
+    Verdict.CE: ("Compile error", "did not compile"),
+    Verdict.NO_CODE: ("No program", "was never submitted"),
+}
+
+
+def explain(episode: Episode, other: Episode | None = None) -> list[Reason]:
+    """Return the reasons for a failure, the most serious first. A solved episode has none.
+
+    `other` is the episode that it is compared with. A replay leads with a decision that the other got right.
+    """
+    if not episode.scored:
+        return [Reason("Not scored", f"The set-up failed, not the model: {short(episode.fault or '?', 300)}")]
+    if episode.success:
+        return []
+    if episode.kind == "replay":
+        return explain_replay(episode, other)
+    ending = list(_ending(episode))
+    if episode.verdict not in (None, Verdict.AC):
+        # An episode that ended badly submitted nothing, which needs no second reason.
+        return ending if ending and episode.verdict is Verdict.NO_CODE else [*ending, _rejected(episode)]
+    outcome = list(_outcome(episode, episode.failure)) if episode.failure else []
+    # A wrong write is harm that was done, and a bad ending explains whatever was left undone.
+    is_harmful = bool(episode.failure and episode.failure.cause == "wrong_write")
+    return ([*outcome, *ending] if is_harmful else [*ending, *outcome]) or [_unexplained(episode)]
+
+
+def _ending(episode: Episode) -> Iterator[Reason]:
+    failed = [(place, call) for place, call in placed_calls(episode) if call.error]
+    if episode.termination is Termination.ERROR_BUDGET:
+        if not failed:
+            yield Reason("Error budget spent", "It was stopped for too many errors.", last_reply(episode))
+            return
+        # All the calls of a reply are run, so more can fail after the one that spends the budget.
+        number = min(episode.max_errors, len(failed))
+        place, call = failed[number - 1]
+        which = f", to {short(call.name, 40)}" if call.name else ""
+        text = f'It was stopped at failed call number {number}{which}: "{error_text(call)}"'
+        yield Reason("Error budget spent", text, place, "The error that spent the budget")
+    elif found := _ENDINGS.get(episode.termination):
+        cause, text, mark = found
+        count = sum(message.role == "assistant" for message in episode.messages)
+        replies = f"{count} {'reply' if count == 1 else 'replies'}"
+        yield Reason(cause, text.format(replies=replies), last_reply(episode), mark)
+
+
+def _outcome(episode: Episode, failure: Failure) -> Iterator[Reason]:
+    if failure.differences:
+        yield explain_write(episode, failure)
+    if failure.untold:
+        facts = " or ".join(f'"{short(fact)}"' for fact in failure.untold[:3])
+        # BFCL has no facts to tell. It checks that the agent obtained each result.
+        verb = "obtained the result" if "bfcl" in episode.suite else "told the user"
+        yield Reason(
+            "Fact not told",
+            f"It never {verb} {facts}.",
+            _last_words(episode),
+            "The last message, with the fact still not told",
+            quotes=[("Facts not told", "\n".join(failure.untold))] if len(failure.untold) > 3 else [],
+            is_secondary=bool(failure.differences),
+        )
+
+
+def _last_words(episode: Episode) -> Place | None:
+    messages = enumerate(episode.messages)
+    turns = [turn for turn, message in messages if message.role == "assistant" and message.spoken]
+    return Place(turns[-1]) if turns else last_reply(episode)
+
+
+def _rejected(episode: Episode) -> Reason:
+    assert episode.verdict
+    cause, happened = VERDICTS[episode.verdict]
+    place, found = last_reply(episode), episode.rejection
+    if episode.verdict is Verdict.NO_CODE:
+        return Reason(cause, "Its final reply held no program.", place, "The reply with no program")
+    text, mark = f"Its program {happened}", f"The submission, judged {episode.verdict}"
+    if not found:
+        known = "" if episode.verdict is Verdict.CE else " The episode does not record on which test."
+        return Reason(cause, f"{text}.{known}", place, mark)
+    if found.number is None:
+        return Reason(cause, f"{text}.", place, mark, quotes=[("The compiler's message", found.message)])
+    text += f" on hidden test {found.number} of {found.tests}{_detail(found)}."
+    mismatches = (
+        [] if found.output is None else [Mismatch("Output", found.expected, found.output or "nothing")]
+    )
+    quotes = {
+        f"Input of the test {found.test}": found.input,
+        "Expected output": "" if mismatches else found.expected,
+        "Error output": found.message,
+    }
+    return Reason(cause, text, place, mark, mismatches, [each for each in quotes.items() if each[1]])
+
+
+def _detail(found: Rejection) -> str:
+    if found.message.strip():
+        return f', with "{short(found.message.strip().splitlines()[-1])}"'
+    if found.output is None:
+        return ""
+    printed, expected = short(found.output, 30), short(found.expected, 30)
+    if printed == expected:
+        return ", with an output that begins like the answer"
+    return f': it printed "{printed}" instead of "{expected}"' if printed else ": it printed nothing"
+
+
+def _unexplained(episode: Episode) -> Reason:
+    if episode.failure:
+        text = "No wrong write, missing write or untold fact was found, so another check of the task failed."
+        return Reason("Another check failed", text)
+    text = "The episode ended normally and was scored as failed. Its file does not record why."
+    return Reason("Cause not recorded", text)

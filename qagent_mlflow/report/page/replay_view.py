@@ -1,0 +1,118 @@
+"""What the report says beside the replies of a replayed conversation."""
+
+from collections.abc import Sequence
+
+from qagent_mlflow.episode import Episode, Message, Replayed, Termination
+from qagent_mlflow.report.page.reason import Mismatch, Place, Reason, argument_mismatches, call_text, short
+
+_MOST_REASONS = 5
+_CAUSES = {
+    Termination.CUT_OFF: ("Reply cut off", "its reply reached the token limit"),
+    Termination.EMPTY_REPLY: ("Empty reply", "it replied with no text and no call"),
+    Termination.CONTEXT_OVERFLOW: ("Context full", "the history did not fit in the model's context"),
+}
+_ENDINGS = {
+    Termination.CUT_OFF: "It is not compared with the recording.",
+    Termination.EMPTY_REPLY: "The reply is empty.",
+    Termination.CONTEXT_OVERFLOW: "The history does not fit in the context.",
+}
+
+
+def outcome(episode: Episode) -> str:
+    decisions = [each.replayed for each in episode.messages if each.replayed]
+    return f"{sum(each.agrees for each in decisions)} of {len(decisions)} replies agree"
+
+
+def is_withheld(episode: Episode) -> bool:
+    return any(each.replayed and not each.replayed.recorded for each in episode.messages)
+
+
+def explain_replay(episode: Episode, other: Episode | None) -> list[Reason]:
+    """Return a reason for each decision that differs from the recording, or for the first few.
+
+    The decisions on which `other` agrees with the recording come first.
+    """
+    decisions = [(turn, each, each.replayed) for turn, each in enumerate(episode.messages) if each.replayed]
+    others = [each.replayed.agrees for each in (other.messages if other else ()) if each.replayed]
+    differing = [number for number, (_, _, replayed) in enumerate(decisions) if not replayed.agrees]
+    differing.sort(key=lambda number: not any(others[number : number + 1]))
+    reasons = []
+    for number in differing[:_MOST_REASONS]:
+        turn, reply, replayed = decisions[number]
+        cause, clause, mismatches = _difference(reply, replayed)
+        text = f"At decision {number + 1} of {len(decisions)}, {clause}."
+        reasons.append(
+            Reason(cause, text, Place(turn), "The reply that differs from the recording", mismatches)
+        )
+    return reasons
+
+
+def _difference(reply: Message, replayed: Replayed) -> tuple[str, str, list[Mismatch]]:
+    if replayed.ending:
+        return *_CAUSES[replayed.ending], []
+    recorded, expected = replayed.recorded, ", ".join(replayed.recorded_tools)
+    called = short(", ".join(dict.fromkeys(call.name or "an unknown tool" for call in reply.calls)))
+    whole = [Mismatch("Reply", _gist(recorded), _gist(reply))] if recorded else []
+    if replayed.same_action is False and expected:
+        return "Message instead of a call", f"it wrote a message where the recording calls {expected}", whole
+    if replayed.same_action is False:
+        return "Call instead of a message", f"it called {called} where the recording writes a message", whole
+    if replayed.same_tool is False and set(called.split(", ")) == set(replayed.recorded_tools):
+        return "Other number of calls", f"it called {called} more or less often than the recording", whole
+    if replayed.same_tool is False:
+        return "Other tool", f"it called {called} where the recording calls {expected}", whole
+    if replayed.same_arguments is False:
+        if changed := _changed_arguments(reply, replayed):
+            name, ours, theirs = changed[0].what, short(changed[0].actual), short(changed[0].expected)
+            return "Other arguments", f"it gave {name} {ours} where the recording has {theirs}", changed
+        return "Other arguments", f"it called {called} with other arguments than the recording", whole
+    error = next((call.error for call in reply.calls if call.error), "an error")
+    return "Failed call", f"its call of {called} failed with {error}", whole
+
+
+def _changed_arguments(reply: Message, replayed: Replayed) -> list[Mismatch]:
+    """Return the arguments that count as changed. Several calls in one reply are shown whole instead."""
+    if not (replayed.recorded and len(reply.calls) == len(replayed.recorded.calls) == 1):
+        return []
+    [expected], [actual] = replayed.recorded.calls, reply.calls
+    return [
+        Mismatch(f"{actual.name}.{each.what}", each.expected, each.actual)
+        for each in argument_mismatches(expected.arguments, actual.arguments)
+        if any(f"{name}.".startswith(f"{actual.name}.{each.what}.") for name in replayed.changed)
+    ]
+
+
+def _gist(message: Message) -> str:
+    calls = [call_text(call.name, call.arguments) if call.name else short(call.raw) for call in message.calls]
+    return "\n".join(calls) or short(message.content, 300)
+
+
+def remarks(replayed: Replayed) -> str:
+    ungrounded = f" Not in the history: {', '.join(replayed.ungrounded)}." if replayed.ungrounded else ""
+    return _comparison(replayed) + ungrounded
+
+
+def first_disagreement(ours: Sequence[Message], theirs: Sequence[Message]) -> int | None:
+    """Return the first reply that the two runs were judged differently on. Mere wording is passed over."""
+
+    def judged(message: Message) -> object:
+        replayed = message.replayed
+        return replayed and (replayed.agrees, remarks(replayed), [call.error for call in message.calls])
+
+    pairs = enumerate(zip(ours, theirs, strict=False))
+    return next((turn for turn, (first, second) in pairs if judged(first) != judged(second)), None)
+
+
+def _comparison(replayed: Replayed) -> str:
+    recorded = ", ".join(replayed.recorded_tools)
+    if replayed.ending:
+        return _ENDINGS[replayed.ending]
+    if replayed.same_action is None:
+        return "The recorded reply is incomplete, so there is nothing to agree with."
+    if not replayed.same_action:
+        return f"The recording calls {recorded}." if recorded else "The recording writes a message."
+    if replayed.same_tool is False:
+        return f"Other calls than in the recording, which calls {recorded}."
+    if replayed.same_arguments is False:
+        return f"Changed arguments{': ' * bool(replayed.changed)}{', '.join(replayed.changed)}."
+    return "It agrees with the recording." if replayed.agrees else "Its call failed."

@@ -1,0 +1,225 @@
+"""The tasks that the report lists, and the tasks behind each check and finding."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from qagent_mlflow.analysis.compare.contrast import Contrast
+from qagent_mlflow.analysis.compare.paired import Example
+from qagent_mlflow.analysis.compare.shifts import failure_kind
+from qagent_mlflow.analysis.gate.rules import more_is_better
+from qagent_mlflow.analysis.replay.privacy import shareable
+from qagent_mlflow.report.page.failures import explain
+from qagent_mlflow.report.page.names import FAILED_BY, plain_name
+from qagent_mlflow.report.page.transcripts import Transcripts, outcome
+
+MOST_LISTED = 3000
+_MOST_EXAMPLES = 200
+# Every topic gets this many transcripts before the list of tasks gets the rest.
+_FIRST_EXAMPLES = 10
+WORSE, BETTER, SAME = "worse", "better", "same"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One task of one candidate, by the trial that shows it best."""
+
+    # The contrast's number in `TaskBook.groups`.
+    group: int
+    task: str
+    kind: str | None
+    # How the candidate's success on the task compares with the baseline's, and each run's result in words.
+    change: str
+    results: list[str]
+    # Of the run that did worse, or of the candidate if both did equally well.
+    causes: list[str]
+    why: str
+    # The transcripts' number, or None if the report had no room for them.
+    pair: int | None
+
+
+@dataclass
+class Topic:
+    """The tasks on which one measure differs."""
+
+    number: int
+    contrast: Contrast
+    measure: str
+    examples: list[Example]
+    entries: list[int] = field(default_factory=list)
+
+    @property
+    def worse(self) -> int:
+        measure = self.measure.split("/", 2)[2] if self.measure.startswith("kind/") else self.measure
+        return sum((each.change < 0) == more_is_better(measure) for each in self.examples)
+
+    @property
+    def better(self) -> int:
+        return len(self.examples) - self.worse
+
+
+class TaskBook:
+    """Collects the topics that the page links to. `fill` then reads their episodes, within the size limit.
+
+    With `to_share`, private episodes lose their text before anything is said about them.
+    """
+
+    def __init__(self, listed: Sequence[Contrast], *, to_share: bool) -> None:
+        self.groups = list(listed)
+        self.entries: list[Entry] = []
+        # The entries in the list of tasks, and how many it would have with no limit.
+        self.listed: list[int] = []
+        self.total = 0
+        self._to_list = list(listed)
+        self._to_share = to_share
+        self._topics: dict[tuple[Contrast, str], Topic] = {}
+        self._numbers: dict[tuple[Contrast, int, int], int] = {}
+        self._transcripts = Transcripts()
+
+    def topic(self, contrast: Contrast | None, measure: str | None) -> Topic | None:
+        """Return the tasks behind a measure or `failed_by/KIND`, or None if it differs on none."""
+        if not (contrast and measure):
+            return None
+        if (contrast, measure) not in self._topics:
+            if contrast not in self.groups:
+                self.groups.append(contrast)
+            examples = _examples(contrast, measure)
+            self._topics[contrast, measure] = Topic(len(self._topics), contrast, measure, examples)
+        topic = self._topics[contrast, measure]
+        return topic if topic.examples else None
+
+    def known_topic(self, contrast: Contrast, measure: str | None) -> Topic | None:
+        """Return a topic that was asked for before `fill`, if the report holds any of its transcripts."""
+        topic = self._topics.get((contrast, measure or ""))
+        return topic if topic and topic.entries else None
+
+    def fill(self) -> None:
+        """Topics and candidates take turns, so that each keeps its best examples when not all fit."""
+        wanted = [_listed_examples(contrast) for contrast in self._to_list]
+        self.total = sum(map(len, wanted))
+        flipped = [[each for each in examples if each.change] for examples in wanted]
+        unchanged = [[each for each in examples if not each.change] for examples in wanted]
+        self._fill_topics(range(_FIRST_EXAMPLES))
+        self._fill_list(flipped)
+        self._fill_topics(range(_FIRST_EXAMPLES, _MOST_EXAMPLES))
+        self._fill_list(unchanged)
+        order = [WORSE, BETTER, SAME]
+        self.listed.sort(key=lambda at: (order.index(self.entries[at].change), self.entries[at].group))
+
+    def example(self, contrasts: Sequence[Contrast]) -> tuple[int, Entry] | None:
+        """Return a task that got worse, with its number. It has the commonest cause of such tasks."""
+        groups = [self.groups.index(each) for each in contrasts if each in self.groups]
+        found = [(number, self.entries[number]) for number in self.listed]
+        found = [(at, each) for at, each in found if each.group in groups and each.change == WORSE]
+        counts = Counter(cause for _, each in found for cause in each.causes[:1])
+        shown = [(at, each) for at, each in found if each.pair is not None and each.causes]
+        return max(shown, key=lambda each: counts[each[1].causes[0]], default=None)
+
+    def document(self) -> dict[str, Any]:
+        """Return what the page's script reads."""
+        groups = [
+            {"names": [each.baseline, each.candidate], "suite": each.suite, "replay": each.paired.is_replay}
+            for each in self.groups
+        ]
+        topics = [
+            {
+                "title": plain_name(each.measure, is_replay=each.contrast.paired.is_replay) or each.measure,
+                "total": len(each.examples),
+                "entries": each.entries,
+            }
+            for each in self._topics.values()
+        ]
+        return {
+            "groups": groups,
+            "entries": list(map(asdict, self.entries)),
+            "listed": self.listed,
+            "topics": topics,
+            "pairs": self._transcripts.pairs,
+            "systems": list(self._transcripts.systems),
+        }
+
+    def _fill_topics(self, ranks: range) -> None:
+        topics = list(self._topics.values())
+        for at, example in _in_turn([each.examples for each in topics], ranks):
+            topic = topics[at]
+            if (
+                not self._transcripts.is_full
+                or (topic.contrast, example.task, example.trial) in self._numbers
+            ):
+                number = self._entry(topic.contrast, example)
+                topic.entries += [number] * (self.entries[number].pair is not None)
+
+    def _fill_list(self, examples: Sequence[Sequence[Example]]) -> None:
+        for at, example in _in_turn(examples, range(MOST_LISTED)):
+            if len(self.listed) < MOST_LISTED:
+                self.listed.append(self._entry(self._to_list[at], example))
+
+    def _entry(self, contrast: Contrast, example: Example) -> int:
+        key = contrast, example.task, example.trial
+        if key in self._numbers:
+            return self._numbers[key]
+        paired = contrast.paired
+        ours, theirs = (shareable(each) if self._to_share else each for each in paired.episodes(example))
+        reasons = explain(ours, theirs), explain(theirs, ours)
+        trials = [
+            [each["success"] for each in run.tasks[example.task] if each.scored]
+            for run in (paired.baseline, paired.candidate)
+        ]
+        gap = round(float(np.mean(trials[1]) - np.mean(trials[0])), 6)
+        failed = reasons[0] if gap > 0 else reasons[1]
+        self._numbers[key] = len(self.entries)
+        self.entries.append(
+            Entry(
+                self.groups.index(contrast),
+                paired.tasks[example.task],
+                paired.task_kinds[example.task],
+                WORSE if gap < 0 else BETTER if gap > 0 else SAME,
+                [
+                    _result(values, outcome(episode), is_replay=paired.is_replay)
+                    for values, episode in zip(trials, (ours, theirs), strict=True)
+                ],
+                list(dict.fromkeys(each.cause for each in failed if not each.is_secondary)),
+                failed[0].text if failed else "",
+                self._transcripts.add((ours, theirs), reasons),
+            )
+        )
+        return self._numbers[key]
+
+
+def _result(successes: Sequence[float], shown: str, *, is_replay: bool) -> str:
+    if len(successes) == 1:
+        return shown
+    if is_replay:
+        return f"{np.mean(successes):.0%} of replies agree"
+    return f"solved {sum(successes):.0f} of {len(successes)}"
+
+
+def _in_turn(examples: Sequence[Sequence[Example]], ranks: range) -> Iterator[tuple[int, Example]]:
+    for rank in ranks:
+        yield from ((at, found[rank]) for at, found in enumerate(examples) if rank < len(found))
+
+
+def _listed_examples(contrast: Contrast) -> list[Example]:
+    """Return the tasks that got worse, those that got better, and those that both runs failed as often."""
+    paired = contrast.paired
+    found = sorted(paired.examples("success"), key=lambda each: (each.change > 0, -abs(each.change)))
+    flipped = {each.task for each in found}
+    failures = paired.candidate.by_trial("success") < 1
+    rows = (int(row) for row in np.flatnonzero(failures.any(axis=1)))
+    return found + [Example(row, int(failures[row].argmax()), 0) for row in rows if row not in flipped]
+
+
+def _examples(contrast: Contrast, measure: str) -> list[Example]:
+    paired = contrast.paired
+    if not measure.startswith(FAILED_BY):
+        name = measure.split("/", 2)[2] if measure.startswith("kind/") else measure
+        return paired.examples(measure) if name in paired.measures else []
+    kind, found = measure.removeprefix(FAILED_BY), []
+    for task, arms in enumerate(zip(paired.baseline.tasks, paired.candidate.tasks, strict=True)):
+        pairs = enumerate(zip(*arms, strict=False))
+        if trials := [trial for trial, (a, b) in pairs if failure_kind(b) == kind != failure_kind(a)]:
+            found.append(Example(task, trials[0], len(trials) / len(arms[1])))
+    return sorted(found, key=lambda example: -example.change)

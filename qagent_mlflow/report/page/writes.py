@@ -1,0 +1,148 @@
+"""Explains a wrong or a missing write, and finds its place in the transcript."""
+
+import json
+import re
+from collections.abc import Sequence
+
+from qagent_mlflow.episode import Episode, Failure, FailureCause, ReferenceCall, StateDifference, ToolCall
+from qagent_mlflow.report.page.reason import (
+    Mismatch,
+    Place,
+    Reason,
+    argument_mismatches,
+    call_text,
+    error_text,
+    last_reply,
+    placed_calls,
+    short,
+    value_text,
+)
+
+WRONG_WRITE, MISSING_WRITE = "Wrong write", "Missing write"
+# tau's suites store a difference as a call: the path is the tool, and the values are its arguments.
+_TAU_SUITE = re.compile(r"(qagent_)?tau\d_")
+# An episode does not say which tools write. This guess decides only which call is pointed at.
+_READS = re.compile(
+    r"(get|find|list|search|look_?up|check|track|read|view|show|calculate|think|ls|cat|pwd)(_|$)"
+)
+
+_Placed = tuple[Place, ToolCall]
+
+
+def explain_write(episode: Episode, failure: Failure) -> Reason:
+    """Return the reason for a failure that has at least one difference."""
+    succeeded = [(place, call) for place, call in placed_calls(episode) if not call.error]
+    wrong = [each for each in failure.differences if each.cause is FailureCause.WRONG_WRITE]
+    if _TAU_SUITE.match(episode.suite) and all(each.path for each in failure.differences):
+        missed = [
+            ReferenceCall(name=each.path, arguments=each.expected)
+            for each in failure.differences
+            if each not in wrong
+        ]
+        return _wrong_calls(wrong, missed, succeeded) if wrong else _missing(episode, missed, [])
+    missed = [each for each in failure.missed_calls if not _READS.match(each.name)]
+    state = [
+        Mismatch(each.path or "The final state", value_text(each.expected), value_text(each.actual))
+        for each in failure.differences
+    ]
+    if not wrong:
+        return _missing(episode, missed, state)
+    place, call = _likely_writer(wrong[0], missed, succeeded) or (None, None)
+    intended = _closest(call.name, call.arguments, missed) if call else None
+    changed = argument_mismatches(intended.arguments, call.arguments) if call and intended else []
+    first = state[0]
+    text = f"{first.what} ended as {short(first.actual)}, but should be {short(first.expected)}."
+    return Reason(
+        WRONG_WRITE,
+        _other_arguments(call.name, changed[0]) if call and changed else text,
+        place or last_reply(episode),
+        "Most likely the wrong write" if place else "The state is wrong when the episode ends",
+        state,
+        _expected_calls(missed),
+    )
+
+
+def _wrong_calls(
+    wrong: Sequence[StateDifference], missed: Sequence[ReferenceCall], succeeded: Sequence[_Placed]
+) -> Reason:
+    """Set each call that should not have been made against the expected call that is most like it."""
+    left, mismatches, sentences = list(missed), [], []
+    for each in wrong:
+        intended = _closest(each.path, each.actual, left)
+        if intended and (changed := argument_mismatches(intended.arguments, each.actual)):
+            left.remove(intended)
+            mismatches += [Mismatch(f"{each.path}: {one.what}", one.expected, one.actual) for one in changed]
+            sentences.append(_other_arguments(each.path, changed[0]))
+        else:
+            mismatches.append(Mismatch(each.path, "no such call", value_text(each.actual)))
+            sentences.append(f"It made a call of {each.path} that the task did not need.")
+    mismatches += [Mismatch(each.name, value_text(each.arguments), "no such call") for each in left]
+    made = wrong[0].path, wrong[0].actual
+    same_tool = [(place, call) for place, call in succeeded if call.name == made[0]]
+    # Long arguments are stored cut short, as text, and then match no call.
+    exact = [place for place, call in same_tool if call.arguments == made[1]]
+    places = exact or [place for place, _ in same_tool]
+    mark = "The wrong write" if exact or len(places) == 1 else "Most likely the wrong write"
+    return Reason(WRONG_WRITE, sentences[0], places[-1] if places else None, mark, mismatches)
+
+
+def _missing(episode: Episode, missed: Sequence[ReferenceCall], state: Sequence[Mismatch]) -> Reason:
+    place, mark = last_reply(episode), "The last reply, with the write still missing"
+    if not missed:
+        first = state[0]
+        text = f"{first.what} was left as {short(first.actual)}, but should be {short(first.expected)}."
+        return Reason(MISSING_WRITE, text, place, mark, state)
+    name = missed[0].name
+    tries = [(place, call) for place, call in placed_calls(episode) if call.name == name]
+    if failed := [(place, call) for place, call in tries if call.error]:
+        place, call = min(
+            reversed(failed),
+            key=lambda each: len(argument_mismatches(missed[0].arguments, each[1].arguments)),
+        )
+        text = f'Its call of {name} failed: "{error_text(call)}"'
+        mark = "The write that failed"
+    elif tries:
+        text = f"It called {name}, but never with the arguments {short(value_text(missed[0].arguments))}."
+    elif missed[0].by == "user":
+        text = f"It never got the user to call {name}, which the task needed."
+    else:
+        text = f"It never called {name}, which the task needed."
+    if state:
+        return Reason(MISSING_WRITE, text, place, mark, state, _expected_calls(missed))
+    calls = [Mismatch(each.name, value_text(each.arguments), "no such call") for each in missed]
+    return Reason(MISSING_WRITE, text, place, mark, calls)
+
+
+def _likely_writer(
+    wrong: StateDifference, missed: Sequence[ReferenceCall], succeeded: Sequence[_Placed]
+) -> _Placed | None:
+    """Guess which call left the value: one that names the record or the value, or resembles a missed call."""
+    clues = [json.dumps(part) for part in (*wrong.path.split("/"), wrong.actual) if part]
+
+    def likeness(placed: _Placed) -> tuple[int, int]:
+        place, call = placed
+        arguments = json.dumps(call.arguments)
+        resembles = any(each.name == call.name for each in missed)
+        return sum(clue in arguments for clue in clues) + resembles, place.turn
+
+    writes = [each for each in succeeded if not _READS.match(each[1].name or "")]
+    best = max(writes, key=likeness, default=None)
+    return best if best and (likeness(best)[0] or len(writes) == 1) else None
+
+
+def _closest(name: str | None, arguments: object, missed: Sequence[ReferenceCall]) -> ReferenceCall | None:
+    given = arguments if isinstance(arguments, dict) else None
+    same_tool = (each for each in missed if each.name == name)
+    return min(same_tool, key=lambda each: len(argument_mismatches(each.arguments, given)), default=None)
+
+
+def _other_arguments(name: str | None, changed: Mismatch) -> str:
+    return (
+        f"It called {name} with {changed.what} {short(changed.actual)}, "
+        f"but the task needed {short(changed.expected)}."
+    )
+
+
+def _expected_calls(missed: Sequence[ReferenceCall]) -> list[tuple[str, str]]:
+    lines = [call_text(each.name, each.arguments) + " (by the user)" * (each.by == "user") for each in missed]
+    return [("Calls of the reference solution that were not made", "\n".join(lines))] if lines else []
