@@ -110,7 +110,11 @@ TEST = {"test": "big", "number": 2, "tests": 5, "input": "1 2\n", "expected": "3
             "Time limit exceeded",
             "ran out of time on hidden test 2 of 5.",
         ),
-        ({"verdict": "CE", "rejection": {"tests": 5, "message": "no"}}, "Compile error", "did not compile"),
+        (
+            {"verdict": "CE", "rejection": {"tests": 5, "message": "a.cpp\nerror: no"}},
+            "Compile error",
+            "error: no",
+        ),
         ({"verdict": "WA"}, "Wrong answer", "does not record on which test"),
         ({"verdict": "NO_CODE"}, "No program", "held no program"),
         ({"verdict": "NO_CODE", "termination": "cut_off"}, "Reply cut off", "reached the token limit"),

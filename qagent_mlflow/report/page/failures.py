@@ -117,12 +117,14 @@ def _rejected(episode: Episode) -> Reason:
     place, found = last_reply(episode), episode.rejection
     if episode.verdict is Verdict.NO_CODE:
         return Reason(cause, "Its final reply held no program.", place, "The reply with no program")
-    text, mark = f"Its program {happened}", f"The submission, judged {episode.verdict}"
+    text, mark = f"Its program {happened}", f"The submission: {cause.lower()}"
     if not found:
         known = "" if episode.verdict is Verdict.CE else " The episode does not record on which test."
         return Reason(cause, f"{text}.{known}", place, mark)
     if found.number is None:
-        return Reason(cause, f"{text}.", place, mark, quotes=[("The compiler's message", found.message)])
+        errors = [line for line in found.message.splitlines() if "error" in line.lower()]
+        text += f': "{short(errors[0])}"' if errors else "."
+        return Reason(cause, text, place, mark, quotes=[("The compiler's message", found.message)])
     text += f" on hidden test {found.number} of {found.tests}{_detail(found)}."
     mismatches = (
         [] if found.output is None else [Mismatch("Output", found.expected, found.output or "nothing")]

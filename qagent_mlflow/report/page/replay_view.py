@@ -51,7 +51,7 @@ def _difference(reply: Message, replayed: Replayed) -> tuple[str, str, list[Mism
     if replayed.ending:
         return *_CAUSES[replayed.ending], []
     recorded, expected = replayed.recorded, ", ".join(replayed.recorded_tools)
-    called = short(", ".join(dict.fromkeys(call.name or "an unknown tool" for call in reply.calls)))
+    called = short(", ".join(dict.fromkeys(call.name or "another tool" for call in reply.calls)))
     whole = [Mismatch("Reply", _gist(recorded), _gist(reply))] if recorded else []
     if replayed.same_action is False and expected:
         return "Message instead of a call", f"it wrote a message where the recording calls {expected}", whole

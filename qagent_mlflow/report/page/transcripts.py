@@ -46,11 +46,11 @@ class Transcripts:
 
     def _episode(self, episode: Episode, reasons: Sequence[Reason]) -> dict[str, Any]:
         errors = episode.errors.total()
-        failed = counted(errors, "failed call") if errors else "no failed call"
+        failed = counted(errors, "failed call") if errors else "No failed call"
         return {
             "outcome": outcome(episode),
             "solved": episode.success,
-            "facts": f"Trial {episode.trial}, with {failed}",
+            "facts": f"{failed} in trial {episode.trial}" if episode.trial else failed,
             "reasons": reasons,
             "turns": list(map(self._turn, episode.messages)),
         }
@@ -72,6 +72,13 @@ class Transcripts:
         turn = {"role": message.role, "calls": calls, "cut_off": message.cut_off} | texts
         if not (replayed := message.replayed):
             return turn
+        if not replayed.recorded:
+            # In place of its text, a private reply holds only a hash.
+            named = [call.name or "A call" for call in message.calls]
+            turn["calls"] = [
+                each | {"call": name, "result": ""} for each, name in zip(calls, named, strict=True)
+            ]
+            turn["text"] = ""
         recorded = replayed.recorded and self._turn(replayed.recorded) | {"role": "recorded"}
         return turn | {
             "agrees": replayed.agrees,

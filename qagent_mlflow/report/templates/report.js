@@ -174,7 +174,7 @@ part("close").addEventListener("click", () => dialog.close());
 // ---- The list of tasks ----
 
 const PAGE = 12;
-const CHANGES = { worse: "Worse than the baseline", better: "Better than the baseline", same: "Failed in both" };
+const CHANGES = { worse: "Got worse", better: "Got better", same: "Failed in both" };
 // Each filter's values for an entry.
 const FILTERS = {
   change: (entry) => [entry.change],
