@@ -95,6 +95,15 @@ def test_the_commands_that_need_only_episodes_run(tmp_path):
         assert "gptq4 against" in run(*words, cwd=tmp_path).stdout
 
 
+def test_the_readme_shows_what_its_command_prints(tmp_path):
+    """The sample may leave out lines, and the ends of lines."""
+    [command] = re.findall(r"`(qagent compare studies/.*?)`", PAGES[0].read_text())
+    (tmp_path / "studies").symlink_to(PROJECT / "studies")
+    printed = iter(run(*command.split(), cwd=tmp_path).stdout.splitlines())
+    for line in blocks(PAGES[0], "text")[0].splitlines():
+        assert any(each.startswith(line) for each in printed), line
+
+
 @pytest.mark.parametrize(
     ("page", "read"),
     [
