@@ -47,6 +47,6 @@ def require_extra(extra: str, *modules: str) -> None:
     missing = [module for module in modules if importlib.util.find_spec(module) is None]
     if missing:
         raise InputError(
-            f"This needs the '{extra}' extra ({', '.join(missing)} is not installed). "
+            f"This command needs qagent's '{extra}' extra, because Python cannot find {', '.join(missing)}. "
             f"In a clone of qagent, run: pip install '.[{extra}]'"
         )

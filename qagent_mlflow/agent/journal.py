@@ -18,7 +18,7 @@ from qagent_mlflow.manifest import Manifest, ServerChanges, Serving, read_manife
 
 # A run may grow in these.
 _MAY_CHANGE = ("trials", ".tasks", ".tasks_hash")
-MORE_TRIALS = "Greedy trials would repeat each other, so add tasks instead."
+MORE_TRIALS = "Greedy trials would only repeat each other, so add tasks with --limit instead."
 # A killed process loses nothing that it wrote. Syncing guards against a power cut, and stalls every episode.
 _SYNC_SECONDS = 1
 
@@ -125,7 +125,10 @@ class Journal:
 
     def _continued(self, manifest: Manifest, *, mixed: bool) -> Manifest:
         if not self._manifest.exists():
-            raise InputError(f"{self.folder} holds episodes but no {MANIFEST_FILE}. Choose another --output.")
+            raise InputError(
+                f"{self.folder} holds episodes but no {MANIFEST_FILE}, so it cannot be resumed. Choose "
+                "another --output."
+            )
         earlier = read_manifest(self._manifest)
         if other_rules := rule_differences(earlier, manifest):
             raise InputError(
@@ -140,7 +143,9 @@ class Journal:
             if not key.endswith(free)
         ]
         if manifest.planned < earlier.planned:
-            changes.append(f"it has {earlier.planned} episodes planned, and this command {manifest.planned}")
+            changes.append(
+                f"it has {earlier.planned} episodes planned, and this command plans only {manifest.planned}"
+            )
         if changes:
             advice = (
                 f"{MORE_TRIALS} "

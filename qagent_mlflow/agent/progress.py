@@ -89,7 +89,8 @@ class RunProgress:
         self._faults_in_a_row[episode.suite] = in_a_row
         if in_a_row >= _GIVE_UP_AFTER:
             raise RunError(
-                f"Stopped after {_GIVE_UP_AFTER} episodes in a row failed in the set-up.{self._causes()}"
+                f"The run stopped, because {_GIVE_UP_AFTER} episodes in a row failed in the set-up and "
+                f"could not be scored. Correct the cause below.{self._causes()}"
             )
 
     def close(self) -> None:
@@ -99,11 +100,13 @@ class RunProgress:
     def conclude(self) -> None:
         if self._journal and self.stop_reason and self._missing:
             self._journal.stop_early(self.stop_reason, self._faults.total())
-            logger.info("Stopped early. %s", self.stop_reason)
+            logger.info("The run was stopped early. %s", self.stop_reason)
             return
         for suite, _ in self._faults:
             if not self._scored[suite]:
-                raise RunError(f"No episode could be scored in {suite}.{self._causes()}")
+                raise RunError(
+                    f"No episode could be scored in {suite}. Correct the cause below.{self._causes()}"
+                )
         if self._faults and not self._journal:
             # A run with an output folder reports these with its results.
             logger.warning("Some episodes are unscored.%s", self._causes())

@@ -56,9 +56,15 @@ def parse_repairs(choices: Sequence[str]) -> dict[str, Channel]:
     for choice in choices:
         suite, _, name = (part.strip() for part in choice.lower().rpartition("="))
         if name == AUTO:
-            raise InputError("--repair auto compares precisions, so it stands alone and only in a sweep.")
+            raise InputError(
+                "--repair auto compares precisions, so it works only in a sweep, and not together with "
+                "named channels. Use it alone in `qagent sweep`, or name the channel to repair."
+            )
         if name not in PROMPTS:
             raise InputError(f"There is no repair for {name!r}. Choose from {', '.join(PROMPTS)}.")
         if parsed.setdefault(suite, Channel(name)) != name:
-            raise InputError("--repair takes one channel for a suite. To vary it, write SUITE=CHANNEL.")
+            raise InputError(
+                "--repair takes one channel for each suite. To give suites different channels, write "
+                "SUITE=CHANNEL."
+            )
     return parsed

@@ -28,7 +28,8 @@ def set_up(
     sampling = sampling_of(options)
     if sampling.temperature == 0 and options.trials > 1:
         logger.warning(
-            "All %d trials are greedy, so they repeat each other. Raise the temperature.", options.trials
+            "All %d trials are greedy, so they repeat each other. Raise --temperature, or use --trials 1.",
+            options.trials,
         )
     agents: dict[str, Agent] = {}
     suites: dict[str, SuiteRun] = {}

@@ -10,7 +10,10 @@ _MOST_NAMED = 3
 
 def build_warnings(recipe: Mapping[str, Any] | None, check: BuildCheck | None) -> Iterator[str]:
     if check and check.is_broken:
-        yield f"The checkpoint is a broken build: {check}. Its results say nothing about its bits."
+        yield (
+            f"The checkpoint is a broken build: {check}. Its results show a fault of the quantizer, not the "
+            "cost of fewer bits."
+        )
     if rounded := (recipe or {}).get("rounded_modules"):
         more = f", and {len(rounded) - _MOST_NAMED:,} more" if len(rounded) > _MOST_NAMED else ""
         yield (

@@ -31,8 +31,8 @@ def run_caveats(
         yield f"The run is incomplete: it has {len(episodes)} of {manifest.planned} episodes."
     if manifest and manifest.resumed_at and manifest.engine.is_endpoint:
         yield (
-            f"The run began at {manifest.created_at} and was resumed at {manifest.resumed_at[-1]}. "
-            "It is one model's only if the endpoint kept its weights."
+            f"The run began at {manifest.created_at} and was resumed at {manifest.resumed_at[-1]}. Its "
+            "results describe one model only if the endpoint served the same weights throughout."
         )
     if manifest:
         yield from build_warnings(manifest.weights.quantization, manifest.weights.build_check)
@@ -49,26 +49,42 @@ def run_caveats(
             causes = unscored_causes(
                 each.fault for each in episodes if each.suite == name and not each.scored
             )
-            yield f"{name}: {suite.unscored} of {suite.episodes} episodes are unscored, and in no rate."
+            yield (
+                f"{name}: {suite.unscored} of {suite.episodes} episodes are unscored, and are left out of "
+                "every rate."
+            )
             yield from (f"{name}: {count} unscored: {cause}" for cause, count in causes[:MOST_CAUSES])
             if others := sum(count for _, count in causes[MOST_CAUSES:]):
-                yield f"{name}: {others} unscored for rarer causes, which the episodes' `fault` fields give."
+                yield (
+                    f"{name}: {others} more are unscored for rarer causes, which the episodes' `fault` "
+                    "fields give."
+                )
         if (
             suite.tool_calls >= _MANY_CALLS
             and suite.errors["malformed_call"] >= _NEARLY_ALL * suite.tool_calls
         ):
-            yield f"{name}: nearly every call is malformed. Does --tool-format or the parser fit the model?"
+            yield (
+                f"{name}: nearly every call is malformed. Check that --tool-format and the tool parser fit "
+                "the model."
+            )
         for each in [each for each in suite.signatures if each.channel is Channel.OTHER][:3]:
-            yield f"{name}: no rule knows this error of {each.tool}, seen {each.count} times: {each.message}"
+            yield (
+                f"{name}: this error of {each.tool}, seen {each.count} times, fits no error channel and "
+                f"counts as `other`: {each.message}"
+            )
         for reason, flag in _LIMITS.items():
             if (share := suite.measures.get(f"termination/{reason}", 0)) >= _OFTEN:
-                yield f"{name}: {share:.0%} of episodes ended in {reason}. The limit is set by {flag}."
+                yield (
+                    f"{name}: {share:.0%} of episodes ended in {reason}. If the limit is too low, raise "
+                    f"{flag}."
+                )
 
 
 def debris_caveats(summary: Summary) -> Iterator[str]:
     for name, suite in summary.items():
         if debris := [each for each in suite.signatures if each.message == DEBRIS]:
             yield (
-                f"{name}: {sum(each.count for each in debris)} unknown_tool errors have {DEBRIS}, as in "
-                f"{debris[0].tool!r:.60}. Check the server's tool parser before you blame the weights."
+                f"{name}: {sum(each.count for each in debris)} unknown_tool errors have a leftover of the "
+                f"call format in the tool's name, as in {debris[0].tool!r:.60}. Check the server's tool "
+                "parser before you blame the weights."
             )

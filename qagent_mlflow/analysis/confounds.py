@@ -103,7 +103,8 @@ def _in_manifests(baseline: Manifest, candidate: Manifest) -> Iterator[Confound]
     if "chat_template_hash" in unrevealed and baseline.engine.is_endpoint != candidate.engine.is_endpoint:
         unrevealed.remove("chat_template_hash")
         yield Confound(
-            Aspect.TEMPLATE, "The endpoint does not reveal its chat template, which may be another."
+            Aspect.TEMPLATE,
+            "The endpoint does not reveal its chat template, which may differ from the other run's.",
         )
     if unrevealed:
         parts = ", ".join(map(part_name, unrevealed))
@@ -151,4 +152,4 @@ def _other_rules(what: str) -> Confound:
 
 
 def _differs(aspect: Aspect | None, what: str) -> Confound:
-    return Confound(aspect, f"Differs from the baseline in more than precision: {what}.")
+    return Confound(aspect, f"It differs from the baseline in more than precision: {what}.")

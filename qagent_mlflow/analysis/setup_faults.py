@@ -47,7 +47,11 @@ def diagnose_setup(episodes: Sequence[Episode]) -> SetupDiagnosis | None:
     if faults := _nearly_all(episodes, lambda each: not each.scored):
         cause = unscored_causes(each.fault for each in faults)[0][0]
         symptom = f"{len(faults)} of {len(episodes)} episodes could not be scored: {cause.rstrip('.')}"
-        return SetupDiagnosis(symptom, "Correct that. If it is the model's error, add it to server_errors.")
+        return SetupDiagnosis(
+            symptom,
+            "Correct that fault. If the server gives this error for something that the model wrote, add "
+            "its wording to server_errors in the config.",
+        )
     found = (
         (_rejected_calls(scored) or _unusable_replies(scored)) if len(scored) >= _FEWEST_EPISODES else None
     )

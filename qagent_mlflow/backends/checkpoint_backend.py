@@ -46,8 +46,8 @@ class CheckpointBackend(Backend):
         self.check_not_gguf(arm)
         if arm.settings.kv_cache:
             raise InputError(
-                f"The {self.name} back end cannot give {arm.label} a KV cache of another type. "
-                "Use the vllm or the llamacpp back end."
+                f"The {self.name} back end cannot change the type of the KV cache, as {arm.label} asks. Use "
+                "the vllm or the llamacpp back end."
             )
 
     def check_not_gguf(self, arm: Arm) -> None:
@@ -79,7 +79,8 @@ class CheckpointBackend(Backend):
         check_reply_fits(settings.max_tokens, settings.context_length or checkpoint.context_length)
         if settings.tool_format == "native" and not self.takes_tools(arm, checkpoint):
             raise InputError(
-                f"The chat template of {checkpoint.name} takes no tools. Pass --tool-format prompted."
+                f"The chat template of {checkpoint.name} cannot show tools to the model. Pass --tool-format "
+                "prompted."
             )
         if runs_here:
             self.check_installed(arm)

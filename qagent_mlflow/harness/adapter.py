@@ -50,7 +50,9 @@ def _episodes(lm: Any, requests: Sequence[EpisodeRequest]) -> list[str]:
     """Play the requested episodes and return them as JSON text, since lm-eval saves results through str()."""
     options, output = requests[0].options, requests[0].output
     if any(request.options != options for request in requests):
-        raise InputError("The qagent tasks of one lm-eval run must have the same options. Run them apart.")
+        raise InputError(
+            "The qagent tasks of one lm-eval run must have the same options. Run them in separate commands."
+        )
     jobs = [request.job for request in requests]
     if isinstance(lm, QagentLM):
         record_jobs(lm.tested, jobs, options, lm.journal)

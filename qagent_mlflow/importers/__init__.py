@@ -51,12 +51,15 @@ def read_results(path: Path, rules: Sequence[Rule] = ()) -> Imported | None:
             try:
                 return _with_simulator(importer.read(rows, path, rules))
             except RecursionError:
-                raise InputError(f"{path} is too deeply nested to be a file of results.") from None
+                raise InputError(
+                    f"{path} is too deeply nested to be a file of results. Check the path."
+                ) from None
     if _NOT_JSON_LINES.match(text):
         # The episodes reader would take its first line for a cut-off one.
         raise InputError(
-            f"{first.where} is in no format that qagent imports. Give tau2's results (with `simulations`), "
-            "tau-bench's (with `traj`), OJBench's, or an episodes file with one episode a line."
+            f"{first.where} is not in a format that qagent imports. Give tau2's results (with "
+            "`simulations`), tau-bench's (with `traj`), OJBench's, or an episodes file with one episode a "
+            "line."
         )
     return None
 

@@ -56,7 +56,9 @@ def _fields(node: yaml.Node, where: str) -> dict[str, str]:
     fields: dict[str, str] = {}
     for key, value in node.value:
         if not (isinstance(key, yaml.ScalarNode) and isinstance(value, yaml.ScalarNode)):
-            raise InputError(f"{where} holds a list or a mapping. Give one text a rule, in single quotes.")
+            raise InputError(
+                f"{where} holds a list or a mapping. Give each key a single text, in single quotes."
+            )
         if key.value not in _KEYS:
             raise InputError(f"{where} has the unknown key {key.value!r}. The keys are {', '.join(_KEYS)}.")
         # A block scalar ends in a line break that its writer did not mean.

@@ -95,7 +95,9 @@ def to_episodes(rows: Iterable[JsonRow]) -> list[Episode]:
         without_prompt += not fields.prompt
     if without_prompt:
         logging.getLogger(__name__).warning(
-            "%d rows have no prompt, so their tasks pair only with others that have none.", without_prompt
+            "%d rows have no prompt, so their tasks can be compared only with rows that have none either. "
+            "Add the prompts to compare them with other runs.",
+            without_prompt,
         )
     return episodes
 

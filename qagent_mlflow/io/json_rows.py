@@ -38,7 +38,10 @@ def json_rows(text: str, path: Path) -> Iterator[JsonRow]:
                 "If the file was cut off, get it again or remove that line."
             ) from None
         except (RecursionError, ValueError):
-            raise InputError(f"Line {line} of {path} is too deeply nested or too long a number.") from None
+            raise InputError(
+                f"Line {line} of {path} is too deeply nested, or holds a number that is too long. Remove "
+                "that line."
+            ) from None
         if isinstance(value, list):
             yield from (JsonRow(f"Row {number} of {path}", item) for number, item in enumerate(value, 1))
         else:

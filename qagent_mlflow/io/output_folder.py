@@ -48,7 +48,10 @@ def write_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise RunError(f"Cannot write {path}: {error.strerror}.") from None
+        raise RunError(
+            f"Cannot write {path}: {error.strerror}. Check the disk's free space and the folder's "
+            "permissions."
+        ) from None
 
 
 @contextmanager

@@ -48,6 +48,11 @@ def read_lines(path: Path, what: str) -> Iterator[str]:
             yield _checked(line, number, path, what)
 
 
+def counted(count: int, noun: str) -> str:
+    """Return the count with its noun, as in "1 GPU" or "2 GPUs"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def mebibytes(size: int) -> str:
     return f"{size / 2**20:,.4g} MiB"
 

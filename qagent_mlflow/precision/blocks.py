@@ -34,13 +34,13 @@ def check_blocks(blocks: Sequence[str], source: Checkpoint) -> None:
     for block in blocks:
         if not (name := _NAME.fullmatch(block)) or int(name[1]) >= layers:
             raise InputError(
-                f"eight_bit_blocks names '{block}', which is no block of {source.name}. Write a layer from 0 "
-                f"to {layers - 1} and one of its parts, as in 0.self_attn or 0.mlp."
+                f"eight_bit_blocks names '{block}', which is not a block of {source.name}. Write a layer "
+                f"from 0 to {layers - 1} and one of its parts, as in 0.self_attn or 0.mlp."
             )
         if has_experts(source) and name[2] not in ATTENTION:
             raise InputError(
                 f"eight_bit_blocks names {block}, but some of vLLM's kernels for experts ignore a layer's "
-                "own width. In a mixture of experts, name only attention blocks."
+                "own bit width. In a mixture of experts, name only attention blocks."
             )
 
 

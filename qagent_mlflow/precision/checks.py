@@ -69,7 +69,10 @@ def check_build(source: Checkpoint, precision: Precision, options: QuantizeOptio
         return
     wanted = options.calibration_tokens
     if wanted and wanted < FEWEST_TOKENS:
-        raise InputError(f"calibration_tokens is {wanted}. Raise it to {FEWEST_TOKENS} or more.")
+        raise InputError(
+            f"calibration_tokens is {wanted}, which is too few to calibrate on. Raise it to {FEWEST_TOKENS} "
+            "or more."
+        )
     if options.calibration or (wanted or 0) > BUILT_IN_TOKENS_AT_LEAST or quantizing_device() == "cuda":
         chosen = choose_calibration(source, options)
         token_rows(chosen.samples, load_tokenizer(source), chosen.tokens, source.context_length)

@@ -44,7 +44,8 @@ def normalize_checkpoint_name(name: str) -> str:
     name = name.strip().removeprefix(HUB).removeprefix("file://")
     if redact(name) != name or (_URI.match(name) and "?" in name):
         raise InputError(
-            f"The checkpoint {redact(name).partition('?')[0]} holds a login or a query. Remove it."
+            f"The checkpoint {redact(name).partition('?')[0]} holds a login or a query, which would be "
+            "stored with the run. Remove that part of the address."
         )
     return name.rstrip("/") if _URI.match(name) else absolute_if_local(name)
 

@@ -26,7 +26,7 @@ def awq_obstacle(source: Checkpoint) -> str | None:
 def check_family(source: Checkpoint, method: str | None) -> None:
     if method == "awq" and (obstacle := awq_obstacle(source)):
         raise InputError(
-            f"qagent does not make AWQ checkpoints of {obstacle}, as {source.name} is. AWQ moves scales "
-            "between layers, and in a layout that it does not know, that can corrupt the model without an "
-            "error. Use gptq4, or quantize it elsewhere and give awq4=CHECKPOINT."
+            f"qagent does not make AWQ checkpoints of {obstacle}, to which {source.name} belongs. AWQ moves "
+            "scales between layers, which can silently corrupt a model whose layout qagent does not know. "
+            "Use gptq4, or quantize the model elsewhere and give awq4=CHECKPOINT."
         )

@@ -57,12 +57,15 @@ def converter_path(settings: ArmSettings) -> Path:
     """Return the converter's script. The option may also name the checkout of llama.cpp that holds it."""
     if not (given := settings.llamacpp.converter):
         raise InputError(
-            f"llama.cpp runs GGUF files. Give an F16 or BF16 GGUF file as --model, or to have a Hugging Face "
-            f"model converted, pass --converter with the path of {CONVERTER} in llama.cpp's source."
+            "llama.cpp runs only GGUF files, and this model is not one. Give an F16 or BF16 GGUF file as "
+            f"--model. To convert a Hugging Face model, pass --converter with the path of {CONVERTER} in "
+            "llama.cpp's source."
         )
     script = given / CONVERTER if given.is_dir() else given
     if not script.is_file():
-        raise InputError(f"The converter {script} does not exist. Give {CONVERTER} of llama.cpp's source.")
+        raise InputError(
+            f"The converter {script} does not exist. Give the path of {CONVERTER} in llama.cpp's source."
+        )
     return script
 
 

@@ -177,7 +177,7 @@ def _unknown(text: str) -> str:
     close = _SPELLED_OUT.get(weights) or next(iter(near), None)
     guess = f" Did you mean {close}?" if close else ""
     return (
-        f"Unknown precision '{text}'.{guess} The precisions are {', '.join(NAMES)}; "
-        "or a GGUF type such as q8_0, q6_k, q5_k_m, q4_k_m or q4_0; "
-        "or label=CHECKPOINT for one that exists already; or label=URL for one that is already served."
+        f"Unknown precision '{text}'.{guess} Choose one of {', '.join(NAMES)}, or a GGUF type such as q8_0, "
+        "q6_k, q5_k_m, q4_k_m or q4_0. For a checkpoint that exists already, write label=CHECKPOINT, and "
+        "for a model that is already served, label=URL."
     )

@@ -74,5 +74,8 @@ def _readable(file: Path) -> Sequence[Episode]:
     except InputError:
         if file.parent.name != PARTS:
             raise
-        logger.warning("The upload %s was cut short, and is left out.", file.name)
+        logger.warning(
+            "The upload %s was cut short, so its episodes are left out. A resumed run plays them again.",
+            file.name,
+        )
         return ()

@@ -53,7 +53,9 @@ class Version:
 def find_version(uri: str) -> Version:
     """Find the version at `uri`, which is models:/NAME/NUMBER or models:/NAME@ALIAS."""
     if not (match := _URI.fullmatch(uri.strip())):
-        raise InputError(f"{uri} names no version. Write models:/NAME/NUMBER or models:/NAME@ALIAS.")
+        raise InputError(
+            f"{uri} does not name a model version. Write models:/NAME/NUMBER or models:/NAME@ALIAS."
+        )
     require_store(uri)
     name, alias = match["name"], match["alias"]
     databricks.check_registry(name)
@@ -70,7 +72,9 @@ def find_version(uri: str) -> Version:
             if error.error_code not in _MISSING:
                 raise
         numbers = ", ".join(each.number for each in versions_of(name)[-10:]) or "none"
-    raise InputError(f"The model {name} has no version {match['number']}. Its newest are: {numbers}.")
+    raise InputError(
+        f"The model {name} has no version {match['number']}. Its newest versions are: {numbers}."
+    )
 
 
 def aliases_of(name: str) -> dict[str, str]:

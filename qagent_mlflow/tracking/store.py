@@ -119,7 +119,10 @@ def require_store(wanted: str) -> None:
     """Raise InputError if the SQLite store does not exist. MLflow would create an empty one."""
     uri = tracking_uri()
     if uri.startswith(_SQLITE) and not Path(unquote(uri.removeprefix(_SQLITE))).exists():
-        raise InputError(f"There is no MLflow store at {uri} to hold {wanted}. Set MLFLOW_TRACKING_URI.")
+        raise InputError(
+            f"There is no MLflow store at {uri}, so qagent cannot look up {wanted}. Set MLFLOW_TRACKING_URI "
+            "to the store that holds it."
+        )
 
 
 def all_children(parent: Run) -> list[Run]:
@@ -197,7 +200,9 @@ def _start(name: str, experiment: str | None, earlier: Run | None) -> Run:
         run = mlflow.start_run()
         if experiment and mlflow.get_experiment(run.info.experiment_id).name != experiment:
             logger.warning(
-                "`mlflow run` chose the experiment. To use %s, pass it --experiment-name.", experiment
+                "--experiment is ignored, because `mlflow run` has already chosen the experiment. To use "
+                "%s, pass it to `mlflow run` as --experiment-name.",
+                experiment,
             )
         # A name from `mlflow run --run-name` stays. MLflow's own random ones look like merry-fox-123.
         if _RANDOM_NAME.fullmatch(run.info.run_name or ""):

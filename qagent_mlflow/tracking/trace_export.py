@@ -46,5 +46,7 @@ def _experiment_id(experiment: str) -> str:
         if not found and experiment.isdecimal():
             found = mlflow.get_experiment(experiment)
     if not found:
-        raise InputError(f"MLflow has no experiment named {experiment}. Check it, and MLFLOW_TRACKING_URI.")
+        raise InputError(
+            f"MLflow has no experiment named {experiment}. Check the name and MLFLOW_TRACKING_URI."
+        )
     return str(found.experiment_id)

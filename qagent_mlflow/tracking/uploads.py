@@ -83,7 +83,12 @@ class _Uploader(threading.Thread):
         except Exception as error:
             if not self._failing:
                 cause = redact(" ".join(str(error).split())[:200])
-                logger.warning("Cannot upload episodes (%s). They are in %s.", cause, self._journal.folder)
+                logger.warning(
+                    "Cannot upload episodes to MLflow (%s). They are saved in %s, and the upload will be "
+                    "tried again.",
+                    cause,
+                    self._journal.folder,
+                )
             self._failing = True
 
     def _send(self) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qagent_mlflow.errors import InputError
+from qagent_mlflow.io.text import counted
 from qagent_mlflow.traffic.conversation import MOST_THREADS, Conversation, ConversationBuilder, Unusable
 from qagent_mlflow.traffic.formats import exchanges_in
 from qagent_mlflow.traffic.inferred_tools import ToolInference
@@ -50,13 +51,13 @@ class TrafficLog:
     def notes(self) -> list[str]:
         """What was read and what was left out. None of it quotes the log."""
         skipped, repeats = self._skipped.total(), len(self._links.identity) - self.conversations
-        read = f"{_counted(self.conversations, 'conversation')} in {_counted(len(self._contents), 'record')}"
+        read = f"{counted(self.conversations, 'conversation')} in {counted(len(self._contents), 'record')}"
         notes = [f"The traffic has {read}, after skipping {skipped:,}.", *self._skip_notes()]
         if repeats:
-            notes.append(f"Left out {_counted(repeats, 'conversation')} that repeated another exactly.")
+            notes.append(f"Left out {counted(repeats, 'conversation')} that repeated another exactly.")
         if self._constrained:
             notes.append(
-                f"tool_choice or response_format is set in {_counted(self._constrained, 'record')}. "
+                f"tool_choice or response_format is set in {counted(self._constrained, 'record')}. "
                 "Replay sends neither, so agreement may be lower there in every arm."
             )
         return notes
@@ -70,9 +71,9 @@ class TrafficLog:
             self._collect(path, start, np.asarray(records), is_wanted[start : start + len(records)], builders)
         if shortened := sum(each.is_shortened for each in builders.values()):
             logger.warning(
-                "%s of %s had over %d unrelated requests, and only that many are used. "
-                "Does one session id stand for several conversations?",
-                _counted(shortened, "conversation"),
+                "%s of %s had over %d unrelated requests, and only that many are used. Check that one "
+                "session id does not stand for several conversations.",
+                counted(shortened, "conversation"),
                 self._name,
                 MOST_THREADS,
             )
@@ -123,11 +124,7 @@ class TrafficLog:
 
     def _skip_notes(self) -> list[str]:
         return [
-            f"Skipped {_counted(count, 'record')} because {'each' if count > 1 else 'it'} {reason} "
+            f"Skipped {counted(count, 'record')} because {'each' if count > 1 else 'it'} {reason} "
             f"({'first at ' if count > 1 else ''}{self._first_skipped[reason]})."
             for reason, count in self._skipped.most_common()
         ]
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -33,7 +33,9 @@ def log_files(source: str | Path) -> list[Path]:
             each for each in path.rglob("[!.]*") if _LOG_SUFFIXES & set(map(str.lower, each.suffixes))
         ]
     elif path.exists() and not path.is_file():
-        raise InputError(f"The traffic {path} is a pipe or a device, and is read twice. Save it in a file.")
+        raise InputError(
+            f"The traffic {path} is a pipe or a device, but qagent has to read it twice. Save it in a file."
+        )
     else:
         found = [path] if path.exists() else list(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
     if not (files := sorted(each for each in found if each.is_file())):

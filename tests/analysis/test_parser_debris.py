@@ -17,7 +17,10 @@ def caveats(name):
 )
 def test_debris_is_named(name):
     [caveat] = caveats(name)
-    assert f"2 unknown_tool errors have a parser's debris in the tool's name, as in {name!r}" in caveat
+    assert (
+        f"2 unknown_tool errors have a leftover of the call format in the tool's name, as in {name!r}"
+        in caveat
+    )
 
 
 @pytest.mark.parametrize("name", ["head", "get_zip???", "to_json", "files.list"])

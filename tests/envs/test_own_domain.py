@@ -146,7 +146,11 @@ def test_an_example_reads_the_same_in_json_lines(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("tool: renew", "tool: renw", "turn 5 calls renw, and the agent's tools are find_book, renew"),
+        (
+            "tool: renew",
+            "tool: renw",
+            "turn 5 calls renw, which is not one of the agent's tools. Use one of find_book, renew",
+        ),
         (", card: C-12", "", "turn 5 has bad arguments for renew: 'card' is a required property"),
         (", result: Renewed.", "", "turn 5 must be `user: TEXT`"),
         ("- agent: What", "- user: What", "must begin with the user"),

@@ -157,7 +157,7 @@ def test_single_turn_sets_are_named_as_left_out(tmp_path, caplog):
     results, _ = save(tmp_path, [result("base_0")])
     results.with_name("BFCL_v4_live_simple_result.json").write_text("{}")
     assert len(load_run(tmp_path).episodes) == 1
-    assert "Left out: live_simple" in caplog.text
+    assert "left out live_simple" in caplog.text
 
 
 def test_runs_on_other_releases_of_the_data_do_not_pass(tmp_path):

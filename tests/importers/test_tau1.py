@@ -123,7 +123,7 @@ def test_one_result_a_line(tmp_path):
         ([tau1(), tau1(traj="Hello")], "Row 2 of .* is not a tau-bench result: traj: "),
         ([{"task_id": 1, "reward": 1, "info": {}}], "Row 1 of .*: traj: Field required"),
         ([tau1(trial=-1)], "Row 1 of .*: trial: "),
-        ([{"question": "Why?"}], "Row 1 of .* is in no format"),
+        ([{"question": "Why?"}], "Row 1 of .* is not in a format"),
     ],
 )
 def test_a_bad_file_is_an_error_that_names_the_place(tmp_path, content, message):

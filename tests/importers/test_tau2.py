@@ -168,7 +168,7 @@ def test_a_task_s_hash_is_of_its_content(episodes, caplog):
     assert digest(task()) == digest(later_release)
     assert digest(task()) != digest(task(wish="Lose my parcel."))
     assert digest(task("2")) == UNKNOWN_TASK_HASH
-    assert "does not hold the content of 1 tasks" in caplog.text
+    assert "holds only the ids of 1 tasks" in caplog.text
 
 
 def test_repeated_trials(episodes, caplog):
@@ -237,7 +237,7 @@ WHOLE = json.dumps(tau2(simulation()), indent=2)
     [
         ("\n".join(WHOLE.split("\n")[:12]), "Line 12 of .*results.json is not complete JSON"),
         (f"{WHOLE}\n{WHOLE}", r"Line \d\d of .* follows a whole tau2 run"),
-        ({"accuracy": 0.5}, "Line 1 of .* is in no format"),
+        ({"accuracy": 0.5}, "Line 1 of .* is not in a format"),
         (tau2(), "holds no simulations"),
         (tau2(simulation(), 7), "Simulation 2 of .* it is not a JSON object"),
         (tau2(simulation(reward=2)), "Simulation 1 of .*: reward_info.reward: "),

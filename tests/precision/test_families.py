@@ -160,8 +160,8 @@ def test_a_broken_build_runs_only_without_checks(models, found, tmp_path):
             "with Mamba layers",
         ),
         ({}, "awq4", "0.mlp", "vLLM cannot load AWQ with some blocks"),
-        ({}, "gptq4", "2.mlp", "no block of .* from 0 to 1"),
-        ({}, "gptq4", "mlp", "no block of"),
+        ({}, "gptq4", "2.mlp", "not a block of .* from 0 to 1"),
+        ({}, "gptq4", "mlp", "not a block of"),
         ({"num_experts": 4}, "gptq4", "0.mlp", "only attention blocks"),
     ],
 )

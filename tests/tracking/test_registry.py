@@ -131,7 +131,7 @@ def test_bad_input_and_evidence_of_other_weights_change_nothing(team, tmp_path):
         ("no version 9", REFERENCE, "models:/agent/9", {}),
         ("no alias 'prod'", "models:/agent@prod", "models:/agent/2", {}),
         ("No model 'other'", REFERENCE, "models:/other/1", {}),
-        ("names no version", REFERENCE, "models:/agent", {}),
+        ("does not name a model version", REFERENCE, "models:/agent", {}),
         ("needs a registered version", REFERENCE, good, {}),
         ("cannot be 'latest'", REFERENCE, "models:/agent/2", {"promote": "latest"}),
         ("write 5% or 0.05", REFERENCE, "models:/agent/2", {"policy": tmp_path / "policy.yaml"}),
@@ -166,7 +166,7 @@ def test_the_same_weights_with_another_chat_template_are_no_evidence(team):
 
     version = register_run("templated", under("one"), team.swept["run_id"], is_baseline=False)
     check_evidence(version, measured.manifest.weights, under("one"))
-    with pytest.raises(qagent.InputError, match="the chat template is another"):
+    with pytest.raises(qagent.InputError, match="the chat template differs"):
         check_evidence(version, measured.manifest.weights, under("two"))
 
 

@@ -60,7 +60,7 @@ def test_names_from_files_stay_text_and_inside_the_folder(tmp_path):
     ("flags", "message"),
     [
         ([], "nothing to compare"),
-        (["nowhere"], "nowhere is no file"),
+        (["nowhere"], "nowhere is not a file"),
         (["--margin", "5"], "write 5% or 0.05"),
     ],
 )

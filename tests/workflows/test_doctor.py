@@ -34,7 +34,7 @@ def writing(text):
         (writing(f"<tools>{CALL}</tools>"), "warning", "--call-tag tools"),
         (writing("I cannot."), "warning", "A weak model"),
         (lambda body: says("Paris.<|im_end|><|im_start|>"), "warning", "end-of-turn token"),
-        (lambda body: says("!!!!!!", finish="length"), "warning", "No tool parser is involved"),
+        (lambda body: says("!!!!!!", finish="length"), "warning", "uses no tool parser"),
         (
             lambda body: (
                 Raw(400, "bad role") if body["messages"][-1]["role"] == "tool" else sound_model(body)

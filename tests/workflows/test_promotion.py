@@ -69,8 +69,8 @@ def test_an_unsafe_replacement_is_recorded_and_can_be_undone(store, tmp_path):
 
     quantized, second = add_version("c", "awq4"), add_version("c", "gptq4")
     result = gate(quantized.uri, second.uri, policy=loose, promote="champion", markdown=tmp_path / "gate.md")
-    assert "@champion moved on a weaker policy" in (tmp_path / "gate.md").read_text()
-    assert [each.partition(" moved on ")[2] for each in result.warnings] == [
+    assert "@champion was moved under a weaker policy" in (tmp_path / "gate.md").read_text()
+    assert [each.partition(" was moved ")[2] for each in result.warnings] == [
         "a comparison with c v3 (awq4), which has quantized weights. "
         "The loss against full precision can be larger than the policy's margins.",
         "fewer suites than version 2 passed, without desk.",
@@ -96,7 +96,7 @@ def test_a_champion_that_fails_is_pointed_out_and_the_history_shows_it_all(store
     failed = gate(reference.uri, second.uri)
     assert failed.verdict == "FAIL"
     assert failed.warnings[0].startswith(
-        "models:/d/3 fails, and still holds @champion. To go back to version 2"
+        "models:/d/3 fails the gate, but still holds @champion. To go back to version 2"
     )
 
     assert failed.decision.earlier_candidates == 1
@@ -121,7 +121,7 @@ def test_a_champion_that_fails_is_pointed_out_and_the_history_shows_it_all(store
         "1.00 GB",
         "70.0%",
         "rtn4, KV fp8",
-        "v3 fails, and still holds @champion",
+        "v3 fails the gate, but still holds @champion",
         "a weaker policy",
     ):
         assert part in printed.stdout

@@ -151,7 +151,7 @@ def test_a_begun_run_keeps_its_sample_while_the_log_grows_and_refuses_another_lo
     assert (more[:5], len(set(more))) == (first, 12)
 
     write_log(log, map(transcript, range(300, 320)))
-    with pytest.raises(InputError, match="holds a replay of other traffic") as refusal:
+    with pytest.raises(InputError, match="holds a replay of different traffic") as refusal:
         pinned(out, traffic=log)
     assert pinned(out, traffic=str(refusal.value).split("--traffic ")[1])[1] == first
 

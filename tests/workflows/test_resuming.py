@@ -117,7 +117,7 @@ def test_episodes_go_on_while_the_store_is_down_and_the_same_command_uploads_the
         tracking.kill()
         stall.released.set()
     log = (tmp_path / "log").read_text()
-    assert (process.returncode, "The same command uploads them" in log, "Traceback" in log) == (
+    assert (process.returncode, "Run the same command again to upload them" in log, "Traceback" in log) == (
         4,
         True,
         False,
@@ -164,7 +164,7 @@ def test_a_run_is_extended_from_the_store_twice_and_never_relabelled(server, tmp
         first = evaluate(load_config(checkpoint="s3://models/v1", **options))
         with pytest.raises(InputError, match="was 's3://models/v1' and is now 's3://models/v2'"):
             evaluate(load_config(checkpoint="s3://models/v2", **options))
-        with pytest.raises(InputError, match="add tasks instead"):
+        with pytest.raises(InputError, match="add tasks with --limit instead"):
             evaluate(load_config(checkpoint="s3://models/v1", trials=2, **options))
         extended = {evaluate(load_config(resume=first.run_id, limit=3)).run_id for _ in range(2)}
     assert (len(extended - {first.run_id}), len(server.requests)) == (1, 3)

@@ -106,7 +106,7 @@ def test_a_search_that_is_killed_while_it_continues_a_paused_rung_resumes(endpoi
     assert "Ship int5: it is the smallest checkpoint" in elsewhere.stdout
     assert {name: len(each.requests) for name, each in servers.items()} == after
     refused = run("qagent", *words, "--max-bits", 5, cwd=tmp_path, expect=2)
-    assert "holds a search of another ladder" in refused.stderr
+    assert "holds a search of different candidates" in refused.stderr
 
 
 @pytest.mark.slow

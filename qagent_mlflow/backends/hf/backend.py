@@ -32,12 +32,16 @@ class HfBackend(CheckpointBackend):
         settings = arm.settings
         check_in_process(checkpoint, arm.precision)
         if settings.cpu_dtype != "float32" and arm.precision.dtype not in (None, settings.cpu_dtype):
-            raise InputError(f"--cpu-dtype {settings.cpu_dtype} cannot hold {arm.label}. Remove it.")
+            raise InputError(
+                f"--cpu-dtype {settings.cpu_dtype} would change the weights of {arm.label}. Remove "
+                "--cpu-dtype."
+            )
         if not checkpoint.chat_template:
             raise InputError(f"{checkpoint.name} has no chat template. Use an instruction-tuned model.")
         if checkpoint.context_length and (settings.context_length or 0) > checkpoint.context_length:
             raise InputError(
-                f"{checkpoint.name} has a context of {checkpoint.context_length}. Lower --context-length."
+                f"{checkpoint.name} has a context of only {checkpoint.context_length} tokens. Lower "
+                "--context-length to that or less."
             )
 
     def memory(self, arm: Arm, *, on_gpu: bool) -> MemoryNeed:

@@ -44,7 +44,9 @@ class HfDecoder:
                 stack.enter_context(packed_attention(self._model))
             else:
                 logger.warning(
-                    "This model's KV cache is not kept across turns, which is slower: %s.", obstacle
+                    "The run will be slower than usual. This model's KV cache is not kept across turns, "
+                    "because %s.",
+                    obstacle,
                 )
             yield {
                 "backend": "hf",

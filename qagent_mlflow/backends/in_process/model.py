@@ -45,8 +45,9 @@ class LocalModel:
         if options.tool_format == "native" and not self._parser:
             problem = "writes calls in a form that only a server parses"
             raise InputError(
-                f"The model's chat template {problem if self._template.takes_tools else 'takes no tools'}. "
-                "Pass --tool-format prompted."
+                "The model's chat template "
+                f"{problem if self._template.takes_tools else 'cannot show tools'}. Pass --tool-format "
+                "prompted."
             )
         parser = None if options.tool_format == "prompted" else self._parser
         try:

@@ -12,9 +12,12 @@ _REFUSALS = {
         f"qagent chooses how the server is reached: plain HTTP on 127.0.0.1. {_OWN_SERVER}"
     ),
     "-m --model -mu --model-url -dr --docker-repo -hf -hfr --hf-repo -hff --hf-file --models-dir "
-    "--models-preset": "The run would record another model. Use --model or label=FILE.gguf.",
+    "--models-preset": (
+        "The run would record a different model from the one served. Use --model or label=FILE.gguf."
+    ),
     "--lora --lora-scaled --control-vector --control-vector-scaled": (
-        "The run's hash would not cover it. Merge it into the model, and give that file."
+        "The run's hash of the weights would not cover that file. Merge it into the model, and give that "
+        "file."
     ),
     "--api-key --api-key-file -hft --hf-token": (
         "It would be logged with the run, and a local server with a local file needs none. Remove it."
@@ -26,8 +29,12 @@ _REFUSALS = {
         "The slots would share a context. Set --context-length, which each slot gets whole."
     ),
     "-np --parallel": "Set --concurrency, and qagent makes that many slots.",
-    "--context-shift": "The server would then drop the start of a long conversation without saying so.",
-    "--no-jinja": "Native tool calls need it. For calls in the text, pass --tool-format prompted.",
+    "--context-shift": (
+        "The server would then drop the start of a long conversation without saying so. Remove it."
+    ),
+    "--no-jinja": (
+        "Native tool calls need Jinja templates. For calls in the text, pass --tool-format prompted."
+    ),
     "--chat-template": "qagent must read the template to record it. Give its file as --chat-template-file.",
 }
 REFUSED = {flag: reason for flags, reason in _REFUSALS.items() for flag in flags.split()}
@@ -63,7 +70,7 @@ def read_extra(arguments: Sequence[str]) -> dict[str, str]:
             raise InputError(f"In llamacpp.args, give {flag} and its value as two items, without '='.")
         if flag in READ:
             if not following or following.startswith("--"):
-                raise InputError(f"{flag} in llamacpp.args needs a value.")
+                raise InputError(f"{flag} in llamacpp.args needs a value. Give it as the next item.")
             values[READ[flag]] = following
     return values
 

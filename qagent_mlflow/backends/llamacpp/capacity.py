@@ -67,7 +67,8 @@ def choose_slots(checkpoint: Checkpoint, settings: ArmSettings, gpus: Sequence[D
     slots = max(min(settings.fixed_concurrency or usual, fitting, _MOST_SLOTS), 1)
     if slots < (settings.fixed_concurrency or 0):
         logger.warning(
-            "llama-server has room for %d slots, so other episodes wait. For more, lower --context-length.",
+            "llama-server has room for only %d conversations at once, so the other episodes will wait. "
+            "Lower --context-length to fit more.",
             slots,
         )
     return slots

@@ -118,7 +118,10 @@ def context_length(checkpoint: Checkpoint, settings: ArmSettings) -> int:
     trained = checkpoint.context_length
     if trained and (settings.context_length or 0) > trained:
         # llama-server would cap each slot without failing.
-        raise InputError(f"{checkpoint.name} has a context of {trained}. Lower --context-length.")
+        raise InputError(
+            f"{checkpoint.name} has a context of only {trained} tokens. Lower --context-length to that or "
+            "less."
+        )
     length = settings.context_length or default_context_length(checkpoint, settings.max_tokens) or trained
     if not length:
         raise InputError(f"{checkpoint.name} states no context length. Pass --context-length.")

@@ -15,7 +15,10 @@ _HINTS = {
     r"invalid argument|error while handling argument": (
         "Check llamacpp.args against `llama-server --help`. If the flag is qagent's, upgrade llama.cpp."
     ),
-    r"flash.?att": "A quantized KV cache needs flash attention, which is off or unsupported here.",
+    r"flash.?att": (
+        "A quantized KV cache needs flash attention, which is off or unsupported here. Turn it on in "
+        "llamacpp.args, or leave the KV cache at 16 bits."
+    ),
     r"template": "Give a template that llama.cpp can read, as --chat-template-file in llamacpp.args.",
 }
 # On a busy machine, llama.cpp often exits before it has written the last lines of its log.

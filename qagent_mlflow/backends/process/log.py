@@ -23,7 +23,10 @@ class ServerLog:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text("")
         except OSError as error:
-            raise InputError(f"Cannot write the server's log {path}: {error.strerror}.") from None
+            raise InputError(
+                f"Cannot write the server's log {path}: {error.strerror}. Check the disk's free space and "
+                "the folder's permissions."
+            ) from None
 
     def copy(self, output: Iterable[str]) -> None:
         for line in output:

@@ -139,7 +139,8 @@ class ManagedServer:
 
     def _explain(self, seen: str) -> str:
         cause = (
-            self._command.explain_failure(self._log.lines()) or f"Its last line: {self._log.latest()[:300]}"
+            self._command.explain_failure(self._log.lines())
+            or f"The last line of its log is: {self._log.latest()[:300]}"
         )
         if self._private and self._has_served:
             cause = "Its log may quote the traffic, so the cause is not shown here."
@@ -201,10 +202,12 @@ def _wait_for_first_completion(
         if (status := process.status(_POLL_SECONDS)) is not None:
             raise _NotServing(f"{_ending(status)} while starting")
         if (now := time.monotonic()) > deadline:
-            raise _NotServing(f"was not ready in {command.startup_timeout:g} s (see --startup-timeout)")
+            raise _NotServing(
+                f"was not ready in {command.startup_timeout:g} s (raise --startup-timeout to wait longer)"
+            )
         if now - reported >= PROGRESS_SECONDS:
             reported = now
-            _say(command, f"{now - started:.0f} s: {log.latest()[-120:]}")
+            _say(command, f"still starting after {now - started:.0f} s: {log.latest()[-120:]}")
 
     # A server can be healthy and still crash in the first kernel that it runs.
     request = {
@@ -217,7 +220,7 @@ def _wait_for_first_completion(
         code, body = _send(port, "/v1/chat/completions", request, max(deadline - time.monotonic(), 1))
     except TimeoutError:
         raise _NotServing(
-            f"gave no completion in {command.startup_timeout:g} s (see --startup-timeout)"
+            f"gave no completion in {command.startup_timeout:g} s (raise --startup-timeout to wait longer)"
         ) from None
     except (OSError, HTTPException) as error:
         answer = str(error) or type(error).__name__

@@ -47,7 +47,8 @@ class FileStore:
             if partial := self._arriving.pop(key, None):
                 shutil.rmtree(partial, ignore_errors=True)
             raise RunError(
-                f"Cannot write to {_place(key).parent}: {error.strerror}. Set QAGENT_CACHE."
+                f"Cannot write to {_place(key).parent}: {error.strerror}. Free some space, or set "
+                "QAGENT_CACHE to another folder on that machine."
             ) from None
 
     def seal(self, key: str) -> str:

@@ -24,6 +24,7 @@ from qagent_mlflow.config.options import DEFAULT_CONCURRENCY
 from qagent_mlflow.errors import InputError, QagentError, RunError
 from qagent_mlflow.io.hashing import content_hash
 from qagent_mlflow.io.output_folder import save_file, server_log
+from qagent_mlflow.io.text import counted
 from qagent_mlflow.manifest import Weights
 from qagent_mlflow.precision.checkpoint import Checkpoint, fingerprint, inspect_checkpoint
 from qagent_mlflow.precision.digests import file_digest
@@ -57,10 +58,13 @@ class _Fleet:
         count = replica_count(self._arm, self._resources)
         if count > self._resources.capacity and not self._arm.is_endpoint:
             needs = (
-                f"{self._resources.gpus} GPU(s)" if self._resources.gpus else f"{self._resources.cpus:g} CPUs"
+                counted(self._resources.gpus, "GPU")
+                if self._resources.gpus
+                else f"{self._resources.cpus:g} CPUs"
             )
             logger.warning(
-                "The cluster has room for %d of %d replicas with %s. Waiting for it to grow.",
+                "The cluster has room for only %d of the %d replicas, which take %s each. Waiting for it "
+                "to grow.",
                 self._resources.capacity,
                 count,
                 needs,
@@ -68,7 +72,7 @@ class _Fleet:
         models = await asyncio.gather(*(self._place() for _ in range(count)))
         self._weights = await self._prepare_weights(models[0])
         await asyncio.gather(*map(self._load, models))
-        logger.info("%s runs on %d replica(s).", self._arm.label, count)
+        logger.info("%s runs on %s.", self._arm.label, counted(count, "replica"))
         return ModelUnderTest(Replicas(models, self._replacement), self._weights, DEFAULT_CONCURRENCY * count)
 
     async def stop(self) -> str:
@@ -99,7 +103,8 @@ class _Fleet:
             ) from None
         if version != __version__:
             raise InputError(
-                f"A node has qagent {version}, and this is {__version__}. Install the same on each."
+                f"A node of the cluster has qagent {version}, and this machine has {__version__}. Install "
+                "the same version on each."
             )
         return model
 
@@ -152,4 +157,7 @@ class _Fleet:
             return
         name = await self._send(self._checkpoint, model)
         if await model.call("load_checkpoint", self._arm, name) != self._weights.checkpoint_hash:
-            raise RunError(f"A node's copy of the weights, {name}, differs from the original. Delete it.")
+            raise RunError(
+                f"A node's copy of the weights, {name}, differs from the original. Delete that copy on the "
+                "node, and run the same command again."
+            )

@@ -53,7 +53,7 @@ class Replicas:
             replacement, self._replacement = self._replacement, None
             if not replacement:
                 raise error
-            logger.warning("%s Starting another.", error)
+            logger.warning("%s Starting another replica.", error)
             await self._join(model := await replacement())
             self._load[len(self._models)] = 0
             self._models.append(model)
@@ -64,7 +64,10 @@ class Replicas:
     async def _join(self, model: Model) -> None:
         engine = await self._connections.enter_async_context(model.connect(self._options))
         if differing := [name for name, value in engine if value != getattr(self._engine, name)]:
-            raise InputError(f"The replicas differ in {', '.join(differing)}. Set their nodes up alike.")
+            raise InputError(
+                f"The replicas differ in {', '.join(differing)}. Give all their nodes the same software and "
+                "settings."
+            )
 
     def forget(self, conversation: object) -> None:
         home = self._homes.pop(conversation, None)

@@ -27,10 +27,17 @@ class ServerBackend(Backend):
         engine = run_blocking(_probe(arm))
         _check_label(arm, engine)
         if arm.settings.kv_cache:
-            logger.warning("--kv-cache does not apply to %s: its endpoint sets its own.", arm.label)
+            logger.warning(
+                "--kv-cache does not apply to %s, because its endpoint sets its own. Set it on the server.",
+                arm.label,
+            )
         check_reply_fits(arm.settings.max_tokens, engine.context_length)
         if arm.settings.context_length not in (None, engine.context_length):
-            logger.warning("--context-length does not apply to %s: its endpoint sets its own.", arm.label)
+            logger.warning(
+                "--context-length does not apply to %s, because its endpoint sets its own. Set it on the "
+                "server.",
+                arm.label,
+            )
 
     def memory(self, arm: Arm, *, on_gpu: bool) -> MemoryNeed:
         return MemoryNeed(0)

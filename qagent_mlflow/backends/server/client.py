@@ -179,7 +179,10 @@ class Client:
     async def _back_off(self, failures: int, fault: SetupFault) -> None:
         asked = fault.retry_after if isinstance(fault, Refused) else 0
         if asked > _LONGEST_RETRY_AFTER:
-            raise EndpointDown(f"The endpoint {self._url} asks for a pause of {asked:.0f} s ({fault}).")
+            raise EndpointDown(
+                f"The endpoint {self._url} asks for a pause of {asked:.0f} s ({fault}), which is longer "
+                "than qagent waits. Try again after that pause."
+            )
         # The jitter keeps requests that failed together from coming back together.
         backoff = endpoints.FIRST_BACKOFF_SECONDS * 2 ** (failures - 1) * random.uniform(0.75, 1.25)
         await asyncio.sleep(asked + backoff)
@@ -191,7 +194,10 @@ class Client:
                 raise self._down
             if self._answers > answers or not await self._ping_fault(ping, tries=1):
                 return
-            logger.warning("The endpoint %s has stopped answering. Episodes wait for it.", self._url)
+            logger.warning(
+                "The endpoint %s has stopped answering. The episodes will wait for it to come back.",
+                self._url,
+            )
             try:
                 if self._endpoint.recover and (url := await self._endpoint.recover()):
                     self._url, self._counters_at_start = url, Counter(prefix_cache_queries=0)

@@ -36,7 +36,10 @@ def base_url(url: str) -> str:
 def key_headers(variables: Sequence[str] = KEY_VARIABLES) -> dict[str, str]:
     key = next((value for name in variables if (value := os.environ.get(name, "").strip())), None)
     if key and not (key.isascii() and key.isprintable()):
-        raise InputError(f"The API key has a line break or an odd character. Set {variables[0]} again.")
+        raise InputError(
+            f"The API key holds a line break or a character that is not printable ASCII. Set {variables[0]} "
+            "again."
+        )
     return {"Authorization": f"Bearer {key}"} if key else {}
 
 

@@ -57,7 +57,12 @@ class Handshake:
         if opens_thinking:
             settings["template_opens_thinking"] = True
         if left_out := sorted(self.requests.sampling_style.left_out(self.sampling)):
-            logger.warning("%s refuses %s, so its own defaults apply to them.", self.url, ", ".join(left_out))
+            logger.warning(
+                "The endpoint %s refuses the sampling settings %s, so its own defaults apply to them. "
+                "Check that every arm's server has the same defaults.",
+                self.url,
+                ", ".join(left_out),
+            )
             settings["sampling_not_sent"] = left_out
         length = card.get("max_model_len")
         found: dict[str, Any] = {

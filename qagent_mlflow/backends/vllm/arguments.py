@@ -84,7 +84,7 @@ def read_extra(arguments: Sequence[str]) -> dict[str, str]:
         if name in READ:
             values[name] = value if joined else following
             if not values[name] or values[name].startswith("--"):
-                raise InputError(f"{name} in vllm.args needs a value.")
+                raise InputError(f"{name} in vllm.args needs a value. Give it as the next item.")
     return values
 
 

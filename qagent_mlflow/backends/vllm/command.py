@@ -178,8 +178,8 @@ def _split(checkpoint: Checkpoint, options: VllmOptions, extra: Mapping[str, str
     copies = (count(extra, "--pipeline-parallel-size") or 1) * (count(extra, "--data-parallel-size") or 1)
     if copies > max(gpus, 1):
         raise InputError(
-            f"The pipeline and data parallelism in vllm.args need {copies} GPUs, and there are {gpus}. "
-            "Lower them."
+            f"The pipeline and data parallelism in vllm.args need {copies} GPUs, but this machine has "
+            f"{gpus}. Lower --pipeline-parallel-size or --data-parallel-size."
         )
     return tensor_parallel(checkpoint, wanted, max(gpus // copies, 1))
 

@@ -72,7 +72,12 @@ def check_vllm() -> str:
     installed = next(iter(metadata.distributions(name="vllm", path=folders)), None)
     version = installed.version if installed else _ask_version(program)
     if not version.startswith(f"{CHECKED_RELEASE}."):
-        logger.warning("qagent's flags and parser names are vLLM %s's, not %s's.", CHECKED_RELEASE, version)
+        logger.warning(
+            "qagent was checked with vLLM %s, and this is vLLM %s, whose flags and parser names may "
+            "differ. If the server fails to start, install the checked release.",
+            CHECKED_RELEASE,
+            version,
+        )
     return version
 
 

@@ -29,8 +29,9 @@ class BfclSuite(Suite):
         wanted, skipped = set(options.coding.ids), set(options.coding.skip_ids)
         if unknown := sorted((wanted | skipped) - every):
             raise InputError(
-                f"This BFCL suite has no task {unknown[0]!r}. Its ids are like {min(every)}. "
-                "--ids and --skip-ids apply to every suite that takes them, so run other suites apart."
+                f"This BFCL suite has no task {unknown[0]!r}. Its ids are like {min(every)}. --ids and "
+                "--skip-ids apply to every suite that takes them, so run other suites in a separate "
+                "command."
             )
         self._ids = (wanted or every) - skipped
         if not self._ids:

@@ -44,7 +44,7 @@ def _is_pinned(path: Path) -> bool:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest() == SHA256
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from None
 
 
 def _download(target: Path) -> Path:

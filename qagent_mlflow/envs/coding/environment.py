@@ -86,5 +86,9 @@ class CodingEnvironment(Environment):
             return (await self._judgement(first)).verdict
         except SetupFault as fault:
             # The submission was judged, and losing its episode would cost more than losing this figure.
-            logger.warning("The first program for %s has no verdict: %s", self.problem.id, fault)
+            logger.warning(
+                "The first program for %s could not be judged, so it has no verdict: %s",
+                self.problem.id,
+                fault,
+            )
             return None

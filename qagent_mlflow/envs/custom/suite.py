@@ -32,7 +32,7 @@ class CustomSuite(DomainSuite):
     def _as_task(self, task: DomainTask) -> Task:
         # A task file is checked as it is read, and the built-in generators by the tests.
         if callable(self._domain.tasks) and (flaw := find_flaw(self._domain, task)):
-            raise InputError(f"The generated task {task.id} of {self._domain.name}: {flaw}")
+            raise InputError(f"The generated task {task.id} of {self._domain.name} cannot be used: {flaw}")
         return super()._as_task(task)
 
     def describe(self) -> dict[str, str]:
@@ -55,17 +55,20 @@ def load_domain(path: Path) -> Domain:
         raise InputError(f"{path} defines no domain. Set DOMAIN = qagent_mlflow.Domain(...) in it.")
     if not _NAME.fullmatch(domain.name) or domain.name.startswith("qagent_"):
         raise InputError(
-            f"{path}: name the domain in lower-case letters, digits and _, without qagent_ in front."
+            f"{path} names its domain {domain.name!r}. Use lower-case letters, digits and _, without "
+            "qagent_ in front."
         )
     if not (isinstance(domain.tasks, Path) or callable(domain.tasks)):
-        raise InputError(f'{path}: tasks must be a Path, such as Path(__file__).with_name("tasks.yaml").')
+        raise InputError(f'In {path}, tasks must be a Path, such as Path(__file__).with_name("tasks.yaml").')
     if not (domain.tool_timeout is None or _is_duration(domain.tool_timeout)):
-        raise InputError(f"{path}: tool_timeout must be a positive number of seconds, or None for no limit.")
+        raise InputError(
+            f"In {path}, tool_timeout must be a positive number of seconds, or None for no limit."
+        )
     try:
         # Not through the cache of toolboxes, which would call a bare definition unhashable.
         Toolbox(domain.tools), Toolbox(domain.user_tools)
     except Exception as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"A tool in {path} cannot be used: {error}") from None
     return domain
 
 

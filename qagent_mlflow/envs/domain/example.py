@@ -48,6 +48,8 @@ def _check_call(name: str, arguments: object, tools: tuple[Tool, ...], where: st
     """A model copies the example, so a wrong call in it would be counted as the model's error."""
     schemas = {tool.name: tool.parameters for tool in tools}
     if name not in schemas:
-        raise InputError(f"{where} calls {name}, and the agent's tools are {', '.join(schemas)}.")
+        raise InputError(
+            f"{where} calls {name}, which is not one of the agent's tools. Use one of {', '.join(schemas)}."
+        )
     if problem := best_match(Draft202012Validator(schemas[name]).iter_errors(arguments)):
         raise InputError(f"{where} has bad arguments for {name}: {problem.message}.")

@@ -15,7 +15,7 @@ from qagent_mlflow.io.json_rows import json_rows
 from qagent_mlflow.io.text import read_text
 from qagent_mlflow.io.yaml_files import load_yaml
 
-_LAYOUT = "the example is an entry of its own in the list of tasks, whose only key is `example`."
+_LAYOUT = "Make the example an entry of its own in the list of tasks, whose only key is `example`."
 
 
 def read_task_file(domain: Domain) -> tuple[list[DomainTask], tuple[Message, ...]]:
@@ -27,7 +27,7 @@ def read_task_file(domain: Domain) -> tuple[list[DomainTask], tuple[Message, ...
     for entry in _entries(domain, path):
         if isinstance(entry, dict) and "example" in entry:
             if len(entry) > 1:
-                raise InputError(f"{path}: {_LAYOUT}")
+                raise InputError(f"An entry of {path} has other keys beside `example`. {_LAYOUT}")
             if example or domain.example:
                 raise InputError(f"{path} gives the domain {domain.name} a second example. Keep one.")
             example = read_example(entry["example"], toolboxes(domain)[0].tools, f"The example in {path}")
@@ -36,15 +36,25 @@ def read_task_file(domain: Domain) -> tuple[list[DomainTask], tuple[Message, ...
         try:
             task = DomainTask.model_validate(entry)
         except ValidationError as error:
-            first = error.errors()[0]
-            raise InputError(f"{where}: {'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
+            raise InputError(f"{where} {_problem(error)}") from None
         if tasks.setdefault(task.id, task) is not task:
             raise InputError(f"{where} repeats the id {task.id}. Give each task its own.")
         if flaw := find_flaw(domain, task):
-            raise InputError(f"{where} ({task.id}): {flaw}")
+            raise InputError(f"{where} ({task.id}) cannot be used: {flaw}")
     if not tasks:
         raise InputError(f"{path} holds an example and no task. Add one.")
     return list(tasks.values()), example
+
+
+def _problem(error: ValidationError) -> str:
+    first = error.errors()[0]
+    if not (field := ".".join(map(str, first["loc"]))):
+        return "is not a mapping. Write it with keys such as id and request."
+    if first["type"] == "missing":
+        return f"has no {field}. Add it."
+    if first["type"] == "extra_forbidden":
+        return f"has the unknown key {field}. Correct its spelling, or remove it."
+    return f"has a wrong value for {field}: {first['msg']}."
 
 
 def find_flaw(domain: Domain, task: DomainTask) -> str | None:
@@ -65,7 +75,7 @@ def _entries(domain: Domain, path: Path) -> list[object]:
     is_json = {".json", ".jsonl"} & {suffix.lower() for suffix in path.suffixes}
     entries = [row.value for row in json_rows(text, path)] if is_json else load_yaml(text, path)
     if not entries or not isinstance(entries, list):
-        hint = f" {_LAYOUT.capitalize()}" if isinstance(entries, dict) and "example" in entries else ""
+        hint = f" {_LAYOUT}" if isinstance(entries, dict) and "example" in entries else ""
         raise InputError(f"{path} must hold a list of tasks, each with an id and a request.{hint}")
     if is_json:
         return entries

@@ -46,8 +46,8 @@ class ValueReader:
     def warn_of_guesses(self) -> None:
         if self._guesses:
             logger.warning(
-                "A state in %s has values that could be text or not: %s. If that is wrong, put text in "
-                "quotes, and write a number or a boolean as JSON does.",
+                "A state in %s has values that could be either text or a number or boolean: %s. If that is "
+                "wrong, put text in quotes, and write a number or a boolean as JSON does.",
                 self._path,
                 "; ".join(list(self._guesses.values())[:10]),
             )

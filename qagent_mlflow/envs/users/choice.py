@@ -13,5 +13,7 @@ def user_kind(options: AgentOptions) -> UserKind:
     if options.user == "auto":
         return "llm" if named else "scripted"
     if named and options.user != "llm":
-        raise InputError(f"--user {options.user} has no use for a user model. Remove one of them.")
+        raise InputError(
+            f"--user {options.user} has no use for a user model. Remove either --user or --user-model."
+        )
     return options.user

@@ -54,7 +54,9 @@ def read(path: Path, rules: Sequence[Rule]) -> Imported:
             )
         episodes += _read_set(results[name], scores[name], rules)
     if others := sorted(results.keys() - set(_CATEGORIES)):
-        logger.warning("%s: only multi-turn sets are read. Left out: %s.", path, ", ".join(others))
+        logger.warning(
+            "qagent reads only the multi-turn sets in %s, so it left out %s.", path, ", ".join(others)
+        )
     return Imported("bfcl", episodes, model=model.name)
 
 
@@ -65,7 +67,10 @@ def _model_folder(path: Path) -> Path:
     if not models:
         raise InputError(f"{path} has none of BFCL's result files under result/MODEL/. Copy them there.")
     if len(models) > 1:
-        raise InputError(f"{path} holds {len(models)} models. Name one: {', '.join(map(str, models))}")
+        raise InputError(
+            f"{path} holds the results of {len(models)} models. Name one of their folders: "
+            f"{', '.join(map(str, models))}"
+        )
     return models[0]
 
 
@@ -102,16 +107,19 @@ def _read_set(result_file: Path, score_file: Path, rules: Sequence[Rule]) -> lis
     if not episodes or (solved, len(episodes)) != (stated["correct_count"], stated["total_count"]):
         raise InputError(
             f"{score_file} states {stated['correct_count']} of {stated['total_count']} solved, but its rows "
-            f"and {result_file.name} give {solved} of {len(episodes)}. One is cut off or stale. {_EVALUATE}"
+            f"and {result_file.name} give {solved} of {len(episodes)}. One of the two files is cut off or "
+            f"out of date. {_EVALUATE}"
         )
     if unscored := sum(not each.scored for each in episodes.values()):
         logger.warning(
-            "%s: BFCL's score, %d of %d, counts %d faults of its set-up as failures. qagent does not.",
+            "In %s, BFCL's score of %d of %d counts %d faults of its own set-up as failures. qagent leaves "
+            "those episodes unscored, so its success rate can be higher.",
             *(result_file, solved, len(episodes), unscored),
         )
     if broken := sum(each.get("model_result") == BROKEN_TASK for each in rejected.values()):
         logger.warning(
-            "%s: that release of BFCL could not play %d of the tasks. They count as failed, as in its score.",
+            "The release of BFCL that wrote %s could not play %d of the tasks. They count as failed, as "
+            "they do in BFCL's score.",
             *(result_file, broken),
         )
     return list(episodes.values())

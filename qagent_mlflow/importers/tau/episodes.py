@@ -95,7 +95,12 @@ def _plain(value: object) -> object:
 def to_episodes(attempts: Sequence[Attempt], setting: Setting) -> list[Episode]:
     episodes = [_episode(attempt, trial, setting) for attempt, trial in _numbered(attempts)]
     if unknown := {episode.task_id for episode in episodes if episode.task_hash == UNKNOWN_TASK_HASH}:
-        _log.warning("%s does not hold the content of %d tasks, only their ids.", setting.path, len(unknown))
+        _log.warning(
+            "%s holds only the ids of %d tasks, so qagent cannot check that another run played the same "
+            "tasks.",
+            setting.path,
+            len(unknown),
+        )
     _warn_of_idle_rules(episodes, setting)
     return episodes
 
@@ -126,10 +131,16 @@ def _numbered(attempts: Sequence[Attempt]) -> Iterator[tuple[Attempt, int]]:
             stated[task].add(trial)
         yield attempt, trial
     if copies:
-        _log.warning("%s is a copy of an earlier episode. Copies left out: %d.", copies[0], len(copies))
+        _log.warning(
+            "%s is a copy of an earlier episode. Every such copy was left out (%d in all).",
+            copies[0],
+            len(copies),
+        )
     if repeats:
         _log.warning(
-            "%s repeats a task and trial. Episodes kept as more trials: %d.", repeats[0], len(repeats)
+            "%s repeats a task and trial. Every such episode was kept as a further trial (%d in all).",
+            repeats[0],
+            len(repeats),
         )
 
 

@@ -119,7 +119,10 @@ def read(rows: Iterable[JsonRow], path: Path, rules: Sequence[Rule]) -> Imported
     gold = {task.id: [action.model_dump() for action in task.gold] for task in results.tasks}
     attempts = [_attempt(row, suite, domain, hashes, gold) for row in _simulations(results, path)]
     if not attempts:
-        raise InputError(f"{path} holds no simulations. Did the tau2 run stop before its first one?")
+        raise InputError(
+            f"{path} holds no simulations, so the tau2 run probably stopped before its first one. Run it "
+            "again."
+        )
     keys = set(keys_in_fields(results.info))
     user_tools = {*known_user_tools(domain), *_user_tools_seen(results.tasks, attempts, rules)}
     setting = Setting(path, rules, _budget(results.max_errors), user_tools, keys, _stated_settings(results))

@@ -45,7 +45,10 @@ class Archive:
         if stat.S_ISLNK(member.external_attr >> 16):
             raise InputError(f"{where} is a link. Make the archive again, with the file itself.")
         if member.flag_bits & _ENCRYPTED or member.compress_type not in _METHODS:
-            raise InputError(f"{where} is encrypted or compressed in a rare way. Zip it again, plainly.")
+            raise InputError(
+                f"{where} is encrypted or compressed in a way that qagent cannot read. Zip it again with "
+                "the default compression and no password."
+            )
         blob = ZipBlob(self.path, member.filename, member.file_size, member.CRC)
         if blob.size in _POINTER_SIZES:
             try:

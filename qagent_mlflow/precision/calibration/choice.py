@@ -55,7 +55,7 @@ def shortage(source: Checkpoint, calibration: Calibration) -> str | None:
     if tokens >= (enough := enough_tokens(source)):
         return None
     return (
-        f"The calibration text has {tokens:,} tokens, and the widest layer has {widest_input(source):,} "
-        "inputs, so the checkpoint may be worse than its method can do. "
-        f"Give at least {enough:,} tokens with --calibration and --calibration-tokens."
+        f"The calibration text has {tokens:,} tokens, which is too few for a model whose widest layer has "
+        f"{widest_input(source):,} inputs. The checkpoint may be worse than it needs to be. Give at least "
+        f"{enough:,} tokens with --calibration and --calibration-tokens."
     )

@@ -37,7 +37,8 @@ def read_samples(path: Path | None) -> list[Sample]:
     samples = [sample for sample in found if sample.get("messages") or sample["text"].strip()]
     if not samples:
         raise InputError(
-            f"The calibration file {path} has no text. Fill it, or leave it out to use qagent's."
+            f"The calibration file {path} has no text. Add some, or leave out --calibration to use qagent's "
+            "default text."
         )
     return samples
 
@@ -54,8 +55,8 @@ def token_rows(
         tokens += sample_tokens(sample, number, tokenizer, limit)
     if len(tokens) < FEWEST_TOKENS:
         raise InputError(
-            f"The calibration text has {len(tokens)} tokens, and at least {FEWEST_TOKENS} are needed. "
-            "Give a longer file, or leave it out to use qagent's."
+            f"The calibration text has {len(tokens)} tokens, and at least {FEWEST_TOKENS} are needed. Give "
+            "a longer file, or leave out --calibration to use qagent's default text."
         )
     if wanted and len(tokens) < wanted:
         raise InputError(

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from qagent_mlflow.errors import InputError
+from qagent_mlflow.io.text import counted
 from qagent_mlflow.precision.checkpoint import Checkpoint
 
 _GENERATION_CONFIG = "generation_config.json"
@@ -33,8 +34,8 @@ def read_dense_model(checkpoint: Checkpoint, dtype: Any, *, any_modality: bool =
         loader = transformers.AutoModelForImageTextToText
     if type(config) not in classes:
         raise InputError(
-            f"transformers has no causal language model of the type {config.model_type}, as "
-            f"{checkpoint.name} is. Use --backend vllm."
+            f"{checkpoint.name} is of the type {config.model_type}, for which transformers has no causal "
+            "language model. Use --backend vllm."
         )
     settings = {
         "config": config,
@@ -69,8 +70,9 @@ def _check_weights(checkpoint: Checkpoint, report: dict[str, Any], harmless: set
         names = {name if isinstance(name, str) else name[0] for name in report[kind]}
         if names := names - harmless if kind == "unexpected_keys" else names:
             raise InputError(
-                f"The weights of {checkpoint.name} do not match its config. Tensors {fault}: "
-                f"{len(names)}, such as {min(names)}. Download or make the checkpoint again."
+                f"The weights of {checkpoint.name} do not match its config. The tensor {min(names)} is "
+                f"{fault} ({counted(len(names), 'such tensor')} in all). Download or make the checkpoint "
+                "again."
             )
 
 

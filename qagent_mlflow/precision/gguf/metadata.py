@@ -83,7 +83,8 @@ def read_metadata(shards: Sequence[Path]) -> GgufMetadata:
     if not weights or values.get("general.type", "model") != "model":
         kind = values.get("general.type") if weights else "vocabulary"
         raise InputError(
-            f"{shards[0]} holds no language model, but is of the kind '{kind}'. Give the model's own file."
+            f"{shards[0]} is a GGUF file of the kind '{kind}', and holds no language model. Give the "
+            "model's own file."
         )
     return GgufMetadata(
         values, dict(weights.most_common()), sum(part["bytes"] for part in parts), parts[0]["type"]

@@ -22,7 +22,7 @@ def measure_build(source: Checkpoint, built: Checkpoint, recipe: dict[str, Any])
     if stored_check(built):
         return
     folder = Path(built.name)
-    print(f"Measuring {folder.name} against its source", file=sys.stderr)
+    print(f"Checking how far {folder.name} diverges from the original model", file=sys.stderr)
     job = {"source": str(download(source)), "checkpoint": built.name, "recipe": recipe}
     try:
         with tempfile.TemporaryDirectory() as scratch:
@@ -33,7 +33,9 @@ def measure_build(source: Checkpoint, built: Checkpoint, recipe: dict[str, Any])
         print(f"On held-out text, {check}.", file=sys.stderr)
     # vLLM runs models that transformers cannot load, so this must not stop the run.
     except (RunError, OSError) as error:
-        logger.warning("%s. Nothing shows that this build is sound.", error)
+        logger.warning(
+            "%s. The run continues, but this checkpoint was not checked for faults of the quantizer.", error
+        )
 
 
 def stored_check(checkpoint: Checkpoint) -> BuildCheck | None:
@@ -46,6 +48,7 @@ def stored_check(checkpoint: Checkpoint) -> BuildCheck | None:
 def refuse_broken_build(checkpoint: Checkpoint) -> None:
     if (check := stored_check(checkpoint)) and check.is_broken:
         raise InputError(
-            f"{checkpoint.name} is a broken build: {check}. A run would blame the bits for that. "
-            "Try more or other calibration text, or another method. To run it anyway, pass --checks off."
+            f"{checkpoint.name} is a broken build: {check}. A run would mistake this fault of the quantizer "
+            "for the cost of fewer bits. Try more or other calibration text, or another method. To run it "
+            "anyway, pass --checks off."
         )

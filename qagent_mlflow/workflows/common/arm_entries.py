@@ -55,12 +55,15 @@ def settings_of(config: Config, precision: Precision) -> ArmSettings:
     own = _own_settings(_entry_of(config, precision))
     if for_all := sorted(own.keys() & Config.model_fields.keys() - ArmSettings.names_with(PerArm)):
         raise InputError(
-            f"In {where}: {for_all[0]} must be the same for every arm, or the comparison would be unfair. "
-            "Move it to the top level of the config."
+            f"The precision {precision.label} sets its own {for_all[0]}, which must be the same for every "
+            "arm, or the comparison would be unfair. Move it to the top level of the config."
         )
     named_cache = None if precision.url or shared.base_url else precision.kv_cache
     if named_cache and str(own.setdefault("kv_cache", named_cache)).lower() != named_cache:
-        raise InputError(f"In {where}: kv_cache is {own['kv_cache']}, but {precision.name} names another.")
+        raise InputError(
+            f"The precision {precision.label} sets kv_cache to {own['kv_cache']}, but its name, "
+            f"{precision.name}, asks for {named_cache}. Remove one of the two."
+        )
     if not own:
         return shared
     implied: dict[str, Any] = {"revision": None} if "model" in own else {}
@@ -71,7 +74,10 @@ def settings_of(config: Config, precision: Precision) -> ArmSettings:
         implied["base_url"] = None
     settings = validated(ArmSettings, overlay(shared.model_dump() | implied, own), where)
     if (precision.url or settings.base_url) and (unusable := own.keys() & {"kv_cache", "context_length"}):
-        raise InputError(f"In {where}: an endpoint sets its own {min(unusable)}. Remove it.")
+        raise InputError(
+            f"The precision {precision.label} runs on an endpoint, which sets its own {min(unusable)}. "
+            f"Remove {min(unusable)} from that precision, and set it on the server."
+        )
     return normalize_settings(settings)
 
 
@@ -107,7 +113,8 @@ def _precision_of(entry: Entry, config: Config) -> Precision:
     name = name or label
     if target and (url or (checkpoint and "://" not in target)):
         raise InputError(
-            f"The precision {label or redact(name)} names its weights twice. Remove one of the two."
+            f"The precision {label or redact(name)} names its weights twice: in `precision`, and in "
+            "`checkpoint` or `base_url`. Remove one of the two."
         )
     shared_url = config.base_url if allows_endpoint(entry.get("backend")) else None
     target = target or url or shared_url or checkpoint
@@ -132,5 +139,8 @@ def _precision_of(entry: Entry, config: Config) -> Precision:
 def _text(entry: Mapping[str, Any], key: str) -> str:
     value = entry.get(key) or ""
     if isinstance(value, dict | list):
-        raise InputError(f"In precisions, {key} must be one text. Write a mapping like {_EXAMPLE}.")
+        raise InputError(
+            f"In a mapping in precisions, {key} must be a single value, not a list or a mapping. Write an "
+            f"entry like {_EXAMPLE}."
+        )
     return str(value).strip()

@@ -48,9 +48,15 @@ def plan_sweep(config: Config) -> Plan:
             "No precision was named. Pass --precisions, such as bf16,gptq4 with the baseline first."
         )
     if is_automatic(config.repair) and (len(precisions) < 2 - bool(config.baseline_label) or config.held_out):
-        raise InputError("--repair auto needs a candidate beside the baseline, and sets --held-out itself.")
+        raise InputError(
+            "--repair auto needs a baseline and at least one candidate, and it chooses the held-out tasks "
+            "itself. Name at least two precisions, and leave out --held-out."
+        )
     if unknown := {label.lower() for label in config.repair_precisions} - {each.label for each in precisions}:
-        raise InputError(f"--repair-precisions names {min(unknown)}, which is not among --precisions.")
+        raise InputError(
+            f"--repair-precisions names {min(unknown)}, which is not among --precisions. Add it there, or "
+            "correct the label."
+        )
     plan = plan_arms(config, precisions, precisions)
     arms = [
         replace(
@@ -81,7 +87,8 @@ def plan_evaluation(config: Config, precision: str | None) -> Plan:
     parse_repairs(config.repair)
     if not precision and len(listed) > 1:
         raise InputError(
-            f"The config has several precisions ({', '.join(map(str, listed))}). Pass --precision."
+            f"The config has several precisions ({', '.join(map(str, listed))}), and `qagent evaluate` runs "
+            "only one. Pass --precision to choose it, or use `qagent sweep` to run them all."
         )
     if precision:
         mapped = [each for each in listed if each.mapped_name and each.label == precision.strip().lower()]
@@ -102,10 +109,14 @@ def plan_arms(config: Config, chosen: Sequence[Precision], listed: Sequence[Prec
     arms = [_arm(config, precision, listed) for precision in chosen]
     urls = [arm.precision.url for arm in arms if arm.is_endpoint]
     if config.base_url and config.base_url not in urls:
-        raise InputError("No precision would use --base-url, as each names its own weights. Remove it.")
+        raise InputError(
+            "No precision would use --base-url, because each one names its own weights or endpoint. Remove "
+            "--base-url."
+        )
     if config.checkpoint and not urls and len(chosen) >= len(listed):
         raise InputError(
-            "--checkpoint says what an endpoint serves. To run one, write LABEL=CHECKPOINT as a precision."
+            "--checkpoint declares which weights an endpoint serves, but no precision is an endpoint. To "
+            "run a checkpoint, write LABEL=CHECKPOINT in --precisions."
         )
     served = {
         (arm.precision.url, arm.settings.model, arm.settings.tool_format, arm.settings.api_key_variable)
@@ -129,10 +140,12 @@ def normalize_config(config: Config) -> tuple[Config, list[Precision]]:
     repaired = automatic_suites(config.repair) or set(parse_repairs(config.repair))
     names = {entry.name for entry in entries}
     if unknown := repaired - {"", *names}:
-        raise InputError(f"--repair names {min(unknown)}, which is not among --tasks.")
+        raise InputError(
+            f"--repair names {min(unknown)}, which is not among --tasks. Add it there, or correct the name."
+        )
     # A config's limits stay valid when --tasks picks some of its suites.
     if isinstance(config.limit, dict) and (unknown := config.limit.keys() - {*names, *catalog()}):
-        raise InputError(f"--limit names {min(unknown)!r}, which is no suite. Write N or SUITE=N,SUITE=N.")
+        raise InputError(f"--limit names {min(unknown)!r}, which is not a suite. Write N or SUITE=N,SUITE=N.")
     changes = {
         "tasks": tuple(entry.tasks_argument for entry in entries),
         "output": absolute(config.output),
@@ -168,7 +181,10 @@ def _arm(config: Config, precision: Precision, listed: Sequence[Precision]) -> A
         labels = [each.label for each in listed] or [precision.label]
         by_label = declarations(config.checkpoint, labels)
         if unknown := by_label.keys() - {precision.label, *labels}:
-            raise InputError(f"--checkpoint names {min(unknown)}, which is not among the precisions.")
+            raise InputError(
+                f"--checkpoint names {min(unknown)}, which is not among the precisions. Use one of their "
+                f"labels: {', '.join(labels)}."
+            )
         declared = declared_checkpoint(config, precision) or by_label.get(precision.label)
     arm = Arm(
         precision,

@@ -84,7 +84,10 @@ def resumed(config: Config, command: str) -> tuple[Config, Mapping[str, str]]:
     if not config.resume:
         return config, {}
     if not (run_id := as_run_id(config.resume)):
-        raise InputError(f"--resume takes an MLflow run id of 32 hex digits, not {config.resume!r}.")
+        raise InputError(
+            f"--resume takes an MLflow run id of 32 hex digits, not {config.resume!r}. To resume the run in "
+            "a folder, repeat its command with --output FOLDER."
+        )
     run = find_run(run_id)
     if run.info.lifecycle_stage != "active":
         raise InputError(f"Run {run_id} was deleted. Restore it in MLflow first.")
@@ -93,9 +96,11 @@ def resumed(config: Config, command: str) -> tuple[Config, Mapping[str, str]]:
         file = download_file(run_id, CONFIG_FILE, Path(scratch)) if made_by == command else None
         if not file:
             advice = (
-                f"Use `qagent {made_by} --resume`." if made_by not in (None, command) else "Start it again."
+                f"`qagent {made_by}` made it. Use `qagent {made_by} --resume`."
+                if made_by not in (None, command)
+                else "the run has no stored config. Start the command again without --resume."
             )
-            raise InputError(f"Run {run_id} is no {command} that can be resumed. {advice}")
+            raise InputError(f"`qagent {command}` cannot resume run {run_id}, because {advice}")
         stored = read_settings(file, "config file")
     given: dict[str, Any] = config.model_dump(exclude_unset=True) | {"resume": run_id}
     given["output"] = config.output or Path("qagent-runs", f"resume-{run_id[:8]}")
@@ -112,8 +117,9 @@ def check_rules_unchanged(config: Config, folder: Path, runs: Sequence[Path], co
                 write_config(folder / CONFIG_FILE, config)
             again = ["qagent", *command, "--config", str(folder / CONFIG_FILE), "--output", f"{folder}-again"]
             raise InputError(
-                f"{run} cannot be resumed, because this release plays by other rules: {'; '.join(changes)}. "
-                f"Its episodes are unchanged and still open. To run it again:\n{shlex.join(again)}"
+                f"{run} cannot be resumed, because this release of qagent plays episodes by other rules: "
+                f"{'; '.join(changes)}. Its episodes are unchanged, and you can still open them. To run it "
+                f"again:\n{shlex.join(again)}"
             )
 
 
@@ -138,5 +144,8 @@ def _claim(folder: Path, run_id: str) -> None:
     if run_id in (link.run_id, *link.earlier):
         return
     if any(folder.glob(EPISODES_FILE)) or any(folder.glob(f"*/{EPISODES_FILE}")):
-        raise InputError(f"{folder} holds another run than {run_id}. Choose another --output.")
+        raise InputError(
+            f"{folder} holds the episodes of a different run, not those of run {run_id}. Choose another "
+            "--output."
+        )
     write_link(folder, run_id, logged=False)

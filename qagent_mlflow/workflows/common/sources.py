@@ -37,7 +37,7 @@ def load_run(source: str | Path, *, error_rules: str | Path | None = None) -> Ru
     if run_id := as_run_id(source):
         return _from_store(run_id)
     raise InputError(
-        f"{source} is no file, folder, MLflow run id or models:/ version. Check the path or the id."
+        f"{source} is not a file, a folder, an MLflow run id or a models:/ version. Check the path or the id."
     )
 
 
@@ -52,7 +52,8 @@ def _from_version(uri: str) -> Run:
     version = find_version(uri)
     if not version.run_id:
         raise InputError(
-            f"{version.uri} is linked to no run. Give its evaluation, and name it with --version."
+            f"{version.uri} is not linked to an MLflow run, so qagent cannot find its episodes. Give the "
+            "run that evaluated it, and name the version with --version."
         )
     run = _from_store(version.run_id)
     check_evidence(version, run.manifest.weights if run.manifest else None, run)
@@ -94,7 +95,10 @@ def _from_folder(folder: Path, rules: Sequence[Rule]) -> Run:
 def _from_file(path: Path, name: str | None = None) -> Run:
     episodes = read_episodes(path)
     if not episodes:
-        raise InputError(f"{name or path} holds no episodes. Did the run stop before its first one?")
+        raise InputError(
+            f"{name or path} holds no episodes, so the run probably stopped before its first one. Repeat "
+            "the command that made it."
+        )
     # A manifest describes the episodes file of its folder, and no other file that lies there.
     is_journal = path.name.removesuffix(".gz") == EPISODES_FILE
     beside = path.with_name(MANIFEST_FILE)

@@ -41,7 +41,8 @@ def _runs(source: str | Path, config: Path, found: dict[str, str]) -> list[Run]:
     labels = [*filter(None, [stored.baseline_label]), *(each.label for each in listed_precisions(stored))]
     if missing := [label for label in labels if label not in found]:
         raise InputError(
-            f"The sweep {source} has no episodes of {', '.join(missing)}. Finish it, or name single runs."
+            f"The sweep {source} has no episodes of {', '.join(missing)}. Repeat the sweep's command to "
+            "finish it, or name its finished runs one by one."
         )
     # The repair arm's runs come last. A precision that the config no longer has is left out.
     names = list(dict.fromkeys([*labels, CONTROL_LABEL]))

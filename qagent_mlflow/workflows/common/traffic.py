@@ -106,11 +106,14 @@ def _keeps_sample(config: Config, path: Path) -> bool:
         sample.source != config.traffic or any(each.is_replaced for each in sample.files)
     ):
         raise InputError(
-            f"{folder} holds a replay of other traffic than {config.traffic} has now. Choose another "
-            f"--output. To finish that replay, pass --output {folder} --traffic {path}"
+            f"{folder} holds a replay of different traffic from what {config.traffic} contains now. Choose "
+            f"another --output. To finish that replay, pass --output {folder} --traffic {path}"
         )
     if sample.seed != config.seed:
-        raise InputError(f"{folder} holds a replay with --seed {sample.seed}. Use it, or another --output.")
+        raise InputError(
+            f"{folder} holds a replay with --seed {sample.seed}. Pass that seed to resume it, or choose "
+            "another --output."
+        )
     return True
 
 
@@ -123,8 +126,8 @@ def _calibration_copy(given: Path, config: Config, sample: Path, *, is_child: bo
     kept = without_replayed(samples, read_sample(sample).conversations)
     if not kept:
         raise InputError(
-            f"The calibration text {given} holds only conversations that are replayed, which would flatter "
-            "the quantized model. Lower --limit, or calibrate on other traffic."
+            f"The calibration text {given} holds only conversations that are replayed, which would make the "
+            "quantized model look better than it is. Lower --limit, or calibrate on other traffic."
         )
     if not is_kept or len(kept) < len(samples):
         logger.info(

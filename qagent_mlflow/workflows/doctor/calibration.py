@@ -26,9 +26,9 @@ def check_calibration_is_apart(suites: Mapping[str, Suite], arms: Sequence[Arm])
                 task.id for task in tasks if len(task.prompt) >= _TELLING_LENGTH and task.prompt in text
             ]:
                 raise InputError(
-                    f"The calibration file {options.calibration} holds {len(seen)} of the evaluated tasks of "
-                    f"{name}, such as {seen[0]}, which would flatter {arm.label}. "
-                    "Remove them from it, or evaluate other tasks with another --seed."
+                    f"The calibration file {options.calibration} holds {len(seen)} of the evaluated tasks "
+                    f"of {name}, such as {seen[0]}, which would make {arm.label} look better than it is. "
+                    "Remove those tasks from the file, or evaluate other tasks with another --seed."
                 )
 
 

@@ -59,13 +59,14 @@ def doctor(config: Config, *, pilot: bool = False) -> DoctorReport:
     cards = [
         f"{each.name}, {each.free_bytes / 1e9:.0f} of {each.total_bytes / 1e9:.0f} GB free" for each in gpus()
     ]
-    found.add("GPU", "; ".join(cards) or "None. Models run on the CPU, or behind an endpoint.")
+    found.add("GPU", "; ".join(cards) or "No GPU was found. Models run on the CPU, or behind an endpoint.")
     with found.trying("tracking store"):
-        found.add("tracking store", f"{try_store(config.experiment)} takes runs and artifacts.")
+        found.add("tracking store", f"{try_store(config.experiment)} accepts runs and artifacts.")
     with found.trying("policy"):
         found.add(
             "policy",
-            f"{config.policy or 'The default'}, with the hash {load_policy(config.policy).hash[:12]}.",
+            f"{config.policy or 'The default policy'} is valid. Its hash is "
+            f"{load_policy(config.policy).hash[:12]}.",
         )
     # A coding suite needs it, and says so itself.
     with found.trying("sandbox", needed=False), closing(open_sandbox(config.coding.sandbox)):
@@ -73,7 +74,8 @@ def doctor(config: Config, *, pilot: bool = False) -> DoctorReport:
     for entry in find_suites(config.tasks) if has_suites else ():
         with found.trying(entry.name):
             found.add(
-                entry.name, f"{check_suite(entry.name, build_suite(entry.target, config), config)} tasks."
+                entry.name,
+                f"It can run {check_suite(entry.name, build_suite(entry.target, config), config)} tasks.",
             )
     if has_model:
         with found.trying("precisions"):
@@ -125,5 +127,5 @@ def _attribute_to_quantization(found: DoctorReport, arms: Sequence[Arm]) -> None
             and arm.precision.needs_quantizing
             and arm.backend.name == arms[0].backend.name
         ):
-            text = f"{own.text} The baseline passes with the same set-up, so it is the quantization."
+            text = f"{own.text} The baseline passes with the same set-up, so the quantization is the cause."
             found.results[found.results.index(own)] = CheckResult(own.name, own.status, text)

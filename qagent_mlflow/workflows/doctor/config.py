@@ -30,7 +30,11 @@ def check_suites_and_arms(settings: ArmSettings, arms: Sequence[Arm]) -> None:
         arm.backend.check(arm)
         same_endpoint = arm.is_endpoint and arm.precision.url == settings.user_base_url
         if same_endpoint and settings.model in (None, settings.user_model):
-            logger.warning("The model under test at %s also plays the user.", arm.label)
+            logger.warning(
+                "The model under test in %s also plays the user, so its damage can affect both sides of a "
+                "conversation. Point --user-base-url at another model.",
+                arm.label,
+            )
     # This comes last, because it may download test data.
     for name, suite in suites.items():
         check_suite(name, suite, settings)

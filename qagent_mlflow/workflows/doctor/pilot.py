@@ -62,7 +62,7 @@ def run_pilot(tested: ModelUnderTest, settings: ArmSettings, label: str, start_s
 def pilot_results(pilot_run: PilotRun, policy: Policy, *, is_baseline: bool) -> list[CheckResult]:
     name, run = f"{pilot_run.run.name} pilot", pilot_run.run
     solved = (
-        f"{suite}: {sum(each.success for each in episodes)} of {len(episodes)} solved."
+        f"{suite}: {sum(each.success for each in episodes)} of {len(episodes)} episodes were solved."
         for suite, episodes in by_suite(run.facts).items()
     )
     doubts = list(run.caveats)

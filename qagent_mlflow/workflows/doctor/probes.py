@@ -87,9 +87,17 @@ async def diagnose(model: Model, engine: Engine, options: AgentOptions, *, tools
             plain = await probes.ask(tool_format("native", replace(_BRIEFING, tools=()), CALL_TAG), QUESTION)
             if text := _broken(plain):
                 return Diagnosis("broken", text)
-            return await probes.calls(plain) if tools else Diagnosis("none", "It answers a plain question.")
+            return (
+                await probes.calls(plain)
+                if tools
+                else Diagnosis("none", "The model answers a plain question.")
+            )
     except (SetupFault, TimeoutError, _Unanswered) as fault:
-        return Diagnosis("unclear", f"A probe got no answer ({str(fault) or f'none in {_SECONDS} s'}).")
+        return Diagnosis(
+            "unclear",
+            f"A test request got no answer ({str(fault) or f'no reply in {_SECONDS} s'}), so the tool "
+            "parser and the chat template were not checked.",
+        )
 
 
 class _Probes:
@@ -133,15 +141,15 @@ class _Probes:
         if self._format.tools and not first.calls and await self._drops_tools(plain, first):
             return Diagnosis(
                 "setup",
-                "The tools never reach the prompt: they add no tokens to it, and the model makes the call "
-                "once they are written into its text. Serve it with a chat template that shows tools, or "
-                "pass --tool-format prompted.",
+                "The tools never reach the prompt: sending them adds no tokens to it, and the model calls "
+                "a tool only when it is described in the text. Serve the model with a chat template that "
+                "shows tools, or pass --tool-format prompted.",
             )
         said = first.calls[0].raw if first.calls else first.content
         return Diagnosis(
             "unclear",
-            f"It made no valid call when asked for one, and wrote {_quoted(said)}. "
-            "A weak model does that. Otherwise check --tool-format and the chat template.",
+            f"The model made no valid call when asked for one, and wrote {_quoted(said)}. The model may "
+            "simply be weak. If it should be able to call tools, check --tool-format and the chat template.",
         )
 
     async def _returned(self, station: str, reply: Message, call: ToolCall) -> Diagnosis:
@@ -157,7 +165,9 @@ class _Probes:
                 "Serve it with a chat template for tools, or pass --tool-format prompted.",
             )
         return Diagnosis(
-            "none", f"It answers, makes a {self._engine.tool_format} tool call, and takes its result."
+            "none",
+            f"The model answers, makes a {self._engine.tool_format} tool call, and accepts the tool's "
+            "result.",
         )
 
     def _unread(self, texts: list[str]) -> Diagnosis | None:
@@ -195,17 +205,17 @@ def _broken(reply: Message) -> str | None:
     text = reply.content
     if mark := _TEMPLATE_MARK.search(text):
         return (
-            f"Its reply holds {mark[0]}, a chat template's mark, so it does not stop where its turn ends. "
-            "Check the chat template and the end-of-turn token."
+            f"The model's reply holds {mark[0]}, a special token of a chat template, so it does not stop "
+            "where its turn ends. Check the chat template and the end-of-turn token."
         )
     if ANSWER.lower() in text.lower() or reply.calls:
         return None
     if reply.reasoning and not text.strip():
-        return "Its whole reply was taken for reasoning. Check the reasoning parser, or use none."
+        return "The model's whole reply was taken for reasoning. Check the reasoning parser, or use none."
     if reply.cut_off or not any(map(str.isalpha, text)):
         return (
-            f"Asked {QUESTION!r}, it wrote {_quoted(text)}. No tool parser is involved in that: "
-            "check the weights, their dtype and the chat template."
+            f"When asked {QUESTION!r}, the model wrote {_quoted(text)}. That request uses no tool parser, "
+            "so check the weights, their dtype and the chat template."
         )
     return None
 

@@ -8,6 +8,7 @@ import psutil
 from qagent_mlflow.backends.checkpoint_backend import source_checkpoint
 from qagent_mlflow.backends.protocol import Arm
 from qagent_mlflow.io.paths import cache_dir
+from qagent_mlflow.io.text import counted
 from qagent_mlflow.precision import sizes
 from qagent_mlflow.precision.gpus import USABLE_MEMORY, gpus
 from qagent_mlflow.precision.quantize.build import host_bytes
@@ -48,7 +49,7 @@ def _disk(arms: Sequence[Arm]) -> CheckResult:
     if needed < free:
         return CheckResult("disk", "ok", text)
     # This only warns, because some of the checkpoints may be in the cache already.
-    return CheckResult("disk", "warning", f"{text} Set QAGENT_CACHE.")
+    return CheckResult("disk", "warning", f"{text} Free some space, or set QAGENT_CACHE to a larger disk.")
 
 
 def _memory(arm: Arm) -> CheckResult:
@@ -56,20 +57,28 @@ def _memory(arm: Arm) -> CheckResult:
     need = arm.backend.memory(arm, on_gpu=bool(found))
     if not found:
         free = psutil.virtual_memory().available
-        text = f"It takes about {_gb(need.weights)} on the CPU, and {_gb(free)} of memory is free."
+        text = f"The model takes about {_gb(need.weights)} on the CPU, and {_gb(free)} of memory is free."
         return CheckResult(name, "ok" if need.weights < free else "warning", text)
     used = found[: need.gpus]
     total, free = sum(each.total_bytes for each in used), sum(each.free_bytes for each in used)
-    context = f" and one full context {_gb(need.kv_cache)}" if need.kv_cache else ""
-    text = f"Its weights take about {_gb(need.weights)}{context}, of {_gb(total)} on {len(used)} GPU(s)."
+    context = f" and the KV cache of one full context about {_gb(need.kv_cache)}" if need.kv_cache else ""
+    text = (
+        f"The weights take about {_gb(need.weights)}{context}. There is {_gb(total)} of memory on "
+        f"{counted(len(used), 'GPU')}."
+    )
     if need.weights > total and not need.offloads:
         return CheckResult(name, "failed", f"{text} Use more GPUs, or a smaller model.")
     if need.weights + need.kv_cache > total * USABLE_MEMORY:
         return CheckResult(
-            name, "warning", f"{text} That is tight: lower --context-length, or use more GPUs."
+            name, "warning", f"{text} That leaves little room. Lower --context-length, or use more GPUs."
         )
     if free < total * USABLE_MEMORY:
-        return CheckResult(name, "warning", f"{text} Only {_gb(free)} is free: another process uses the GPU.")
+        return CheckResult(
+            name,
+            "warning",
+            f"{text} Only {_gb(free)} is free, because another process uses the GPU. Stop it, or choose "
+            "other GPUs with CUDA_VISIBLE_DEVICES.",
+        )
     return CheckResult(name, "ok", text)
 
 

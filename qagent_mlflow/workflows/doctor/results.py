@@ -25,4 +25,4 @@ def enforce(results: Iterable[CheckResult]) -> None:
                 f"The check '{result.name}' failed. {result.text} To run anyway, pass --checks off."
             )
         if result.status == "warning":
-            logger.warning("Check '%s': %s", result.name, result.text)
+            logger.warning("The check '%s' gave a warning. %s", result.name, result.text)

@@ -57,7 +57,10 @@ def evaluate(config: Config, precision: str | None = None) -> Evaluation:
     config, [arm] = plan.config, plan.arms
     check_registrable(config.register, [arm])
     if config.register and arm.role in (Role.CONTROL, Role.REPAIR_CONTROL):
-        raise InputError("A sweep's control is no evidence for a version. Leave out --register.")
+        raise InputError(
+            "A sweep's control run is only there for comparison, so it cannot be registered as a version. "
+            "Leave out --register."
+        )
     baseline = load_run(config.baseline) if config.baseline else None
     watcher = early_stop_watcher(arm.early_stopping, baseline)
     folder = _prepare_folder(plan)
@@ -84,8 +87,10 @@ def evaluate(config: Config, precision: str | None = None) -> Evaluation:
                 journal.request_hash, journal.sweep_fields = request_hash(arm), _sweep_fields(config)
                 _play(arm, journal, run_id)
             run = load_run(folder)
-            logger.info("Saved in %s. Logging to MLflow.", folder)
-            with store_errors(RunError, f"The episodes are safe in {folder}. The same command uploads them."):
+            logger.info("The episodes are saved in %s. Logging them to MLflow.", folder)
+            with store_errors(
+                RunError, f"The episodes are safe in {folder}. Run the same command again to upload them."
+            ):
                 results.log_params(arm_parameters(arm, run.manifest))
                 log_run(run, folder, run_id, config.traces, baseline)
                 drop_parts(run_id)
@@ -167,8 +172,8 @@ def _play(arm: Arm, journal: Journal, run_id: str) -> None:
             results.log_files([] if arm.settings.is_private else [server_log(folder, arm.backend.name)])
         if isinstance(error, RunError) and journal.begun:
             raise RunError(
-                f"{error}\nFinished episodes are in {folder}. The same command resumes, "
-                f"and on another machine --resume {run_id}."
+                f"{error}\nThe finished episodes are in {folder}. Run the same command again to resume, or "
+                f"on another machine pass --resume {run_id}."
             ) from None
         raise
 

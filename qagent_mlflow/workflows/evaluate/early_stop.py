@@ -27,7 +27,9 @@ def early_stop_watcher(stopping: EarlyStopping | None, baseline: Run | None) -> 
         other: list[str] = sorted({each.aspect for each in found if each.aspect} - policy.allowed)
         if other := other + ["rules of play"] * any(each.other_rules for each in found):
             logger.warning(
-                "This run will not stop early: its %s differ from the baseline's.", ", ".join(other)
+                "This run will not stop early, because it differs from the baseline in its %s. Use the "
+                "baseline's settings to allow an early stop.",
+                ", ".join(other),
             )
             return None
         sure = EarlyStop(baseline, policy, manifest.trials, manifest.suites)

@@ -29,8 +29,8 @@ def import_results(
     imported = read_results(path, read_rules(error_rules) if error_rules else [])
     if imported is None:
         raise InputError(
-            f"{path} is in no format that qagent imports. Give a result file of tau-bench, tau2 or OJBench, "
-            "or the folder with BFCL's result/ and score/."
+            f"{path} is not in a format that qagent imports. Give a result file of tau-bench, tau2 or "
+            "OJBench, or the folder with BFCL's result/ and score/."
         )
     name = re.sub(r"(\.jsonl?)?(\.gz)?$", "", results_name(path))
 
@@ -43,7 +43,9 @@ def import_results(
     episodes = imported.episodes
     if config.data or download:
         if imported.format != "ojbench":
-            raise InputError(f"{path} is scored already, and has no use for --data or --download.")
+            raise InputError(
+                f"{path} is scored already, so there is nothing to judge. Leave out --data and --download."
+            )
         episodes = judge_responses(episodes, config)
     with open_journal(folder) as journal:
         journal.write(episodes)

@@ -25,7 +25,7 @@ def episode_budget(ladder: Ladder, run_episodes: int) -> int:
     if most < least:
         runs = "One candidate takes" if ladder.stored else "The baseline and one candidate take"
         raise InputError(
-            f"{runs} {least:,} episodes, and --max-episodes is {most:,}. Raise it, or lower --limit."
+            f"{runs} {least:,} episodes, but --max-episodes is {most:,}. Raise it, or lower --limit."
         )
     return most + run_episodes * bool(ladder.stored)
 

@@ -136,8 +136,9 @@ def _within_limits(rungs: list[Rung], config: Config) -> list[Rung]:
     for rung in rungs:
         if (config.max_size and not rung.size.bytes) or (config.max_bits and not rung.size.bits):
             raise InputError(
-                f"The size of {rung.label} is not known, so it cannot be held to a limit. "
-                "Use --max-bits with labels that name a width, such as int4, or list only the ones of use."
+                f"The size of {rung.label} is not known, so qagent cannot check it against --max-size or "
+                "--max-bits. Use --max-bits with labels that name a width, such as int4, or drop the limit "
+                "and list only the candidates that are small enough."
             )
     if not (kept := [rung for rung in rungs if not is_too_large(rung.size, config)]):
         raise InputError(

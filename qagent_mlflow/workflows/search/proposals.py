@@ -52,8 +52,8 @@ def read_proposals(ladder: Ladder, folder: Path) -> Proposals:
     stored = parse_record(Proposals, read_text(file, "ladder file"), str(file))
     if stored.labels != labels:
         raise InputError(
-            f"{folder} holds a search of another ladder: {', '.join(stored.labels)}. "
-            "Use the same options to resume it, or choose another --output."
+            f"{folder} holds a search of different candidates: {', '.join(stored.labels)}. Use the same "
+            "options to resume it, or choose another --output."
         )
     return stored
 
@@ -76,8 +76,15 @@ def propose_blocks(proposals: Proposals, ladder: Ladder, arm: Arm, baseline: Run
     episodes = (baseline.episodes[first[scenario].index] for scenario in seen)
     passages = list(transcript_passages(episodes, baseline.manifest, arm.settings, load_tokenizer(source)))
     if not passages:
-        raise RunError("Could not rank the blocks: the baseline's transcripts hold no reply.")
-    logger.info("Ranking the model's blocks on %d of the baseline's transcripts", len(passages))
+        raise RunError(
+            "Could not choose the blocks to keep at 8 bits, because the baseline's transcripts hold no "
+            "reply. Check the baseline's episodes."
+        )
+    logger.info(
+        "Measuring which of the model's blocks suffer most from rounding, on %d of the baseline's "
+        "transcripts",
+        len(passages),
+    )
     group_size = choose_group_size(source, arm.settings.quantize.group_size)
     job = {
         "source": str(download(source)),

@@ -41,7 +41,12 @@ class Climb:
         rungs, whole_run = self.ladder.rungs, len(self.baseline.facts)
         self.children.plan = self._plan()
         while step := next_step(len(rungs), [each.attempt for each in trail.values()], whole_run, budget):
-            logger.info("Rung %d of %d: %s", step.rung + 1, len(rungs), rungs[step.rung].label)
+            logger.info(
+                "Trying candidate %d of %d, counted from the smallest: %s",
+                step.rung + 1,
+                len(rungs),
+                rungs[step.rung].label,
+            )
             trail[step.rung] = self._try(step)
             logger.info("%s", try_line(trail[step.rung]))
         return list(trail.values())
@@ -53,7 +58,9 @@ class Climb:
             return replace(unplayed, note=error)
         if rung.high_share and not (self.proposals.blocks or {}).get(rung.label):
             return replace(
-                unplayed, attempt=Attempt(at, Outcome.SKIPPED, 0), note="No block fits in its share."
+                unplayed,
+                attempt=Attempt(at, Outcome.SKIPPED, 0),
+                note="Even one 8-bit block would make it too large.",
             )
         arm = self._arm(at)
         # A resumed search must not pause a run that it has played to its end since.

@@ -101,7 +101,8 @@ class ChatRequest(BaseModel):
             if each.role == "tool":
                 if not messages or each.tool_call_id not in (call.id for call in messages[-1].calls):
                     raise BadRequest(
-                        f"messages.{position} answers no call of the assistant's message before it."
+                        f"messages.{position} is a tool result, but its tool_call_id matches no call in the "
+                        "assistant's message before it."
                     )
                 messages[-1] = _with_result(messages[-1], each)
             elif each.role in ("system", "developer") and not messages:
@@ -133,8 +134,9 @@ def read_request(body: object) -> ChatRequest:
     for key, harmless in _UNSUPPORTED.items():
         if key in given and given[key] not in harmless:
             raise BadRequest(
-                f"This server does not support that value of {key}, with which the stack was not evaluated. "
-                "Remove it, or run the engine itself with the command from `qagent serve --dry-run`."
+                f"This server does not support that value of {key}, because the model was not evaluated "
+                f"with it. Remove {key}, or run the engine itself with the command from `qagent serve "
+                "--dry-run`."
             )
     try:
         return ChatRequest.model_validate(given)

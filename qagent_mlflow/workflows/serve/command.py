@@ -64,7 +64,10 @@ def serve(uri: str, port: int, options: ServeOptions, on_ready: Callable[[Versio
 
 def deployment(uri: str, port: int, options: ServeOptions) -> Deployment:
     if options.base_url:
-        raise InputError("With --base-url no engine is started, so --dry-run has no command to print.")
+        raise InputError(
+            "With --base-url no engine is started, so --dry-run has no command to print. Leave out one of "
+            "the two."
+        )
     version = registry.find_version(uri)
     stack = _stack_of(version)
     manifest, prompting = stack.manifest, evaluated_prompting(stack.manifest, options.suite)
@@ -90,13 +93,19 @@ def deployment(uri: str, port: int, options: ServeOptions) -> Deployment:
 def _engine_notes(engine: Engine) -> Iterator[str]:
     """Say what qagent's own client did for the engine, which another client has to do too."""
     if engine.version:
-        yield f"It was evaluated on {engine.name} {engine.version}."
+        yield f"The version was evaluated on {engine.name} {engine.version}."
     if engine.tool_format == "prompted":
-        yield "Its tools were described in the system prompt. Only `qagent serve` does that."
+        yield (
+            "In the evaluation, the tools were described in the system prompt. `qagent serve` does that "
+            "for you, and the engine alone does not."
+        )
     if engine.settings.keys() & {key for form in HistoryForm for key in form.settings}:
-        yield "Its chat template needed earlier calls to be rewritten. Only `qagent serve` does that."
+        yield (
+            "The chat template needs earlier tool calls to be rewritten. `qagent serve` does that for you, "
+            "and the engine alone does not."
+        )
     if engine.template_date:
-        yield f"Its chat template prints the date, which stays {engine.template_date} as in the evaluation."
+        yield f"The chat template prints the date, which stays {engine.template_date} as in the evaluation."
 
 
 def _stack_of(version: Version) -> Stack:

@@ -110,7 +110,8 @@ def check_hash(name: str, manifest: Manifest, place: str | None, found: str | No
     if found and manifest.weights.checkpoint_hash not in (None, found):
         raise RunError(
             f"The files in {place} are not the weights with which {name} was evaluated: their hash is "
-            f"{found[:12]}, and the version's is {str(manifest.weights.checkpoint_hash)[:12]}."
+            f"{found[:12]}, and the version's is {str(manifest.weights.checkpoint_hash)[:12]}. Replace them "
+            "with the evaluated weights."
         )
 
 
@@ -136,7 +137,10 @@ def _check_engine(name: str, evaluated: Engine, started: Engine, options: ServeO
     if options.replaces_engine:
         engine = options.base_url or started.backend
         logger.warning(
-            "%s runs on %s by your choice. qagent cannot tell that its verdict holds there.", name, engine
+            "%s runs on %s, which you chose in place of the evaluated engine. Its verdict may not hold "
+            "there.",
+            name,
+            engine,
         )
     for key, title in _ENGINE_FACTS.items():
         was, now = getattr(evaluated, key), getattr(started, key)

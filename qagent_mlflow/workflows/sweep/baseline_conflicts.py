@@ -50,7 +50,7 @@ def _check_usable(baseline: StoredBaseline) -> None:
         )
     if changes := outdated_rules(manifest) or run.server_changes:
         again = f" To run it again:\n{run.origin.again}" if run.origin else " Run it again."
-        cause = "this release plays by other rules: " if outdated_rules(manifest) else ""
+        cause = "this release of qagent plays episodes by other rules: " if outdated_rules(manifest) else ""
         raise InputError(
             f"No candidate could pass against the baseline {baseline.source}: "
             f"{cause}{'; '.join(changes).rstrip('.')}.{again}"
@@ -73,14 +73,19 @@ def _planned(stored: Manifest, arm: Arm, jobs: Sequence[EpisodeJob]) -> Manifest
 def _conflicts(baseline: StoredBaseline, planned: Manifest, policy: Policy) -> list[str]:
     stored = baseline.manifest
     if planned.suites.keys() != stored.suites.keys():
-        return [f"its suites are {', '.join(stored.suites)}, and --tasks has {', '.join(planned.suites)}"]
+        return [
+            (
+                f"the baseline's suites are {', '.join(stored.suites)}, and --tasks has "
+                f"{', '.join(planned.suites)}"
+            )
+        ]
     differences = stored.differences(planned)
     aspects = {each.aspect for each in confounds(baseline.run, Run("", (), planned)) if each.aspect}
     if aspects <= policy.allowed and not differences.keys() & {"seed", "trials"}:
         return []
     # A hash also changes with the options, which say more.
     values = [
-        f"{key} is {was} there and {now} here"
+        f"{key} is {was} in the baseline and {now} in this sweep"
         for key, (was, now) in differences.items()
         if not key.endswith(tuple(_HASHES))
     ]

@@ -30,9 +30,14 @@ def check_folder(baseline: StoredBaseline | None, folder: Path) -> None:
         return
     label = load_config(folder / CONFIG_FILE).baseline_label
     if label and not baseline:
-        raise InputError(f"{folder} has a stored baseline. Pass that --baseline, or choose another --output.")
+        raise InputError(
+            f"{folder} holds a sweep that reused a stored baseline. Pass the same --baseline to resume it, "
+            "or choose another --output."
+        )
     if baseline and not (label == baseline.run.name and _is_copy(folder / label, baseline)):
-        raise InputError(f"{folder} holds runs with another baseline. Choose another --output.")
+        raise InputError(
+            f"{folder} holds runs that were compared with another baseline. Choose another --output."
+        )
 
 
 def copy_baseline(baseline: StoredBaseline, folder: Path, parent: TrackedRun) -> tuple[Run, str]:

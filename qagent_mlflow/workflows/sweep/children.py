@@ -55,7 +55,7 @@ class Children:
                         break
                     arm = waiting.pop(0)
                     place = f" {len(arms) - len(waiting)} of {len(arms)}" if len(arms) > 1 else ""
-                    logger.info("Precision%s: %s", place, arm.name)
+                    logger.info("Running precision%s: %s", place, arm.name)
                     if process := self._start(arm, self.placements[min(free)], check):
                         running[min(free)] = arm, process
                 for position, (arm, process) in list(running.items()):

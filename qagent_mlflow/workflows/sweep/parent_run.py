@@ -37,20 +37,21 @@ def is_finished_and_logged(folder: Path) -> bool:
 def check_same_settings(config: Config, folder: Path, command: str) -> None:
     """Refuse a change to a fixed option at once. Each run's manifest checks the rest once its model is up."""
     if (folder / EPISODES_FILE).exists():
-        raise InputError(f"{folder} holds a single run, and no {command}. Choose another --output.")
+        raise InputError(f"{folder} holds a single run, not a {command}. Choose another --output.")
     if config.resume:
         earlier = resuming.resumed(Config(resume=config.resume), command)[0]
     elif (folder / CONFIG_FILE).exists() and any(
         path.stat().st_size for path in folder.glob(f"*/{EPISODES_FILE}")
     ):
         if (held := parent_command(folder)) != command:
-            raise InputError(f"{folder} holds a {held}, and no {command}. Choose another --output.")
+            raise InputError(f"{folder} holds a {held}, not a {command}. Choose another --output.")
         earlier = load_config(folder / CONFIG_FILE)
     else:
         return
     if earlier.temperature is config.temperature is None and earlier.trials == 1 < config.trials:
         raise InputError(
-            f"This {command} began with one greedy trial, and more trials are sampled. {MORE_TRIALS}"
+            f"This {command} began with one greedy trial. Several trials are sampled at a higher "
+            f"temperature, so the two cannot be mixed. {MORE_TRIALS}"
         )
     values = {
         name: (getattr(earlier, name), getattr(config, name)) for name in Config.names_with(Identity.FIXED)
@@ -58,8 +59,8 @@ def check_same_settings(config: Config, folder: Path, command: str) -> None:
     if changes := [f"{name} was {was} and is now {now}" for name, (was, now) in values.items() if was != now]:
         where = f"Run {config.resume} is" if config.resume else f"{folder} holds"
         raise InputError(
-            f"{where} a {command} with other settings: "
-            f"{'; '.join(sorted(changes))}. Use the same settings to resume it, or start another."
+            f"{where} a {command} with other settings: {'; '.join(sorted(changes))}. Use the same settings "
+            "to resume it, or start a new one with another --output."
         )
 
 
@@ -83,7 +84,7 @@ def begin(config: Config, folder: Path, parent: TrackedRun, command: str) -> Non
         results.log_params({"precisions": precisions, "baseline": config.baseline})
         if config.register:
             registry.ensure_model(config.register)
-    logger.info("If this machine is lost, continue with: qagent %s --resume %s", command, parent.info.run_id)
+    logger.info("To resume on another machine, run: qagent %s --resume %s", command, parent.info.run_id)
 
 
 def run_with_baseline_check(arms: Sequence[Arm], children: Children) -> dict[str, Run]:

@@ -72,7 +72,7 @@ def run_repair(
     if not channels:
         return Repair({}, automatic, {})
     choices = tuple(f"{suite}={channel}" for suite, channel in channels.items())
-    logger.info("Repairing %s", ", ".join(choices))
+    logger.info("Running again with a repair prompt for %s", ", ".join(choices))
     tasks = tuple(entry.tasks_argument for entry in entries if entry.name in channels)
 
     def run_as(role: Role, prompts: tuple[str, ...]) -> dict[str, Run]:

@@ -60,7 +60,7 @@ def reuse_baseline(given: Config) -> tuple[Config, StoredBaseline | None]:
     label = next((each for each in (baseline.run.label, _SPARE_LABEL) if each not in labels), None)
     if not label:
         raise InputError(
-            f"The label {_SPARE_LABEL} is needed for the stored baseline. Relabel that candidate."
+            f"The label {_SPARE_LABEL} is needed for the stored baseline. Give that candidate another label."
         )
     reuse = {
         "baseline": baseline.source,

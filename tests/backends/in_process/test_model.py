@@ -49,7 +49,7 @@ def test_a_template_without_tools_is_prompted_and_refuses_native():
     episode, prompts = play(None, tagged_text(*CANCEL), "Done.")
     assert episode.success
     assert "cancel_order(order_id: string)" in prompts[0]
-    with pytest.raises(InputError, match="takes no tools"):
+    with pytest.raises(InputError, match="cannot show tools"):
         play(None, tool_format="native")
 
 

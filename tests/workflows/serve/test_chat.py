@@ -106,7 +106,7 @@ def test_what_cannot_be_honoured_is_refused_and_never_ignored(team, load):
         "temperature": {"temperature": -1},
         "only text": {"messages": [{"role": "user", "content": [{"type": "image_url"}]}]},
         "only a system prompt": {"messages": ASKED[:1]},
-        "answers no call": {"messages": [*ASKED, {"role": "tool", "tool_call_id": "a", "content": ""}]},
+        "matches no call": {"messages": [*ASKED, {"role": "tool", "tool_call_id": "a", "content": ""}]},
         "has no result": {"messages": [*ASKED, {"role": "assistant", "tool_calls": [call]}]},
     }
     for message, fields in cases.items():

@@ -121,4 +121,4 @@ def test_a_version_of_the_first_release_downloads_and_gives_vllms_command_withou
     flags = ("--quantization", "--max-model-len", "--tensor-parallel-size", "--host")
     assert [after(command, flag) for flag in flags] == ["fp8_per_tensor", "128", "2", "127.0.0.1"]
     assert "--enforce-eager" in command
-    assert any("Only `qagent serve` does that" in note for note in plan.notes)
+    assert any("`qagent serve` does that for you" in note for note in plan.notes)

@@ -23,10 +23,14 @@ def download_version(uri: str, folder: Path) -> str:
     """Put a version's checkpoint into an empty folder. Returns its hash, which is the evaluated one."""
     version, folder = registry.find_version(uri), user_path(folder).absolute()
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise InputError(f"{folder} is not an empty folder. Choose another.")
+        raise InputError(f"{folder} is not an empty folder. Choose a new or empty folder for the download.")
     found = fingerprint(fetch(version, folder)).sha256
     if version.tag(tags.HASH) not in (None, found):
-        raise RunError(f"The files of {version.uri} in {folder} are not the weights that were evaluated.")
+        raise RunError(
+            f"The files of {version.uri} in {folder} are not the weights that were evaluated, because their "
+            "hash differs. Download them again, and if they still differ, evaluate and register the "
+            "checkpoint again."
+        )
     return found
 
 
@@ -71,7 +75,10 @@ def hashes_of(version: Version) -> tuple[str, str | None]:
     place = tags.weights_address(version)
     if place.startswith(HUB):
         if "@" not in place:
-            raise InputError(f"{version.uri} points at {place}, which can change. Add @COMMIT to it.")
+            raise InputError(
+                f"{version.uri} points at {place}, whose files can change. Register a version whose source "
+                "ends in @COMMIT."
+            )
         return _hashes(inspect_checkpoint(place.removeprefix(HUB)))
     logger.info("Downloading %s, to check that it holds the weights that were measured.", version.uri)
     with tempfile.TemporaryDirectory() as folder:

@@ -50,8 +50,8 @@ def check_reference(version: Version, weights: Weights, run: Run, alias: str | N
     )
     if part := part or ("KV cache" if served and served.kv_cache else None):
         raise InputError(
-            f"{version.uri} cannot be @{alias}, because of its quantized {part}. Every later gate "
-            "would measure against it, so losses could add up unseen. Use another alias, such as champion."
+            f"{version.uri} cannot be @{alias}, because of its quantized {part}. Every later gate would "
+            "compare with it, so small losses could add up unnoticed. Use another alias, such as champion."
         )
 
 
@@ -90,7 +90,7 @@ def promote(version: Version, promotion: Promotion, gate_run: str) -> None:
 
 
 def _still_holds(version: Version, alias: str) -> str:
-    warning = f"{version.uri} fails, and still holds @{alias}."
+    warning = f"{version.uri} fails the gate, but still holds @{alias}."
     if not (previous := version.tag(tags.PREVIOUS + alias)):
         return warning
     command = registry.alias_command(version.name, alias, previous)
@@ -100,8 +100,8 @@ def _still_holds(version: Version, alias: str) -> str:
 def _warnings(decision: Decision, version: Version, alias: str, holder: str | None) -> Iterator[str]:
     if part := quantized_part(decision.baseline.manifest):
         yield (
-            f"@{alias} moved on a comparison with {decision.baseline.name}, which has quantized {part}. "
-            "The loss against full precision can be larger than the policy's margins."
+            f"@{alias} was moved after a comparison with {decision.baseline.name}, which has quantized "
+            f"{part}. The loss against full precision can be larger than the policy's margins."
         )
     manifest = decision.candidate.manifest
     if alias.lower() == REFERENCE and not (manifest and manifest.weights.spec.bits):
@@ -111,16 +111,22 @@ def _warnings(decision: Decision, version: Version, alias: str, holder: str | No
     replaced = registry.find_version(f"models:/{version.name}/{holder}")
     if not (earlier := _promoting_decision(replaced, alias)):
         if replaced.tag(tags.POLICY_HASH) not in (None, decision.policy.hash):
-            yield f"Version {holder} passed by another policy, whose run is gone. This one may be weaker."
+            yield (
+                f"Version {holder} passed under a different policy. Its gate run no longer exists, so "
+                "qagent cannot tell whether this policy is weaker."
+            )
         return
     document, policy = earlier
     suites = {each.suite: each.kind for each in decision.evidence}
     if missing := sorted({each["suite"] for each in document["checks"] if each["measure"]} - suites.keys()):
-        yield f"@{alias} moved on fewer suites than version {holder} passed, without {', '.join(missing)}."
+        yield (
+            f"@{alias} was moved after a gate on fewer suites than version {holder} passed. This gate left "
+            f"out {', '.join(missing)}."
+        )
     if found := list(weakenings(policy, decision.policy.meaning(), suites)):
         more = f"; and {len(found) - _MOST_NAMED} more" if len(found) > _MOST_NAMED else ""
         named = "; ".join(found[:_MOST_NAMED])
-        yield f"@{alias} moved on a weaker policy than version {holder} passed: {named}{more}."
+        yield f"@{alias} was moved under a weaker policy than version {holder} passed: {named}{more}."
 
 
 def _promoting_decision(version: Version, alias: str) -> tuple[Any, Any] | None:

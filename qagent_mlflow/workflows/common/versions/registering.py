@@ -18,6 +18,7 @@ from qagent_mlflow.workflows.common.versions.files import files_of, hashes_of
 from qagent_mlflow.workflows.common.versions.stack import CHECKPOINT_FOLDER, STACK_FILE, stack_of_run
 
 REFERENCE = "reference"
+_USE_OWN_RUN = "Give a run of the version's own stack, or register this run as a new version."
 _TEMPLATE_FLAG = re.compile(r"--chat[-_]template([-_]file)?[ =]")
 
 logger = logging.getLogger(__name__)
@@ -26,7 +27,9 @@ logger = logging.getLogger(__name__)
 def register_run(name: str, run: Run, run_id: str, *, is_baseline: bool) -> Version:
     """Register the run as a version of the model `name`. A run that already has a version keeps it."""
     assert run.manifest
-    with store_errors(RunError, "The episodes are safe. The same command registers them."):
+    with store_errors(
+        RunError, "The episodes are saved. Run the same command again to register the version."
+    ):
         version = next((each for each in registry.versions_of(name) if each.run_id == run_id), None)
         if not version:
             source = _upload_model(run.manifest, run_id)
@@ -49,8 +52,8 @@ def check_evidence(version: Version, weights: Weights | None, run: Run) -> None:
     """Refuse a run that measured anything else than this version."""
     if not weights or not weights.checkpoint:
         raise InputError(
-            f"{run.name} does not say which weights it measured, as an endpoint cannot, so it is no evidence "
-            f"for {version.uri}. Declare them with --checkpoint."
+            f"{run.name} does not say which weights it measured, so it is no evidence for {version.uri}. An "
+            "endpoint does not reveal its weights: declare them with --checkpoint."
         )
     other, served = f"{run.name} was not measured on {version.uri}", tags.served_by(version)
     template = served and served.chat_template_hash
@@ -61,23 +64,25 @@ def check_evidence(version: Version, weights: Weights | None, run: Run) -> None:
         if not theirs or theirs != weights.checkpoint_hash:
             raise InputError(
                 f"{other}: its weights are {_named(weights.checkpoint_hash, address(weights))}, and the "
-                f"version's {_named(theirs, place)}. Evaluate the version's own checkpoint."
+                f"version's are {_named(theirs, place)}. Evaluate the version's own checkpoint."
             )
     engine = run.manifest.engine if run.manifest else None
     # A version from elsewhere has only its files' template, which the run may have replaced on purpose.
     replaced = not served and engine and _TEMPLATE_FLAG.search(str(engine.settings.get("args", "")))
     if template and engine and engine.chat_template_hash not in (None, template) and not replaced:
-        raise InputError(f"{other}: the weights are the same, but the chat template is another.")
+        raise InputError(f"{other}: the weights are the same, but the chat template differs. {_USE_OWN_RUN}")
     if label := version.tag(tags.PRECISION):
         types = {tags.precision_of(version).load_type, weights.spec.load_type}
         made_on_load = types & set(LOW_FLOAT_METHODS) and not weights.quantization
         if len(types) > 1 and (None not in types or made_on_load):
-            raise InputError(f"{other}: it ran as {weights.precision}, and the version runs as {label}.")
+            raise InputError(
+                f"{other}: it ran as {weights.precision}, and the version runs as {label}. {_USE_OWN_RUN}"
+            )
     if served and (difference := _serving_difference(served, run.manifest)):
-        raise InputError(f"{other}: the weights are the same, but {difference}.")
+        raise InputError(f"{other}: the weights are the same, but {difference}. {_USE_OWN_RUN}")
     for suite, prompt in tags.repair_prompts(run.manifest).items():
         if version.tag(tags.REPAIR + suite) != prompt:
-            raise InputError(f"{other}: they differ in the repair prompt for {suite}.")
+            raise InputError(f"{other}: they differ in the repair prompt for {suite}. {_USE_OWN_RUN}")
 
 
 def earlier_attempts(version: Version, run: Run, least: int) -> int:
@@ -110,7 +115,10 @@ def _upload_model(manifest: Manifest, run_id: str) -> str:
     if not address(weights):
         checkpoint = inspect_checkpoint(weights.checkpoint or "")
         if fingerprint(checkpoint).sha256 != weights.checkpoint_hash:
-            raise RunError(f"{checkpoint.name} has changed since it was evaluated, so it was not registered.")
+            raise RunError(
+                f"{checkpoint.name} has changed since it was evaluated, so it was not registered. Restore "
+                "its files, or evaluate it again with another --output."
+            )
         logger.info("Uploading %s (%.1f GB)", checkpoint.name, (weights.checkpoint_bytes or 0) / 1e9)
         files = {f"{CHECKPOINT_FOLDER}/{name}": file for name, file in files_of(checkpoint).items()}
     stack = stack_of_run(manifest, run_id).model_dump_json(indent=2)
@@ -126,7 +134,10 @@ def _make_reference(version: Version) -> None:
         held = registry.find_version(f"models:/{version.name}/{number}")
         if _identity(held) != _identity(version):
             logger.warning(
-                "@%s stays on %s, which has other weights than this baseline.", REFERENCE, held.uri
+                "The alias @%s stays on %s, whose weights differ from this baseline's. Move it yourself if "
+                "this baseline should replace it.",
+                REFERENCE,
+                held.uri,
             )
             return
         if int(number) >= int(version.number):
