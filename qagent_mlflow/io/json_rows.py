@@ -9,7 +9,8 @@ from typing import Any
 
 from qagent_mlflow.errors import InputError
 
-_CONTENT = re.compile(r"\S")
+# Files that were joined with `cat` keep each part's byte-order mark.
+_CONTENT = re.compile(r"[^\s\ufeff]")
 _OPENING = re.compile(r"[\[{][ \t]*\n")
 _DECODER = json.JSONDecoder()
 

@@ -26,6 +26,11 @@ def is_sweep_folder(folder: Path) -> bool:
     return (folder / CHILD_CONFIGS).is_dir() or any(folder.glob(f"*/{EPISODES_FILE}*"))
 
 
+def has_episodes(folder: Path) -> bool:
+    """Return whether the folder, or one of its child runs' folders, has an episodes file."""
+    return (folder / EPISODES_FILE).exists() or any(folder.glob(f"*/{EPISODES_FILE}"))
+
+
 def parent_command(folder: Path) -> str:
     """Return the command that made a folder of child runs."""
     return "search" if (folder / LADDER_FILE).is_file() else "sweep"

@@ -8,8 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.precision.checkpoint import Checkpoint
-from qagent_mlflow.precision.families import has_experts
-from qagent_mlflow.precision.sizes import size_of
+from qagent_mlflow.precision.sizes import has_experts, size_of
 
 HIGH_BITS = 8
 ATTENTION = ("self_attn", "linear_attn")

@@ -23,6 +23,7 @@ __all__ = [
     "download",
     "fingerprint",
     "inspect_checkpoint",
+    "pinned_name",
 ]
 
 _CONTEXT_KEYS = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length", "n_ctx")
@@ -53,6 +54,10 @@ class Checkpoint:
         )
         return next(filter(None, stated), None)
 
+    @property
+    def pinned_name(self) -> str:
+        return pinned_name(self.name, self.revision)
+
     def repository(self) -> Repository:
         return open_repository(self.name, self.revision)
 
@@ -62,6 +67,11 @@ class Fingerprint:
     sha256: str
     # Of the weight files.
     size_bytes: int
+
+
+def pinned_name(name: str, revision: str | None) -> str:
+    """Return the name by which `inspect_checkpoint` finds exactly this revision."""
+    return f"{name}@{revision}" if revision else name
 
 
 def inspect_checkpoint(name: str, revision: str | None = None) -> Checkpoint:

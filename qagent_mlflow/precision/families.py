@@ -2,17 +2,13 @@
 
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.precision.checkpoint import Checkpoint
-from qagent_mlflow.precision.sizes import size_of
+from qagent_mlflow.precision.sizes import has_experts
 
 # By `model_type`: the families for which a test shows that AWQ's rescaling leaves the output unchanged.
 AWQ_FAMILIES = frozenset(
     "gemma gemma2 gemma3 gemma3_text granite granitemoehybrid llama mistral mixtral qwen2 qwen2_moe qwen3 "
     "qwen3_moe qwen3_vl qwen3_5 qwen3_5_text qwen3_5_moe qwen3_5_moe_text".split()
 )
-
-
-def has_experts(source: Checkpoint) -> bool:
-    return size_of(source.text_config, "num_experts", "num_local_experts", "n_routed_experts") > 0
 
 
 def awq_obstacle(source: Checkpoint) -> str | None:

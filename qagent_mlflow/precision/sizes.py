@@ -137,4 +137,4 @@ def has_recurrent_layers(checkpoint: Checkpoint) -> bool:
 
 
 def has_experts(checkpoint: Checkpoint) -> bool:
-    return size_of(checkpoint.text_config, *_EXPERT_KEYS) > 1
+    return size_of(checkpoint.text_config, *_EXPERT_KEYS) > 0

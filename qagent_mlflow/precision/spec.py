@@ -2,7 +2,6 @@
 
 import difflib
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from qagent_mlflow.errors import InputError
@@ -129,10 +128,6 @@ def check_label(label: str) -> None:
             f"'{redact(label)}' cannot be a precision's label, because it names a folder and an MLflow run. "
             "Use up to 64 letters, digits, '-', '_' and '.', with a letter or digit at each end."
         )
-
-
-def parse_precisions(texts: Sequence[str]) -> list[Precision]:
-    return distinct([parse_precision(text) for text in texts])
 
 
 def distinct(precisions: list[Precision]) -> list[Precision]:

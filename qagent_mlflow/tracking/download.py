@@ -2,8 +2,9 @@
 
 import logging
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import mlflow
 
@@ -14,6 +15,8 @@ from qagent_mlflow.io.output_folder import EPISODES_FILE, MANIFEST_FILE
 from qagent_mlflow.manifest import read_manifest
 from qagent_mlflow.tracking.store import few_retries, find_run
 from qagent_mlflow.tracking.uploads import PARTS
+
+T = TypeVar("T")
 
 logger = logging.getLogger(__name__)
 
@@ -52,6 +55,13 @@ def download_file(run_id: str, name: str, folder: Path) -> Path | None:
         if name not in {artifact.path for artifact in client.list_artifacts(run_id)}:
             return None
         return Path(client.download_artifacts(run_id, name, str(folder)))
+
+
+def read_artifact(run_id: str, name: str, read: Callable[[Path], T]) -> T | None:
+    """Return what `read` makes of one artifact, or None if the run does not have it."""
+    with tempfile.TemporaryDirectory() as scratch:
+        file = download_file(run_id, name, Path(scratch))
+        return read(file) if file else None
 
 
 def _merged(files: Sequence[Path]) -> Iterator[Episode]:

@@ -22,7 +22,7 @@ _LARGEST_PLAIN_FILE = 2**26
 _LOG_KEYS = frozenset(("response", "output", "functions", "schema", "termination_reason", "request"))
 _RECORDS_TRIED = 20
 # A shorter message could be in any text by chance.
-_TELLING_LENGTH = 40
+DISTINCTIVE_LENGTH = 40
 
 
 def is_log(path: Path) -> bool:
@@ -47,6 +47,10 @@ def log_samples(path: Path) -> list[dict[str, Any]]:
     return [_as_sample(each, log.inferred_tools if each.tools is None else each.tools) for each in threads]
 
 
+def sample_text(sample: dict[str, Any]) -> str:
+    return sample.get("text") or "\n".join(message["content"] for message in sample["messages"])
+
+
 def without_replayed(
     samples: Sequence[dict[str, Any]], replayed: Sequence[Conversation]
 ) -> list[dict[str, Any]]:
@@ -59,7 +63,7 @@ def without_replayed(
         exchange = next(exchanges_in(RawRecord("", sample)))
         if isinstance(exchange, Exchange):
             return exchange.end in prefixes or not ends.isdisjoint(exchange.prefixes.values())
-        text = sample.get("text") or "\n".join(message["content"] for message in sample["messages"])
+        text = sample_text(sample)
         return any(opening in text for opening in openings)
 
     return [each for each in samples if not is_replayed(each)]
@@ -67,7 +71,7 @@ def without_replayed(
 
 def _opening(thread: Thread) -> str:
     texts = (each.content.strip() for each in thread.messages if each.role == "user")
-    return next((text for text in texts if len(text) >= _TELLING_LENGTH), "")
+    return next((text for text in texts if len(text) >= DISTINCTIVE_LENGTH), "")
 
 
 def _distinct(threads: Sequence[Thread]) -> list[Thread]:

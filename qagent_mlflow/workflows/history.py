@@ -1,10 +1,8 @@
 """`qagent history`: reads what each version of a model was and how it did, without downloading episodes."""
 
-import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
-from pathlib import Path
 
 from qagent_mlflow.analysis.history import History, SuiteResult, VersionSummary
 from qagent_mlflow.analysis.measures import AGENT_CHANNELS
@@ -12,10 +10,10 @@ from qagent_mlflow.io.hashing import content_hash
 from qagent_mlflow.io.output_folder import MANIFEST_FILE
 from qagent_mlflow.manifest import Manifest, read_manifest
 from qagent_mlflow.tracking import registry
-from qagent_mlflow.tracking.download import download_file
+from qagent_mlflow.tracking.download import read_artifact
 from qagent_mlflow.tracking.registry import Version
 from qagent_mlflow.tracking.results import metric_name
-from qagent_mlflow.tracking.store import TrackedRun, existing_run, few_retries, parent_of, require_store
+from qagent_mlflow.tracking.store import existing_run, few_retries, parent_of, require_store
 from qagent_mlflow.workflows.common.versions import tags
 
 _MEASURES = ("success", "failure/wrong_write", "path/one_shot", "agreement/action", "output_tokens")
@@ -53,7 +51,10 @@ def _summary(version: Version, aliases: Mapping[str, str]) -> VersionSummary:
     if not (served := tags.served_by(version)):
         return found
     found = replace(found, kv_cache=served.kv_cache, chat_template_hash=served.chat_template_hash)
-    if not ((run := existing_run(version.run_id)) and (manifest := _manifest(run))):
+    if not (
+        (run := existing_run(version.run_id))
+        and (manifest := read_artifact(run.info.run_id, MANIFEST_FILE, read_manifest))
+    ):
         return found
     if not verdict and (parent := parent_of(run)):
         verdict = parent.data.tags.get(f"{tags.VERDICT}.{run.info.run_name}")
@@ -68,12 +69,6 @@ def _summary(version: Version, aliases: Mapping[str, str]) -> VersionSummary:
         repair=sorted({each.repair_channel for each in manifest.suites.values() if each.repair_channel}),
         suites={suite: _result(manifest, suite, run.data.metrics) for suite in manifest.suites},
     )
-
-
-def _manifest(run: TrackedRun) -> Manifest | None:
-    with tempfile.TemporaryDirectory() as scratch:
-        file = download_file(run.info.run_id, MANIFEST_FILE, Path(scratch))
-        return read_manifest(file) if file else None
 
 
 def _result(manifest: Manifest, name: str, metrics: Mapping[str, float]) -> SuiteResult:

@@ -14,9 +14,9 @@ from gptqmodel.looper import awq_processor
 
 from qagent_mlflow.config.options import QuantizeOptions
 from qagent_mlflow.errors import RunError
-from qagent_mlflow.precision.families import has_experts
 from qagent_mlflow.precision.quantize import build as quantize
 from qagent_mlflow.precision.quantize import gptqmodel_patches, quantize_worker
+from qagent_mlflow.precision.sizes import has_experts
 from qagent_mlflow.precision.spec import parse_precision
 
 TOKENS = torch.arange(2, 50)[None]

@@ -51,9 +51,9 @@ def test_plain_text_may_begin_like_json(tmp_path, text):
     ("content", "message"),
     [
         ("", "has no text"),
-        (LINES + '{"text": "cut', "not valid JSON from line 3"),
+        (LINES + '{"text": "cut', "Line 3 of .* is not complete JSON"),
         ("\n" + LINES + '{"prompt": "x"}', "Line 4 of .* is not a calibration sample"),
-        ('[{"text": "a"}, {"text": 5}]', "Item 2 of"),
+        ('[{"text": "a"}, {"text": 5}]', "Row 2 of"),
         ('{"messages": [{"from": "human", "value": "x"}]}', "no role"),
         ('{"messages": [{"role": "user", "value": "x"}]}', "content is not text"),
         ('{"messages": [{"role": "user", "content": [{"type": "image"}]}]}', "content is not text"),

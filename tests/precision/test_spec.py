@@ -1,7 +1,7 @@
 import pytest
 
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.precision.spec import NAMES, Precision, parse_precision, parse_precisions
+from qagent_mlflow.precision.spec import NAMES, Precision, distinct, parse_precision
 
 
 @pytest.mark.parametrize(
@@ -28,7 +28,9 @@ def test_parses_and_prints_back(text, expected):
 
 def test_only_bare_integer_precisions_are_built():
     built = [
-        str(p) for p in parse_precisions([*NAMES, "awq4-a=o/m", "awq4-b=http://h/v1"]) if p.needs_quantizing
+        str(p)
+        for p in map(parse_precision, [*NAMES, "awq4-a=o/m", "awq4-b=http://h/v1"])
+        if p.needs_quantizing
     ]
     assert built == ["gptq8", "gptq4", "awq4", "rtn8", "rtn4"]
 
@@ -64,7 +66,7 @@ def test_refuses(text, message):
 
 def test_refuses_a_label_used_twice():
     with pytest.raises(InputError, match="gptq4 is listed more than once"):
-        parse_precisions(["gptq4", "bf16", "GPTQ4=org/model"])
+        distinct([parse_precision(text) for text in ("gptq4", "bf16", "GPTQ4=org/model")])
 
 
 def test_a_password_in_a_bad_precision_is_not_repeated():

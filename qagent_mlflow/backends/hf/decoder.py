@@ -8,6 +8,7 @@ from typing import Any
 import torch
 import transformers
 
+from qagent_mlflow.agent.prefixes import shared_length
 from qagent_mlflow.backends.hf.draft import guess
 from qagent_mlflow.backends.hf.packed import KvCache, TokenChunk, forward, packed_attention
 from qagent_mlflow.backends.hf.sampler import advance, stop_tokens
@@ -106,7 +107,7 @@ class HfDecoder:
         wanted = prompt[:-1]
         donors = [cache] if cache.tokens else [self._spare, *self._caches.values()]
         length, donor = max(
-            ((_shared(donor.tokens, wanted), donor) for donor in donors), key=lambda pair: pair[0]
+            ((shared_length(donor.tokens, wanted), donor) for donor in donors), key=lambda pair: pair[0]
         )
         cache.take_prefix(donor if length else cache, length)
 
@@ -142,11 +143,6 @@ class HfDecoder:
             )
         finally:
             self._model.generation_config = defaults
-
-
-def _shared(first: list[int], second: list[int]) -> int:
-    pairs = enumerate(zip(first, second, strict=False))
-    return next((index for index, (a, b) in pairs if a != b), min(len(first), len(second)))
 
 
 @torch.inference_mode()

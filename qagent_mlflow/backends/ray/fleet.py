@@ -144,7 +144,7 @@ class _Fleet:
     async def _send(self, checkpoint: Checkpoint, model: RemoteModel) -> str:
         """Make the checkpoint available on a replica's node, and return its name there."""
         if checkpoint.revision:
-            return f"{checkpoint.name}@{checkpoint.revision}"
+            return checkpoint.pinned_name
         folder = Path(checkpoint.name)
         small = {name: file_digest(folder / name) for name in checkpoint.repository().small_files()}
         return await copy_files(

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from qagent_mlflow.agent.loop import Agent
+from qagent_mlflow.agent.prefixes import shared_length
 from qagent_mlflow.agent.protocols import Briefing, Environment, LoopRules, Score, Tool, ToolResult
 from qagent_mlflow.backends.chat.reasoning import split_reasoning
 from qagent_mlflow.envs.replay.agreement import Decision
@@ -37,7 +38,7 @@ class ReplayEnvironment(Environment):
             for thread, has_schemas in self._threads:
                 history = self._history(thread)
                 self._tools, self._has_schemas = _tools_of(thread), has_schemas
-                await self._replay(agent, thread, history, _shared(earlier, history), messages, seed)
+                await self._replay(agent, thread, history, shared_length(earlier, history), messages, seed)
                 # The next thread does not extend this one, which a server's token counts would have to show.
                 agent.model.forget(self)
                 earlier = history
@@ -132,12 +133,6 @@ class ReplayEnvironment(Environment):
 
 def _tools_of(thread: Thread) -> dict[str, Tool]:
     return {each["name"]: Tool(**each) for each in thread.tools or ()}
-
-
-def _shared(first: Sequence[Message], second: Sequence[Message]) -> int:
-    """Return the number of messages that both begin with."""
-    pairs = enumerate(zip(first, second, strict=False))
-    return next((at for at, (ours, theirs) in pairs if ours != theirs), min(len(first), len(second)))
 
 
 def _text_of(message: Message) -> str:

@@ -2,11 +2,12 @@
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from qagent_mlflow.errors import InputError
+from qagent_mlflow.io.json_rows import json_rows
 from qagent_mlflow.io.paths import user_path
 from qagent_mlflow.io.text import read_text
 from qagent_mlflow.traffic.calibration import is_log, log_samples
@@ -30,8 +31,10 @@ def read_samples(path: Path | None) -> list[Sample]:
     if is_log(path):
         return log_samples(path)
     text = read_text(path, "calibration file")
-    if Path(path.name.lower().removesuffix(".gz")).suffix in _JSON_SUFFIXES or _starts_with_sample(text):
-        found = [_sample(record, where) for record, where in _records(text, path)]
+    if Path(path.name.lower().removesuffix(".gz")).suffix in _JSON_SUFFIXES or _starts_with_sample(
+        text, path
+    ):
+        found = [_sample(row.value, row.where) for row in json_rows(text, path)]
     else:
         found = [{"text": text.strip()}]
     samples = [sample for sample in found if sample.get("messages") or sample["text"].strip()]
@@ -69,39 +72,12 @@ def token_rows(
     return [tokens[row * length : (row + 1) * length] for row in range(rows)]
 
 
-def _starts_with_sample(text: str) -> bool:
+def _starts_with_sample(text: str, path: Path) -> bool:
     try:
-        first = json.JSONDecoder().raw_decode(text, _next_value(text, 0))[0]
-    except json.JSONDecodeError:
+        first = next(json_rows(text, path)).value
+    except (InputError, StopIteration):
         return False
-    if first and isinstance(first, list):
-        first = first[0]
     return isinstance(first, dict) and ("text" in first or "messages" in first)
-
-
-def _records(text: str, path: Path) -> Iterator[tuple[object, str]]:
-    """Yield consecutive JSON values, which covers JSON Lines, indented JSON and a single array."""
-    decoder = json.JSONDecoder()
-    counted, end, line = 0, 0, 1
-    while (start := _next_value(text, end)) < len(text):
-        counted, line = start, line + text.count("\n", counted, start)
-        try:
-            value, end = decoder.raw_decode(text, start)
-        except json.JSONDecodeError as error:
-            raise InputError(
-                f"The calibration file {path} is not valid JSON from line {line}: {error}. {_SHAPE}"
-            ) from None
-        if isinstance(value, list):
-            yield from ((item, f"Item {number} of {path}") for number, item in enumerate(value, 1))
-        else:
-            yield value, f"Line {line} of {path}"
-
-
-def _next_value(text: str, position: int) -> int:
-    # Files that were joined with `cat` keep each part's byte-order mark.
-    while position < len(text) and (text[position].isspace() or text[position] == "\ufeff"):
-        position += 1
-    return position
 
 
 def _sample(record: object, where: str) -> Sample:

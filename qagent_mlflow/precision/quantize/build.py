@@ -22,11 +22,11 @@ from qagent_mlflow.precision.calibration.choice import (
 from qagent_mlflow.precision.checkpoint import Checkpoint, download, fingerprint, inspect_checkpoint
 from qagent_mlflow.precision.checks import check_build, starting_checkpoint
 from qagent_mlflow.precision.digests import file_digest
-from qagent_mlflow.precision.families import has_experts
 from qagent_mlflow.precision.group_size import choose_group_size
 from qagent_mlflow.precision.quantize.build_check import measure_build, stored_check
 from qagent_mlflow.precision.quantize.process import QuantizeJob, run_job
 from qagent_mlflow.precision.repository import CONFIG
+from qagent_mlflow.precision.sizes import has_experts
 from qagent_mlflow.precision.spec import Precision
 
 # Raise it when a change to qagent's own code would change a checkpoint's bytes.

@@ -29,6 +29,11 @@ def listed_precisions(config: Config) -> list[Precision]:
     return distinct([_precision_of(entry, config) for entry in config.precisions])
 
 
+def sweep_labels(config: Config) -> list[str]:
+    """Return the labels of a sweep's precisions, the baseline first, even if that is a stored one."""
+    return [*filter(None, [config.baseline_label]), *(each.label for each in listed_precisions(config))]
+
+
 def normalize_entries(config: Config) -> tuple[Entry, ...]:
     """Return the config's precisions with one spelling for each name, and with absolute paths."""
     entries: list[Entry] = []

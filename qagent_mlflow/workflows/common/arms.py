@@ -164,9 +164,8 @@ def own_precision(config: Config) -> Precision:
         raise InputError("No model was named. Pass --model, or --base-url for one that is already served.")
     checkpoint = inspect_checkpoint(config.model, config.revision)
     if stored := checkpoint.quantization:
-        pinned = f"{checkpoint.name}@{checkpoint.revision}" if checkpoint.revision else checkpoint.name
         label = checkpoint.gguf.type if checkpoint.gguf else f"{stored.algorithm}{stored.bits or ''}"
-        return Precision(label, source=pinned)
+        return Precision(label, source=checkpoint.pinned_name)
     return parse_precision(fitting_label(checkpoint))
 
 

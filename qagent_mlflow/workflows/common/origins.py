@@ -12,7 +12,7 @@ from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.output_folder import BASELINE_CONFIG_FILE, CONFIG_FILE, is_sweep_folder, parent_command
 from qagent_mlflow.manifest import Manifest
 from qagent_mlflow.precision.spec import parse_precision
-from qagent_mlflow.workflows.common.arm_entries import listed_precisions
+from qagent_mlflow.workflows.common.arm_entries import listed_precisions, sweep_labels
 
 if TYPE_CHECKING:
     from qagent_mlflow.tracking.store import TrackedRun
@@ -72,8 +72,7 @@ def _sweep_candidates(config: Path, manifest: Manifest) -> int | None:
     # A config that no longer loads, or belongs to another program, must not keep the run from opening.
     with suppress(InputError):
         stored = load_config(config)
-        labels = [stored.baseline_label, *(each.label for each in listed_precisions(stored))]
-        if manifest.role or manifest.weights.precision in labels:
+        if manifest.weights.precision in sweep_labels(stored) or manifest.role:
             return stored.candidate_count
     return None
 

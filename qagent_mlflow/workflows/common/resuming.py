@@ -3,7 +3,6 @@
 import json
 import re
 import shlex
-import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -17,9 +16,16 @@ from qagent_mlflow.config.fields import NotStored
 from qagent_mlflow.config.loading import overlay, read_settings, validated
 from qagent_mlflow.config.options import Config
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.io.output_folder import CONFIG_FILE, EPISODES_FILE, MANIFEST_FILE, locked, save_file
+from qagent_mlflow.io.output_folder import (
+    CONFIG_FILE,
+    EPISODES_FILE,
+    MANIFEST_FILE,
+    has_episodes,
+    locked,
+    save_file,
+)
 from qagent_mlflow.manifest import read_manifest
-from qagent_mlflow.tracking.download import download_file, download_run
+from qagent_mlflow.tracking.download import download_run, read_artifact
 from qagent_mlflow.tracking.store import (
     COMMAND_TAG,
     TrackedRun,
@@ -92,16 +98,12 @@ def resumed(config: Config, command: str) -> tuple[Config, Mapping[str, str]]:
     if run.info.lifecycle_stage != "active":
         raise InputError(f"Run {run_id} was deleted. Restore it in MLflow first.")
     made_by = run.data.tags.get(COMMAND_TAG)
-    with tempfile.TemporaryDirectory() as scratch:
-        file = download_file(run_id, CONFIG_FILE, Path(scratch)) if made_by == command else None
-        if not file:
-            advice = (
-                f"`qagent {made_by}` made it. Use `qagent {made_by} --resume`."
-                if made_by not in (None, command)
-                else "the run has no stored config. Start the command again without --resume."
-            )
-            raise InputError(f"`qagent {command}` cannot resume run {run_id}, because {advice}")
-        stored = read_settings(file, "config file")
+    refusal = f"`qagent {command}` cannot resume run {run_id}"
+    if made_by not in (None, command):
+        raise InputError(f"{refusal}, because `qagent {made_by}` made it. Use `qagent {made_by} --resume`.")
+    stored = made_by and read_artifact(run_id, CONFIG_FILE, lambda file: read_settings(file, "config file"))
+    if not stored:
+        raise InputError(f"{refusal}, because it has no stored config. Start again without --resume.")
     given: dict[str, Any] = config.model_dump(exclude_unset=True) | {"resume": run_id}
     given["output"] = config.output or Path("qagent-runs", f"resume-{run_id[:8]}")
     return validated(Config, overlay(stored, given), f"the config of run {run_id}"), run.data.tags
@@ -143,7 +145,7 @@ def _claim(folder: Path, run_id: str) -> None:
     link = read_link(folder)
     if run_id in (link.run_id, *link.earlier):
         return
-    if any(folder.glob(EPISODES_FILE)) or any(folder.glob(f"*/{EPISODES_FILE}")):
+    if has_episodes(folder):
         raise InputError(
             f"{folder} holds the episodes of a different run, not those of run {run_id}. Choose another "
             "--output."

@@ -1,16 +1,16 @@
 """A whole sweep as a SOURCE: its output folder, or its parent run."""
 
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 
 from qagent_mlflow.analysis.roles import CONTROL_LABEL, REPAIR_ROLES, run_name
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.config.loading import load_config
+from qagent_mlflow.config.options import Config
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.output_folder import CONFIG_FILE, EPISODES_FILE, is_sweep_folder
 from qagent_mlflow.io.paths import user_path
-from qagent_mlflow.workflows.common.arm_entries import listed_precisions
+from qagent_mlflow.workflows.common.arm_entries import sweep_labels
 from qagent_mlflow.workflows.common.sources import as_run_id, load_run
 
 
@@ -19,26 +19,23 @@ def load_sweep(source: str | Path) -> list[Run] | None:
     folder = user_path(source)
     if is_sweep_folder(folder):
         found = {path.parent.name: str(path.parent) for path in folder.glob(f"*/{EPISODES_FILE}*")}
-        return _runs(source, folder / CONFIG_FILE, found)
+        return _runs(source, load_config(folder / CONFIG_FILE), found)
     if not (run_id := as_run_id(source)):
         return None
-    from qagent_mlflow.tracking.download import download_file
+    from qagent_mlflow.tracking.download import read_artifact
     from qagent_mlflow.tracking.store import COMMAND_TAG, children_of, few_retries, find_run
 
-    with tempfile.TemporaryDirectory() as scratch:
-        run = find_run(run_id)
-        if run.data.tags.get(COMMAND_TAG) != "sweep" or not (
-            config := download_file(run_id, CONFIG_FILE, Path(scratch))
-        ):
-            return None
-        with few_retries():
-            found = {name: child.info.run_id for name, child in children_of(run).items()}
-        return _runs(source, config, found)
+    run = find_run(run_id)
+    is_sweep = run.data.tags.get(COMMAND_TAG) == "sweep"
+    if not (is_sweep and (config := read_artifact(run_id, CONFIG_FILE, load_config))):
+        return None
+    with few_retries():
+        found = {name: child.info.run_id for name, child in children_of(run).items()}
+    return _runs(source, config, found)
 
 
-def _runs(source: str | Path, config: Path, found: dict[str, str]) -> list[Run]:
-    stored = load_config(config)
-    labels = [*filter(None, [stored.baseline_label]), *(each.label for each in listed_precisions(stored))]
+def _runs(source: str | Path, config: Config, found: dict[str, str]) -> list[Run]:
+    labels = sweep_labels(config)
     if missing := [label for label in labels if label not in found]:
         raise InputError(
             f"The sweep {source} has no episodes of {', '.join(missing)}. Repeat the sweep's command to "

@@ -14,7 +14,7 @@ from qagent_mlflow.config.options import AgentOptions, ArmSettings, Config
 from qagent_mlflow.envs.replay.suite import NAME, ReplaySuite
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.hashing import content_hash
-from qagent_mlflow.io.output_folder import EPISODES_FILE, locked, save_file
+from qagent_mlflow.io.output_folder import has_episodes, locked, save_file
 from qagent_mlflow.precision.calibration.samples import read_samples
 from qagent_mlflow.traffic.calibration import without_replayed
 from qagent_mlflow.traffic.log import TrafficLog
@@ -99,7 +99,7 @@ def _pin_sample(config: Config, path: Path) -> None:
 def _keeps_sample(config: Config, path: Path) -> bool:
     """Return whether the folder has episodes of its sample, and refuse to go on with other traffic."""
     folder = path.parent
-    if not (path.exists() and _has_episodes(folder)):
+    if not (path.exists() and has_episodes(folder)):
         return False
     sample = read_sample(path)
     if config.traffic != str(path) and (
@@ -121,7 +121,7 @@ def _calibration_copy(given: Path, config: Config, sample: Path, *, is_child: bo
     """Return a file beside the sample that has the calibration text without the replayed conversations."""
     copy = sample.with_name(f"calibration-{content_hash(str(given))[:8]}.jsonl")
     # A log that is still being written would give other samples each time, and so other weights.
-    is_kept = copy.exists() and (is_child or (str(given) == config.traffic and _has_episodes(copy.parent)))
+    is_kept = copy.exists() and (is_child or (str(given) == config.traffic and has_episodes(copy.parent)))
     samples = read_samples(copy if is_kept else given)
     kept = without_replayed(samples, read_sample(sample).conversations)
     if not kept:
@@ -135,7 +135,3 @@ def _calibration_copy(given: Path, config: Config, sample: Path, *, is_child: bo
         )
         save_file(copy, "".join(f"{json.dumps(each)}\n" for each in kept))
     return copy
-
-
-def _has_episodes(folder: Path) -> bool:
-    return any([*folder.glob(EPISODES_FILE), *folder.glob(f"*/{EPISODES_FILE}")])

@@ -6,10 +6,9 @@ from qagent_mlflow.agent.protocols import Suite
 from qagent_mlflow.agent.setup import chosen_tasks
 from qagent_mlflow.backends.protocol import Arm
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.precision.calibration.samples import MOST_TOKENS_BY_DEFAULT, Sample, read_samples
+from qagent_mlflow.precision.calibration.samples import MOST_TOKENS_BY_DEFAULT, read_samples
+from qagent_mlflow.traffic.calibration import DISTINCTIVE_LENGTH, sample_text
 
-# A shorter prompt, such as a greeting, may be in any conversation.
-_TELLING_LENGTH = 40
 # Few texts average more characters a token, so a build reads no further than this many for each.
 _CHARACTERS_A_TOKEN = 8
 
@@ -18,12 +17,12 @@ def check_calibration_is_apart(suites: Mapping[str, Suite], arms: Sequence[Arm])
     for arm in {arm.settings.quantize.calibration: arm for arm in arms if _calibrates(arm)}.values():
         settings, options = arm.settings, arm.settings.quantize
         read = _CHARACTERS_A_TOKEN * (options.calibration_tokens or MOST_TOKENS_BY_DEFAULT)
-        text = "\n".join(map(_text_of, read_samples(options.calibration)))[:read]
+        text = "\n".join(map(sample_text, read_samples(options.calibration)))[:read]
         # Replayed conversations are left out of the calibration text as it is read.
         for name, suite in ((name, suite) for name, suite in suites.items() if suite.kind != "replay"):
             tasks = chosen_tasks(suite, settings, settings.limit_for(name))
             if seen := [
-                task.id for task in tasks if len(task.prompt) >= _TELLING_LENGTH and task.prompt in text
+                task.id for task in tasks if len(task.prompt) >= DISTINCTIVE_LENGTH and task.prompt in text
             ]:
                 raise InputError(
                     f"The calibration file {options.calibration} holds {len(seen)} of the evaluated tasks "
@@ -36,7 +35,3 @@ def _calibrates(arm: Arm) -> bool:
     precision, options = arm.precision, arm.settings.quantize
     uses_text = (precision.needs_quantizing and precision.method != "rtn") or options.imatrix
     return bool(options.calibration) and uses_text
-
-
-def _text_of(sample: Sample) -> str:
-    return sample.get("text") or "\n".join(message["content"] for message in sample["messages"])

@@ -9,9 +9,10 @@ from qagent_mlflow.config.options import Config
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.precision.blocks import HIGH_BITS
 from qagent_mlflow.precision.calibration.choice import quantizing_device
-from qagent_mlflow.precision.families import awq_obstacle, has_experts
+from qagent_mlflow.precision.families import awq_obstacle
 from qagent_mlflow.precision.group_size import choose_group_size, fitting_group_sizes
 from qagent_mlflow.precision.planned_size import Size, planned_size
+from qagent_mlflow.precision.sizes import has_experts
 from qagent_mlflow.report.search import shown_size
 from qagent_mlflow.role import Role
 from qagent_mlflow.workflows.common.arm_entries import Entry

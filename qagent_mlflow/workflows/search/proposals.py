@@ -19,9 +19,9 @@ from qagent_mlflow.io.text import read_text
 from qagent_mlflow.precision.blocks import ATTENTION, by_damage, fill_share
 from qagent_mlflow.precision.calibration.choice import quantizing_device
 from qagent_mlflow.precision.checkpoint import download
-from qagent_mlflow.precision.families import has_experts
 from qagent_mlflow.precision.group_size import choose_group_size
 from qagent_mlflow.precision.quantize.process import run_worker
+from qagent_mlflow.precision.sizes import has_experts
 from qagent_mlflow.precision.tokenizer import load_tokenizer
 from qagent_mlflow.tracking import results
 from qagent_mlflow.tracking.store import store_errors

@@ -6,6 +6,7 @@ from typing import Any
 
 from qagent_mlflow.agent.blocking import run_blocking
 from qagent_mlflow.agent.formats import tool_format
+from qagent_mlflow.agent.prefixes import shared_length
 from qagent_mlflow.agent.protocols import Request
 from qagent_mlflow.agent.setup import chosen_tasks
 from qagent_mlflow.backends.chat.template import ChatTemplate
@@ -57,7 +58,7 @@ def _passage(
     tokens, scored = tokens_of(replies[-1] + 1), list[int]()
     for at in replies:
         # A template may rewrite earlier turns, so a reply is found by where the renderings part.
-        start, end = (_shared_length(tokens, tokens_of(turns)) for turns in (at, at + 1))
+        start, end = (shared_length(tokens, tokens_of(turns)) for turns in (at, at + 1))
         scored += range(max(start - 1, 0), end - 1)
     if not scored:
         return None
@@ -65,8 +66,3 @@ def _passage(
     last = min(scored) + _LONGEST_REST
     scored = [at - first for at in sorted(set(scored)) if at < last]
     return {"tokens": tokens[first : first + scored[-1] + 1], "scored": scored}
-
-
-def _shared_length(first: list[int], second: list[int]) -> int:
-    differing = (at for at, (one, other) in enumerate(zip(first, second, strict=False)) if one != other)
-    return next(differing, min(len(first), len(second)))

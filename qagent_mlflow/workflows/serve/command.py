@@ -16,7 +16,7 @@ from qagent_mlflow.io.output_folder import MANIFEST_FILE
 from qagent_mlflow.manifest import Engine, read_manifest
 from qagent_mlflow.precision.checkpoint import Checkpoint
 from qagent_mlflow.tracking import registry
-from qagent_mlflow.tracking.download import download_file
+from qagent_mlflow.tracking.download import read_artifact
 from qagent_mlflow.tracking.registry import Version
 from qagent_mlflow.tracking.store import few_retries
 from qagent_mlflow.workflows.common.versions import tags
@@ -114,8 +114,8 @@ def _stack_of(version: Version) -> Stack:
             return read_stack(registry.download_files(f"{version.uri}/{STACK_FILE}", Path(scratch)))
         # A version of the first release has its stack only in its run.
         run_id = version.run_id if tags.served_by(version) else None
-        if run_id and (file := download_file(run_id, MANIFEST_FILE, Path(scratch))):
-            return stack_of_run(read_manifest(file), run_id)
+        if run_id and (manifest := read_artifact(run_id, MANIFEST_FILE, read_manifest)):
+            return stack_of_run(manifest, run_id)
     raise InputError(
         f"{version.uri} does not say how it was evaluated, because qagent did not register it. "
         "Register its checkpoint with `qagent evaluate --register`."

@@ -13,7 +13,7 @@ from qagent_mlflow.backends.selection import choose_backend
 from qagent_mlflow.backends.server.endpoint import base_url
 from qagent_mlflow.errors import InputError, RunError
 from qagent_mlflow.manifest import LOW_FLOAT_METHODS, Engine, Manifest
-from qagent_mlflow.precision.checkpoint import Checkpoint, fingerprint
+from qagent_mlflow.precision.checkpoint import Checkpoint, fingerprint, pinned_name
 from qagent_mlflow.precision.spec import Precision, parse_precision
 from qagent_mlflow.workflows.common.versions.stack import Stack
 from qagent_mlflow.workflows.serve.chat import Chat, evaluated_prompting
@@ -54,7 +54,7 @@ class ServeOptions:
 def endpoint_facts(manifest: Manifest) -> tuple[dict[str, object], list[str]]:
     """Return what an evaluation recorded of the endpoint that it used, and what it could not."""
     weights, engine = manifest.weights, manifest.engine.model_dump()
-    declared = f"{weights.checkpoint}@{weights.revision}" if weights.revision else weights.checkpoint
+    declared = weights.checkpoint and pinned_name(weights.checkpoint, weights.revision)
     known = {"model's name": engine["served_model"], "weights, as declared": declared}
     known |= {title: engine[key] for key, title in _ENGINE_FACTS.items() if engine[key] is not None}
     unknown = [title for key, title in _ENGINE_FACTS.items() if engine[key] is None]
@@ -91,7 +91,7 @@ def plan_arm(
             "was not evaluated. MLflow's model_config takes these as base_url and backend."
         )
     checkpoint = find_weights()
-    source = f"{checkpoint.name}@{checkpoint.revision}" if checkpoint.revision else checkpoint.name
+    source = checkpoint.pinned_name
     precision = parse_precision(f"{stack.precision}={source}")
     if precision.method in LOW_FLOAT_METHODS and not checkpoint.quantization:
         # The engine makes these from the 16-bit weights as it loads them.

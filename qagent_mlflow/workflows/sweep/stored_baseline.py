@@ -14,6 +14,7 @@ from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.output_folder import CONFIG_FILE
 from qagent_mlflow.io.paths import user_path
 from qagent_mlflow.manifest import Manifest
+from qagent_mlflow.precision.checkpoint import pinned_name
 from qagent_mlflow.precision.declarations import declarations
 from qagent_mlflow.precision.spec import absolute_if_local
 from qagent_mlflow.role import Role
@@ -107,15 +108,10 @@ def _config(manifest: Manifest, source: str, run_id: str | None, scratch: Path) 
     return Config(
         **dict(config.arm_settings()),
         precisions=tuple(own or precision_flag(file, manifest)[1:]),
-        checkpoint=(_declared(manifest),)
+        checkpoint=(pinned_name(str(weights.checkpoint), weights.revision),)
         if weights.declared and not any(isinstance(each, dict) for each in own)
         else (),
     )
-
-
-def _declared(manifest: Manifest) -> str:
-    weights = manifest.weights
-    return f"{weights.checkpoint}@{weights.revision}" if weights.revision else str(weights.checkpoint)
 
 
 def _options_in(manifest: Manifest) -> Config:

@@ -1,10 +1,8 @@
 """Checks that moving an alias is safe, records the move, and says how to undo it."""
 
 import json
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from qagent_mlflow.analysis.gate.checks import GateVerdict
@@ -14,7 +12,7 @@ from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.manifest import Weights
 from qagent_mlflow.tracking import registry
-from qagent_mlflow.tracking.download import download_file
+from qagent_mlflow.tracking.download import read_artifact
 from qagent_mlflow.tracking.registry import Version
 from qagent_mlflow.tracking.store import existing_run
 from qagent_mlflow.workflows.common.versions import tags
@@ -133,12 +131,8 @@ def _promoting_decision(version: Version, alias: str) -> tuple[Any, Any] | None:
     """Return the gate's document and the policy that gave the version its alias, or else its latest ones."""
     if not (run := existing_run(version.tag(tags.PROMOTED_BY + alias) or version.tag(tags.GATE_RUN))):
         return None
-    with tempfile.TemporaryDirectory() as scratch:
-        document, policy = (
-            download_file(run.info.run_id, name, Path(scratch)) for name in (GATE_FILE, POLICY_FILE)
-        )
-        return (
-            (json.loads(document.read_bytes()), json.loads(policy.read_bytes()))
-            if document and policy
-            else None
-        )
+    document, policy = (
+        read_artifact(run.info.run_id, name, lambda file: json.loads(file.read_bytes()))
+        for name in (GATE_FILE, POLICY_FILE)
+    )
+    return (document, policy) if document and policy else None

@@ -1,7 +1,6 @@
 """A stack is all that is needed to serve a model again as it was evaluated. Each version stores its own."""
 
 import json
-import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -68,11 +67,9 @@ class Stack(Record):
 
 def stack_of_run(manifest: Manifest, run_id: str) -> Stack:
     """Describe a run's stack from its manifest and from the config that its MLflow run holds."""
-    from qagent_mlflow.tracking.download import download_file
+    from qagent_mlflow.tracking.download import read_artifact
 
-    with tempfile.TemporaryDirectory() as scratch:
-        file = download_file(run_id, CONFIG_FILE, Path(scratch))
-        config = load_config(file) if file else Config()
+    config = read_artifact(run_id, CONFIG_FILE, load_config) or Config()
     listed, label = listed_precisions(config), manifest.weights.precision or "served"
     precision = next((each for each in listed if each.label == label), Precision(label))
     settings = settings_of(config, precision).model_dump(
