@@ -36,7 +36,8 @@ def json_rows(text: str, path: Path) -> Iterator[JsonRow]:
             at = error.lineno if text[start] == "[" or _OPENING.match(text, start) else line
             raise InputError(
                 f"Line {at} of {path} is not complete JSON ({error.msg.removesuffix(' at')}). "
-                "If the file was cut off, get it again or remove that line."
+                "Correct that line: JSON allows no comments, and no comma after the last item. "
+                "If the file was cut off, get it again."
             ) from None
         except (RecursionError, ValueError):
             raise InputError(

@@ -111,4 +111,6 @@ def _yaml_errors(path: Path) -> Iterator[None]:
         advice = "Check the indentation, and put text that holds `: `, `#` or brackets in single quotes."
         if mark and ":\N{NO-BREAK SPACE}" in (mark.buffer or ""):
             advice = "A colon in the file is followed by a no-break space. Type a plain space there."
+        elif problem.startswith("found character '\\t'"):
+            advice = "YAML allows no tab there. Use spaces instead."
         raise InputError(f"{place} is not valid YAML: {problem}. {advice}") from None

@@ -19,9 +19,14 @@ def read_tool_file(path: Path) -> list[Function]:
             found = read_tools(first(row.value, "tools", "functions") or [row.value])
         except (AttributeError, TypeError):
             found = []
-        if not found:
+        if not (found or _is_providers_own(row.value)):
             raise InputError(f"{row.where} is not a function tool. {_SHAPE}")
         tools += found
     if not tools:
-        raise InputError(f"The tool schemas file {path} has no tool. {_SHAPE}")
+        raise InputError(f"The tool schemas file {path} has no function tool. {_SHAPE}")
     return tools
+
+
+def _is_providers_own(tool: object) -> bool:
+    """A request's list may also hold tools such as OpenAI's web search, which a replay cannot offer."""
+    return isinstance(tool, dict) and tool.get("type") not in (None, "function", "object")

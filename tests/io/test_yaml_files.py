@@ -10,6 +10,7 @@ from qagent_mlflow import Domain, InputError, load_config
 from qagent_mlflow.analysis.gate.policy import load_policy
 from qagent_mlflow.envs.domain.taskfile import read_task_file
 from qagent_mlflow.importers.error_rules import read_rules
+from qagent_mlflow.io.yaml_files import load_yaml
 from qagent_mlflow.judge.formats import describe_problem, load_problem
 
 TEXTS = ["14:30", "02134", "3.10", "+4420", "no", "true", "1_000", "0x1F", "1e3", "2026-05-20", "7", "="]
@@ -136,3 +137,8 @@ def test_every_reader_refuses_the_same_files(tmp_path, read, text, message):
     (tmp_path / "init.yml").write_text(text)
     with pytest.raises(InputError, match=message):
         read(tmp_path / "init.yml")
+
+
+def test_a_tab_in_the_indentation_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"Line 2 .* allows no tab"):
+        load_yaml("a:\n\tb: 1\n", tmp_path / "file.yaml")
