@@ -59,7 +59,7 @@ def test_a_change_to_the_database_changes_the_tasks_hashes(tmp_path):
         ("tools=[find_book", "tools=[find_books", r"Line \d+ of .*NameError"),
         ("title: str", "title", "find_book must take the state first"),
         ('name="library"', 'name="a/b"', "lower-case letters"),
-        ("must_tell: [[9 June, June 9]]", "", r"\(reserved\): doing nothing would solve it"),
+        ("must_tell: [[9 June, June 9]]", "", r"\(reserved\) cannot be used: doing nothing would solve it"),
         ("book_id: B1", "book_id: B7", "its solution fails at renew"),
         ("tool: renew", "tool: renw", "no tool named 'renw'"),
         ("id: reserved", "id: renew", "repeats the id"),
@@ -77,7 +77,7 @@ def test_mistakes_are_named_before_any_run(tmp_path, old, new, message):
 
 def test_generated_tasks_are_checked_like_written_ones(tmp_path):
     generator = 'lambda seed: [__import__("qagent_mlflow").DomainTask(id="idle", request="Hello.")]'
-    with pytest.raises(InputError, match="idle of library: doing nothing would solve it"):
+    with pytest.raises(InputError, match="idle of library cannot be used: doing nothing would solve it"):
         tasks(write(tmp_path, 'Path(__file__).with_name("library.yaml")', generator))
 
 

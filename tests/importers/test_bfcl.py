@@ -148,7 +148,7 @@ def test_files_that_do_not_belong_together_are_refused(tmp_path, damage, message
 def test_one_of_several_models_is_named_by_its_folder(tmp_path):
     for model in ("small", "large"):
         save(tmp_path / "run", [result("base_0")], model=model)
-    with pytest.raises(InputError, match=r"holds 2 models\. Name one: .*result/large"):
+    with pytest.raises(InputError, match=r"of 2 models\. Name one of their folders: .*result/large"):
         load_run(tmp_path / "run")
     assert load_run(tmp_path / "run/result/small").name == "run-small"
 
@@ -181,6 +181,6 @@ def test_the_commands_take_the_folder(tmp_path):
     compared = run("qagent", "compare", "good", "bad", cwd=tmp_path).stdout
     gated = run("qagent", "gate", "good", "bad", cwd=tmp_path, expect=1).stdout
     for text in (summary, compared, gated):
-        assert "40 unknown_tool errors have a parser's debris" in " ".join(text.split())
+        assert "40 unknown_tool errors have a leftover of the call format" in " ".join(text.split())
     assert json.loads(run("qagent", "import", "bad", "--json", cwd=tmp_path).stdout)
     assert runs_by_name(tmp_path)["bad"].data.metrics[f"{SUITE}/success"] == 0.5

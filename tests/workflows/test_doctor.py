@@ -32,7 +32,7 @@ def writing(text):
         (sound_model, "ok", "makes a native tool call"),
         (writing(f"<tool_call>\n{CALL}\n</tool_call>"), "failed", "--tool-call-parser hermes"),
         (writing(f"<tools>{CALL}</tools>"), "warning", "--call-tag tools"),
-        (writing("I cannot."), "warning", "A weak model"),
+        (writing("I cannot."), "warning", "may simply be weak"),
         (lambda body: says("Paris.<|im_end|><|im_start|>"), "warning", "end-of-turn token"),
         (lambda body: says("!!!!!!", finish="length"), "warning", "uses no tool parser"),
         (

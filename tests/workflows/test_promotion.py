@@ -73,7 +73,7 @@ def test_an_unsafe_replacement_is_recorded_and_can_be_undone(store, tmp_path):
     assert [each.partition(" was moved ")[2] for each in result.warnings] == [
         "a comparison with c v3 (awq4), which has quantized weights. "
         "The loss against full precision can be larger than the policy's margins.",
-        "fewer suites than version 2 passed, without desk.",
+        "fewer suites than version 2 passed. This gate left out desk.",
         "a weaker policy than version 2 passed: "
         "shop needs success within 20 points, and needed success within 7.5 points.",
     ]

@@ -46,7 +46,7 @@ def test_a_template_without_tools_gets_prompted_calls(model):
     ("shape", "options", "message"),
     [
         ({"template": None}, {}, "has no chat template"),
-        ({}, {"context_length": 9000}, "has a context of 8192"),
+        ({}, {"context_length": 9000}, "has a context of only 8192"),
         ({"heads": 4}, {"kv_cache": "q4_0"}, "16 wide and not a multiple of 32"),
         ({}, {"kv_cache": "fp8"}, "no KV cache of the type fp8"),
         ({}, {"kv_cache": "q8_0", "args": "-ctv q4_0"}, "Remove one of the two"),
@@ -77,7 +77,7 @@ def test_the_slots_fit_the_free_memory_of_the_gpus(model, caplog):
     assert slots(1000, concurrency=100) == 100
     assert not caplog.text
     assert slots(13, concurrency=100) == 10
-    assert "room for 10 slots" in caplog.text
+    assert "room for only 10 conversations" in caplog.text
 
 
 def test_only_devices_with_memory_are_gpus(monkeypatch):

@@ -165,7 +165,7 @@ def test_a_hang_shows_progress_then_times_out(fake, deeds, monkeypatch, capsys):
 
     monkeypatch.setattr(managed_server, "time", Clock())
     monkeypatch.setattr(managed_server, "PROGRESS_SECONDS", 0)
-    with pytest.raises(RunError, match=r"in 0.5 s \(see --startup-timeout\)"), fake.serve(deeds, 0.5):
+    with pytest.raises(RunError, match=r"in 0.5 s \(raise --startup-timeout"), fake.serve(deeds, 0.5):
         pytest.fail("the server was trusted")
     assert not fake.survivors()
 
