@@ -52,7 +52,7 @@ def compare(
         except ValueError as error:
             raise InputError(f"--margin cannot be {margin!r}: {error}.") from None
         comparison = workflow.compare(*_split(sources), error_rules=error_rules, policy=policy, **chosen)
-        workflow.save(comparison, comparison.release, **files)
+        workflow.save(comparison, comparison.release, trail=comparison.trail, **files)
         how_to_view = workflow.log_if_tracked(comparison)
     if as_json:
         show.document(**comparison.document())

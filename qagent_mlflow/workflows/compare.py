@@ -178,9 +178,10 @@ def save(
     markdown: Path | None = None,
     csv: Path | None = None,
     charts: Path | None = None,
+    trail: Trail | None = None,
 ) -> None:
     if html:
-        save_report(comparison, release, html, to_share=False)
+        save_report(comparison, release, html, to_share=False, trail=trail)
     if markdown:
         write_output(markdown, "\n".join(filter(None, [_lead(release), findings.markdown(comparison)])))
     if csv:
@@ -194,31 +195,51 @@ def save(
             raise InputError(f"Cannot write charts to {charts}: {error.strerror}.") from None
 
 
-def save_report(comparison: Comparison, release: Release | None, path: Path, *, to_share: bool) -> None:
+def save_report(
+    comparison: Comparison | None,
+    release: Release | None,
+    path: Path,
+    *,
+    to_share: bool,
+    trail: Trail | None = None,
+) -> None:
     """Write the HTML report, the only format with transcripts. `to_share` leaves out the private text."""
     from qagent_mlflow.report.html import html_report
 
-    write_output(path, html_report(comparison, release=release, to_share=to_share))
+    write_output(path, html_report(comparison, release=release, trail=trail, to_share=to_share))
 
 
-def log_comparison(comparison: Comparison, release: Release | None, folder: Path) -> None:
-    """Write every format into `folder`, and log them with the headline metrics to the active run."""
+def log_comparison(
+    comparison: Comparison | None, release: Release | None, folder: Path, trail: Trail | None = None
+) -> None:
+    """Write every format into `folder`, and log them with the headline metrics to the active run.
+
+    Runs that share no scored task have no comparison, and get only the report.
+    """
     from qagent_mlflow.tracking import results
 
-    html, markdown, csv, as_json = (
-        folder / name for name in (REPORT_FILE, "comparison.md", "comparison.csv", "findings.json")
-    )
-    save(comparison, release, html=html, markdown=markdown, csv=csv, charts=folder / "charts")
-    write_output(as_json, json.dumps(document(comparison, release), indent=2) + "\n")
-    results.log_files([markdown, csv, as_json])
-    if any(each.private for run in comparison.runs.values() for each in run.facts):
+    save_report(comparison, release, folder / REPORT_FILE, to_share=False, trail=trail)
+    if _has_private_text(comparison, release):
         with tempfile.TemporaryDirectory() as scratch:
-            save_report(comparison, release, Path(scratch, REPORT_FILE), to_share=True)
+            save_report(comparison, release, Path(scratch, REPORT_FILE), to_share=True, trail=trail)
             results.log_files([Path(scratch, REPORT_FILE)])
     else:
-        results.log_files([html])
+        results.log_files([folder / REPORT_FILE])
+    if not comparison:
+        return
+    markdown, csv, as_json = (folder / name for name in ("comparison.md", "comparison.csv", "findings.json"))
+    save(comparison, release, markdown=markdown, csv=csv, charts=folder / "charts")
+    write_output(as_json, json.dumps(document(comparison, release), indent=2) + "\n")
+    results.log_files([markdown, csv, as_json])
     results.log_files(sorted(folder.glob("charts/*.png")), "charts")
     results.log_headlines(comparison)
+
+
+def _has_private_text(comparison: Comparison | None, release: Release | None) -> bool:
+    decisions = [each.decision for each in release.candidates if each.decision] if release else []
+    runs = [run for each in decisions for run in (each.baseline, each.candidate)]
+    runs += comparison.runs.values() if comparison else ()
+    return any(each.private for run in runs for each in run.facts)
 
 
 def log_if_tracked(comparison: GatedComparison) -> list[str]:
@@ -233,7 +254,7 @@ def log_if_tracked(comparison: GatedComparison) -> list[str]:
         store_errors(RunError, "Run the same command again."),
         tempfile.TemporaryDirectory() as folder,
     ):
-        log_comparison(comparison, comparison.release, Path(folder))
+        log_comparison(comparison, comparison.release, Path(folder), comparison.trail)
         results.describe(
             _lead(comparison.release),
             findings.markdown_findings(comparison),

@@ -116,7 +116,7 @@ def gate(
         write_output(Path(junit), report.junit(decision))
     if markdown:
         write_output(Path(markdown), report.markdown(decision, release))
-    if html and decision.comparison:
+    if html:
         save_report(decision.comparison, release, Path(html), to_share=True)
     if found and promotion and itself:
         return replace(_with_promotion(Gate(decision), found, promotion), promoted=promote)
@@ -240,7 +240,7 @@ def _record(
                     | ({"qagent.version": version.uri} if version else {})
                 )
                 _log(decision, release)
-        page = links.artifact_page(first or run, REPORT_FILE if decision.comparison else "gate.md")
+        page = links.artifact_page(first or run, REPORT_FILE)
         result = Gate(decision, run_id=run.info.run_id, how_to_view=links.how_to_view(run, {"Report": page}))
         if not (version and promotion):
             return result
@@ -273,9 +273,8 @@ def _log(decision: Decision, release: Release) -> None:
             POLICY_FILE: json.dumps(decision.policy.meaning(), indent=2),
         }
     )
-    if decision.comparison:
-        with tempfile.TemporaryDirectory() as folder:
-            log_comparison(decision.comparison, release, Path(folder))
+    with tempfile.TemporaryDirectory() as folder:
+        log_comparison(decision.comparison, release, Path(folder))
     results.describe(report.markdown(decision, release))
 
 

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from qagent_mlflow import InputError, load_config, load_run, sweep
+from qagent_mlflow import InputError, gate, load_config, load_run, sweep
 from tests.support.commands import PROJECT, artifacts, run, runs_by_name
 from tests.support.episodes import TOOLS, episode, save
 from tests.support.server import ScriptedServer, says, shop_clerk, turn_of
@@ -86,3 +86,10 @@ def test_what_would_spoil_the_end_of_a_sweep_is_refused_at_its_start(
     with pytest.raises(InputError, match=message):
         sweep(load_config(precisions=[f"bf16={server.url}"], tasks=TOOLS, **options))
     assert not server.requests
+
+
+def test_runs_that_share_no_scored_task_still_get_a_report_with_the_verdict(tmp_path):
+    unscored = save(tmp_path / "b", [episode(str(task), reward=None, fault="down") for task in range(60)])
+    result = gate(solved(tmp_path / "a", 60), unscored, html=tmp_path / "r.html")
+    assert (result.decision.comparison, result.verdict) == (None, "INCONCLUSIVE")
+    assert result.release.headline in (tmp_path / "r.html").read_text()

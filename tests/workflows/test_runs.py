@@ -38,7 +38,7 @@ def test_mlflow_run_compares_a_real_model_with_its_four_bit_version(tmp_path):
         f"charts/{CODE}.png",
     }
     assert "| bf16 &emsp;| rtn4 |" in parent.data.tags["mlflow.note.content"]
-    assert "more than precision" not in done.stdout
+    assert "more than precision" not in artifacts(parent)["comparison.md"].read_text()
     used = {"model": SMALL_MODEL, "limit": "2", "trials": "1", "seed": "1234", "backend": "hf"}
     for each in (parent, *runs.values()):
         assert each.data.params.items() >= used.items()

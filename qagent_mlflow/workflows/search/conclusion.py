@@ -139,16 +139,15 @@ def _with_earlier_candidates(trail: Trail, ladder: Ladder, parent: TrackedRun) -
 def _logged(result: Search, parent: TrackedRun, baseline_id: str, traces: int) -> Search:
     trail, folder, release = result.trail, result.output, result.release
     decisive = trail.decisive
-    comparison = decisive and decisive.decision and decisive.decision.comparison
+    comparison = decisive.decision.comparison if decisive and decisive.decision else None
     chart = save_chart(trail, folder / _CHART_FILE)
-    result = replace(result, chart=chart, report=folder / REPORT_FILE if comparison else None)
+    result = replace(result, chart=chart, report=folder / REPORT_FILE)
     save_file(folder / SEARCH_FILE, json.dumps(result.document(), indent=2, default=str) + "\n")
     decisions = [each.decision for each in trail.tries if each.decision]
     inputs = save_gate_inputs(decisions[0].policy, decisions, folder) if decisions else None
     with store_errors(RunError, f"The episodes are safe in {folder}. The same command logs them."):
         results.log_files([folder / SEARCH_FILE, *filter(None, [chart, inputs])])
-        if comparison:
-            log_comparison(comparison, release, folder)
+        log_comparison(comparison, release, folder, trail)
         results.log_texts(
             {f"gate/{each.label}.md": gate.markdown(each.decision) for each in trail.tries if each.decision}
         )

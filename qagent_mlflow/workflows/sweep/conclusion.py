@@ -85,7 +85,7 @@ class Sweep:
 
     @property
     def report(self) -> Path | None:
-        return self.output / REPORT_FILE if self.comparison else None
+        return self.output / REPORT_FILE if self.comparison or self.release else None
 
 
 def conclude(plan: Plan, policy: Policy, played: SweepRuns, folder: Path, parent: TrackedRun) -> Sweep:
@@ -173,7 +173,7 @@ def _with_earlier_candidates(choice: Choice, baseline: Run, near: list[str | Non
 def _log(result: Sweep, policy: Policy) -> None:
     everything = {name: summary for each in result.tables for name, summary in each.items()}
     results.log_side_by_side(table.columns(everything))
-    if result.comparison:
+    if result.report:
         log_comparison(result.comparison, result.release, result.output)
     if not (result.comparison and result.comparison.contrasts):
         results.log_files(save_charts(result.summaries, result.output / "charts"), "charts")
