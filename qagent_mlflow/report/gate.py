@@ -26,9 +26,9 @@ from qagent_mlflow.report.release.sentences import coverage
 from qagent_mlflow.report.text import markdown_text, printable
 
 _LEGEND = (
-    "Estimate, bound and margin are candidate minus baseline, in points for shares; a floor's are the "
-    "candidate's own. The bound is the worst that the evidence leaves possible, and for a FAIL or a tripwire "
-    "the best."
+    "The estimate is the candidate's value minus the baseline's, in percentage points for a share. The "
+    "margin is the worst change that the policy allows. The bound is the worst that the evidence leaves "
+    "possible, or the best for a FAIL or a tripwire. A floor's figures are the candidate's own values."
 )
 
 

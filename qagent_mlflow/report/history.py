@@ -90,7 +90,7 @@ def _suite_grid(history: History, suite: str) -> Grid:
 
 def _notes(history: History) -> Iterator[str]:
     if history.suites:
-        yield "Compare only figures of one test, which has the same tasks, prompt, budgets and sampling."
+        yield "Compare only rows with the same test letter, which share tasks, prompt, budgets and sampling."
     if any(each.verdict_by == "sweep" for each in history.versions):
         yield "(sweep) marks the verdict of a version's sweep, where `qagent gate` has not judged it."
     for each in history.versions:

@@ -19,9 +19,9 @@ _PROPER_ENDINGS = ("termination/agent_stop", "termination/user_stop")
 _MOST_KINDS = 4
 _MOST_TOOLS = 20
 _REPLAY_LEGEND = (
-    "In a replay, an episode is a conversation and a turn is a decision. success: whole replies that agree "
-    "with the recording in everything. agreement/tool and agreement/arguments: of the recorded calls. "
-    "Counts are per conversation."
+    "In a replay, an episode is a conversation and a turn is a decision. Success is the share of replies "
+    "that agree with the recording in everything. agreement/tool and agreement/arguments are shares of the "
+    "recorded calls, and counts are per conversation."
 )
 _ABSENT = "n/a"
 
@@ -99,12 +99,15 @@ def _suite_rows(suite: str, arms: Sequence[SuiteSummary | None]) -> Iterator[Mea
 
 
 def legend(tables: Tables) -> str:
-    text = "budget/B: solved with fewer than B failed calls. errors/, executor/ and user/: per episode."
+    text = (
+        "budget/B is the share of episodes solved with fewer than B failed calls. "
+        "The rows errors/, executor/ and user/ are counts per episode."
+    )
     suites = [suite for runs in tables for summary in runs.values() for suite in summary.values()]
     if replays := sum("ungrounded_ids" in each.measures for each in suites):
         text = _REPLAY_LEGEND if replays == len(suites) else f"{text} {_REPLAY_LEGEND}"
     if len(tables[0]) > 1:
-        text += " In brackets: the difference from the first column."
+        text += " Brackets show the difference from the first column."
     return text
 
 

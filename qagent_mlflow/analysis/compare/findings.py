@@ -125,12 +125,12 @@ def _headline(kind: FindingKind, contrast: Contrast, needed: int | None) -> str:
         lead = f"{noun} {'rose' if score.difference > 0 else 'dropped'} by {points}"
     else:
         lead = f"{noun} flat" if abs(score.difference) < contrast.margin else f"{noun} unclear"
-    enough = f"; run about {needed:,}" if needed else ""
+    undecided = f"run about {needed:,} {tasks}" if needed else f"there are too few {tasks} to tell"
     return {
         FindingKind.KIND_DROPPED: f"{lead}, but {group}",
         FindingKind.ERRORS_AMPLIFIED: f"{lead}, but errors amplified",
         FindingKind.PROCESS_CHANGED: f"{lead}, but the process changed",
-        FindingKind.TOO_FEW_TASKS: f"Too few {tasks} to tell{enough}",
+        FindingKind.TOO_FEW_TASKS: f"Undecided: {undecided}",
         FindingKind.TOO_FEW_SOLVED: "The baseline agrees with the recording too seldom to tell"
         if contrast.paired.is_replay
         else "The baseline solves too few tasks to tell",
@@ -219,7 +219,10 @@ def _process(contrast: Contrast) -> Iterator[Statement]:
 def _doubt(found: Difference) -> str:
     if not found.difference:
         return ""
-    return f" Not established: p {p_value(found.p)} alone, {p_value(found.p_adjusted)} adjusted."
+    return (
+        f" Not established: this could be chance (p {p_value(found.p)} on its own, and "
+        f"{p_value(found.p_adjusted)} adjusted for all tests)."
+    )
 
 
 def _failures(contrast: Contrast) -> Iterator[Statement]:

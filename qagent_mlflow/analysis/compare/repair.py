@@ -87,6 +87,6 @@ def _beyond(reference: Contrast | None, contrast: Contrast, channel: Channel) ->
 def _certainty(found: Difference) -> str:
     if not found.difference:
         return ""
-    return (
-        f" {'Adjusted' if found.significant else 'Not established: adjusted'} p {p_value(found.p_adjusted)}."
-    )
+    if found.significant:
+        return f" Adjusted p {p_value(found.p_adjusted)}."
+    return f" Not established: this could be chance (adjusted p {p_value(found.p_adjusted)})."

@@ -2,7 +2,6 @@
 
 from qagent_mlflow.analysis.compare.contrast import Contrast
 from qagent_mlflow.analysis.compare.differences import Difference
-from qagent_mlflow.analysis.stats.fieller import Ratio
 
 _NAMES = {
     "success": "Success",
@@ -73,11 +72,6 @@ def p_value(p: float) -> str:
     return "< 0.001" if p < 0.001 else f"{p:.3f}" if p < 0.1 else f"{p:.2f}"
 
 
-def ratio(found: Ratio) -> str:
-    high = "no upper bound" if found.high is None else f"{found.high:.2f}"
-    return f"{found.low:.2f}, with {high}" if found.high is None else f"{found.low:.2f} to {high}"
-
-
 def describe(found: Difference, contrast: Contrast) -> str:
     """Return one sentence, without its full stop."""
     arms = contrast.paired.baseline, contrast.paired.candidate
@@ -90,7 +84,8 @@ def describe(found: Difference, contrast: Contrast) -> str:
         else:
             after += " an episode"
         size = f"{change(found.difference, is_share=False)} an episode, 95% interval {span(found)}"
-        if found.ratio and found.ratio.value:
-            size = f"{found.ratio.value:.2f} times as many, 95% interval {ratio(found.ratio)}"
+        # With too few events in the baseline, the ratio has no upper bound and says little.
+        if (ratio := found.ratio) and ratio.value and ratio.high is not None:
+            size = f"{ratio.value:.2f} times as many, 95% interval {ratio.low:.2f} to {ratio.high:.2f}"
     moved = f"went from {before} to {after}" if found.difference else f"stayed at {after}"
     return f"{measure_name(found.measure, is_replay=contrast.paired.is_replay)} {moved} ({size})"

@@ -136,10 +136,16 @@ class Decision:
     def _check_warnings(self) -> Iterator[str]:
         for each in self.checks:
             if not each.blocking and each.verdict is not GateVerdict.PASS:
-                yield f"{each.suite}: {each.name} only warns, and is {each.verdict}. {each.reason}".strip()
+                yield (
+                    f"{each.suite}: the check `{each.name}` is {each.verdict}, but it only warns. "
+                    f"{each.reason}"
+                ).strip()
         for suite in self.evidence:
             if suite.gaps:
-                yield f"{suite.suite}: {suite.gaps} episodes with no score count against either verdict."
+                yield (
+                    f"{suite.suite}: {suite.gaps} episodes have no score. "
+                    "The gate counts them against either verdict, so they cannot cause a PASS or a FAIL."
+                )
 
     def _run_warnings(self) -> Iterator[str]:
         for each in confounds(self.baseline, self.candidate):
@@ -155,7 +161,10 @@ class Decision:
         if self.baseline.facts == self.candidate.facts and self.baseline.episodes == self.candidate.episodes:
             yield "The baseline and the candidate are the very same episodes."
         elif self.baseline.manifest and self.baseline.manifest.weights.is_quantized:
-            yield "The baseline is quantized. Use full precision, or each champion can lose a margin."
+            yield (
+                "The baseline is quantized. Compare with full precision, because losses within "
+                "the margin can add up from one release to the next."
+            )
 
     @property
     def change_warnings(self) -> list[str]:
