@@ -6,7 +6,7 @@ from qagent_mlflow.analysis.replay.privacy import without_text
 from qagent_mlflow.envs.tau2.failure import explain_tau_failure
 from qagent_mlflow.episode import Message
 from qagent_mlflow.report.page.failures import explain
-from qagent_mlflow.report.page.reason import Mismatch, Place
+from qagent_mlflow.report.page.reason import Mismatch, Place, argument_mismatches
 from tests.report.sweeps import call, refund
 from tests.support.episodes import episode, jobs, play
 from tests.support.server import in_turn, reference_calls, says
@@ -69,6 +69,15 @@ def test_tau_episodes_are_explained_by_their_gold_actions(made, text, place):
     assert (reason.text, reason.place) == (text, place)
 
 
+def test_nested_arguments_differ_at_their_innermost_place_and_a_mere_order_comes_last():
+    expected = {"ids": [1, 2], "flights": [{"date": "May 1"}, {"date": "May 2"}]}
+    actual = {"ids": [2, 1], "flights": [{"date": "May 1"}, {"date": "May 3"}]}
+    assert argument_mismatches(expected, actual) == [
+        Mismatch("flights.1.date", '"May 2"', '"May 3"'),
+        Mismatch("ids", "[1, 2]", "[2, 1]"),
+    ]
+
+
 def test_a_fact_not_told_is_marked_on_the_last_words():
     [reason] = explain(refund(1, told=False))
     assert (reason.text, reason.place) == ('It never told the user "10".', Place(14))
@@ -85,7 +94,10 @@ def test_the_error_that_spent_the_budget_comes_before_what_was_left_undone():
         'It was stopped at failed call number 2, to b: "No tool b."',
         Place(1, 0),
     )
-    assert write.text == 'status was left as "open", but should be "sent".'
+    assert (
+        write.text
+        == 'status was left as "open", but should be "sent". Its last call of c failed: "No tool c."'
+    )
     assert (write.is_secondary, untold.is_secondary) == (False, True)
 
 

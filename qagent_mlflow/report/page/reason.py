@@ -55,14 +55,43 @@ def last_reply(episode: Episode) -> Place | None:
 
 
 def argument_mismatches(expected: JsonValue, actual: JsonValue) -> list[Mismatch]:
-    """Return the arguments in which two calls of one tool differ."""
-    if not (isinstance(expected, dict) and isinstance(actual, dict)):
-        return [Mismatch("arguments", value_text(expected), value_text(actual))]
+    """Return the places, such as `flights.0.date`, where the arguments of two calls of one tool differ.
+
+    A list that differs only in its order comes last, since most tools do not mind that.
+    """
+    found = sorted(_unequal((), expected, actual), key=lambda each: _is_reordered(*each[1:]))
     return [
-        Mismatch(key, value_text(expected.get(key)), value_text(actual.get(key)))
-        for key in expected | actual
-        if expected.get(key) != actual.get(key)
+        Mismatch(".".join(path) or "arguments", value_text(ours), value_text(theirs))
+        for path, ours, theirs in found
     ]
+
+
+def _unequal(
+    path: tuple[str, ...], expected: JsonValue, actual: JsonValue
+) -> Iterator[tuple[tuple[str, ...], JsonValue, JsonValue]]:
+    if expected == actual:
+        return
+    if isinstance(expected, dict) and isinstance(actual, dict):
+        for key in expected | actual:
+            yield from _unequal((*path, key), expected.get(key), actual.get(key))
+    elif (
+        isinstance(expected, list)
+        and isinstance(actual, list)
+        and len(expected) == len(actual)
+        and all(isinstance(each, dict) for each in expected)
+        and not _is_reordered(expected, actual)
+    ):
+        for number, pair in enumerate(zip(expected, actual, strict=True)):
+            yield from _unequal((*path, str(number)), *pair)
+    else:
+        yield path, expected, actual
+
+
+def _is_reordered(expected: JsonValue, actual: JsonValue) -> bool:
+    if not (isinstance(expected, list) and isinstance(actual, list)):
+        return False
+    ours, theirs = (sorted(json.dumps(item, sort_keys=True) for item in each) for each in (expected, actual))
+    return ours == theirs
 
 
 def value_text(value: JsonValue) -> str:

@@ -75,10 +75,12 @@ def _changed_arguments(reply: Message, replayed: Replayed) -> list[Mismatch]:
     if not (replayed.recorded and len(reply.calls) == len(replayed.recorded.calls) == 1):
         return []
     [expected], [actual] = replayed.recorded.calls, reply.calls
+    # The gate passes over some arguments, such as free text.
+    counted = {name.removeprefix(f"{actual.name}.").partition(".")[0] for name in replayed.changed}
     return [
         Mismatch(f"{actual.name}.{each.what}", each.expected, each.actual)
         for each in argument_mismatches(expected.arguments, actual.arguments)
-        if any(f"{name}.".startswith(f"{actual.name}.{each.what}.") for name in replayed.changed)
+        if each.what.partition(".")[0] in counted
     ]
 
 

@@ -91,6 +91,11 @@ def _missing(episode: Episode, missed: Sequence[ReferenceCall], state: Sequence[
     if not missed:
         first = state[0]
         text = f"{first.what} was left as {short(first.actual)}, but should be {short(first.expected)}."
+        writes = [each for each in placed_calls(episode) if not _READS.match(each[1].name or "get")]
+        if writes and writes[-1][1].error:
+            place, call = writes[-1]
+            text += f' Its last call of {short(call.name or "")} failed: "{error_text(call)}"'
+            mark = "Most likely the write that failed"
         return Reason(MISSING_WRITE, text, place, mark, state)
     name = missed[0].name
     tries = [(place, call) for place, call in placed_calls(episode) if call.name == name]
@@ -105,6 +110,9 @@ def _missing(episode: Episode, missed: Sequence[ReferenceCall], state: Sequence[
         text = f"It called {name}, but never with the arguments {short(value_text(missed[0].arguments))}."
     elif missed[0].by == "user":
         text = f"It never got the user to call {name}, which the task needed."
+    elif not state and "telecom" in episode.suite:
+        # In tau2's telecom the call may be the user's, and the episode does not record whose it is.
+        text = f"The task needed a call of {name}, which was never made."
     else:
         text = f"It never called {name}, which the task needed."
     if state:
