@@ -39,23 +39,20 @@ def cards(comparison: Comparison) -> list[Card]:
 
 
 def method(comparison: Comparison) -> str:
-    repairs = (
-        f" The repair arm has its own family of {comparison.repair_family}." if comparison.repairs else ""
-    )
-    by_kind = (
-        " The interval by kind also allows for the suite's choice of kinds."
-        if any(len(contrast.kinds) > 1 for contrast in comparison.contrasts)
-        else ""
-    )
-    tests = (
-        f" Sign-flip tests are adjusted by Holm over a family of {comparison.family}: every measure that "
-        "differs, in every suite and candidate."
-    )
-    return (
-        "Differences are candidate minus baseline, over paired tasks: in points for shares, and per episode "
-        f"for counts. Intervals are 95% and not adjusted.{by_kind}"
-        f"{tests if comparison.family else ''}{repairs}"
-    )
+    sentences = [
+        "A difference is the candidate minus the baseline, on the tasks that both played. It is in points for "
+        "a share, and per episode for a count. Intervals are 95%, and are not adjusted for their number."
+    ]
+    if any(len(contrast.kinds) > 1 for contrast in comparison.contrasts):
+        sentences.append("The interval by kind also allows for the suite's choice of kinds.")
+    if comparison.family > 1:
+        sentences.append(
+            f"Each p comes from a sign-flip test, and is adjusted by Holm's method for the {comparison.family} "
+            "measures that differ in any suite or candidate."
+        )
+    if comparison.repair_family > 1:
+        sentences.append(f"The repair arm's {comparison.repair_family} tests are adjusted on their own.")
+    return " ".join(sentences)
 
 
 def shown_differences(contrast: Contrast) -> Iterator[Difference]:

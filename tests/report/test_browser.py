@@ -100,7 +100,11 @@ def test_the_file_works_offline_and_leads_from_a_finding_to_its_episodes(swept, 
 def test_the_printed_links_open_the_report_the_curves_and_the_paired_traces(swept, page):
     links = swept[2]
     page.goto(links["Report"])
-    follow_the_finding(page.frame_locator("iframe").first)
+    report = page.frame_locator("iframe").first
+    expect(report.locator("h1")).to_contain_text("Do not ship")
+    report.get_by_role("link", name="Checks: ").click()
+    expect(report.locator(".check.failed").first).to_be_in_viewport()
+    follow_the_finding(report)
     page.goto(links["Curves"])
     # MLflow draws each curve twice: as it is, and smoothed.
     expect(page.locator(".scatterlayer .trace")).to_have_count(4)

@@ -91,7 +91,7 @@ def test_the_error_that_spent_the_budget_comes_before_what_was_left_undone():
         episode(reward=0, messages=errors, max_errors=2, termination="error_budget", failure=failure)
     )
     assert (spent.text, spent.place) == (
-        'It was stopped at failed call number 2, to b: "No tool b."',
+        'It was stopped after 2 failed calls, the last to b: "No tool b."',
         Place(1, 0),
     )
     assert (

@@ -44,6 +44,7 @@ def test_a_bar_lies_on_the_side_of_its_limit_that_the_verdict_says(tmp_path):
             beyond = [(end < bar.limit) == bar.higher_is_better for end in (bar.low, bar.high)]
             assert all(beyond) is (row.status == "failed")
             assert row.check.kind == "tripwire" or any(beyond) is (row.status != "passed")
+            assert bool(row.remark) is (row.status == "passed" and any(beyond))
             seen.add((row.check.kind, row.status))
     assert {("margin", "failed"), ("margin", "undecided"), ("margin", "passed"), ("floor", "failed")} <= seen
     assert ("tripwire", "failed") in seen

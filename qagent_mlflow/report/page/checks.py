@@ -52,6 +52,17 @@ class CheckRow:
             return "warning"
         return "failed" if self.check.verdict is GateVerdict.FAIL else "undecided"
 
+    @property
+    def remark(self) -> str:
+        """Why a tripwire passed though its bar reaches beyond the limit. Empty for any other check."""
+        if not (self.bar and self.check.kind == RuleKind.TRIPWIRE and self.status == "passed"):
+            return ""
+        bar = self.bar
+        beyond = [end < bar.limit if bar.higher_is_better else end > bar.limit for end in (bar.low, bar.high)]
+        if all(beyond):
+            return "Too few tasks differ for this tripwire to fail."
+        return "A tripwire fails only if its whole bar is in the red." if any(beyond) else ""
+
 
 @dataclass(frozen=True)
 class Checks:

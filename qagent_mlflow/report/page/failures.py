@@ -7,6 +7,7 @@ from qagent_mlflow.report.page.reason import (
     Mismatch,
     Place,
     Reason,
+    counted,
     error_text,
     last_reply,
     placed_calls,
@@ -78,8 +79,8 @@ def _ending(episode: Episode) -> Iterator[Reason]:
         # All the calls of a reply are run, so more can fail after the one that spends the budget.
         number = min(episode.max_errors, len(failed))
         place, call = failed[number - 1]
-        which = f", to {short(call.name, 40)}" if call.name else ""
-        text = f'It was stopped at failed call number {number}{which}: "{error_text(call)}"'
+        which = f", the last to {short(call.name, 40)}" if call.name else ""
+        text = f'It was stopped after {counted(number, "failed call")}{which}: "{error_text(call)}"'
         yield Reason("Error budget spent", text, place, "The error that spent the budget")
     elif found := _ENDINGS.get(episode.termination):
         cause, text, mark = found
