@@ -40,15 +40,15 @@ def cards(comparison: Comparison) -> list[Card]:
 
 def method(comparison: Comparison) -> str:
     sentences = [
-        "A difference is the candidate minus the baseline, on the tasks that both played. It is in points for "
-        "a share, and per episode for a count. Intervals are 95%, and are not adjusted for their number."
+        "A difference is the candidate minus the baseline, on the tasks that both played. It is in points "
+        "for a share, and per episode for a count. Intervals are 95%, and are not adjusted for their number."
     ]
     if any(len(contrast.kinds) > 1 for contrast in comparison.contrasts):
         sentences.append("The interval by kind also allows for the suite's choice of kinds.")
     if comparison.family > 1:
         sentences.append(
-            f"Each p comes from a sign-flip test, and is adjusted by Holm's method for the {comparison.family} "
-            "measures that differ in any suite or candidate."
+            "Each p comes from a sign-flip test, and is adjusted by Holm's method for the "
+            f"{comparison.family} measures that differ in any suite or candidate."
         )
     if comparison.repair_family > 1:
         sentences.append(f"The repair arm's {comparison.repair_family} tests are adjusted on their own.")

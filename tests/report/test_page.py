@@ -60,11 +60,11 @@ def test_the_check_of_kinds_leads_to_the_tasks_of_the_worst_kind():
 
 def test_conditions_and_skipped_checks_are_shown_in_words_even_with_nothing_to_compare():
     few = report_of(runs(5, 1, a=Agent(), b=Agent(0.2)))
-    assert "It has 5 tasks, and min_tasks is 20." in few
+    assert re.search(r"Undecided</span> Enough tasks</h4>\s*<p>[^<]*5 tasks", few)
     assert re.search(r"Skipped on suite, because .*Episodes with a wrong write \(within 10 points\)", few)
     decision = decide(Run("a", [episode("one")], None), Run("b", [episode("two")], None), load_policy())
     page = html_report(None, release=release_of_decision(decision))
-    assert "The runs share no task of this suite." in page
+    assert re.search(r"Undecided</span> [^<]*</h4>\s*<p>[^<]*share no task", page)
     assert 'id="tasks"' not in page
 
 
