@@ -71,10 +71,10 @@ def test_an_unsafe_replacement_is_recorded_and_can_be_undone(store, tmp_path):
     result = gate(quantized.uri, second.uri, policy=loose, promote="champion", markdown=tmp_path / "gate.md")
     assert "@champion was moved under a weaker policy" in (tmp_path / "gate.md").read_text()
     assert [each.partition(" was moved ")[2] for each in result.warnings] == [
-        "a comparison with c v3 (awq4), which has quantized weights. "
+        "after a comparison with c v3 (awq4), which has quantized weights. "
         "The loss against full precision can be larger than the policy's margins.",
-        "fewer suites than version 2 passed. This gate left out desk.",
-        "a weaker policy than version 2 passed: "
+        "after a gate on fewer suites than version 2 passed. This gate left out desk.",
+        "under a weaker policy than version 2 passed: "
         "shop needs success within 20 points, and needed success within 7.5 points.",
     ]
     tags = registry.find_version("models:/c@champion").tags
@@ -121,7 +121,7 @@ def test_a_champion_that_fails_is_pointed_out_and_the_history_shows_it_all(store
         "1.00 GB",
         "70.0%",
         "rtn4, KV fp8",
-        "v3 fails the gate, but still holds @champion",
+        "v3 fails, and still holds @champion",
         "a weaker policy",
     ):
         assert part in printed.stdout
