@@ -13,7 +13,7 @@ from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.report.html import html_report
 from qagent_mlflow.report.page import tasks
 from qagent_mlflow.report.page.checks import checks_of
-from qagent_mlflow.report.release import release_of_decision
+from qagent_mlflow.report.release import Release, Step, release_of_decision
 from tests.report.sweeps import refund, refund_runs, report_of
 from tests.support.episodes import episode
 from tests.support.simulation import Agent, runs
@@ -56,6 +56,21 @@ def test_the_check_of_kinds_leads_to_the_tasks_of_the_worst_kind():
     evidence = evidence_of(report_of([baseline, candidate]))
     [topic] = [each for each in evidence["topics"] if each["title"] == "Success on tasks of the kind gift"]
     assert [evidence["entries"][at]["kind"] for at in topic["entries"]] == ["gift"] * 24
+
+
+def test_a_failure_that_is_not_of_success_leads_from_the_first_screen_to_its_tasks():
+    both = [[episode(f"task{n}", errors=errors) for n in range(30)] for errors in ([], ["unknown_tool"])]
+    page = report_of([Run(name, episodes, None) for name, episodes in zip("ab", both, strict=True)])
+    number = int(re.search(r'data-topic="(\d+)">See the tasks behind this', page)[1])
+    assert len(evidence_of(page)["topics"][number]["entries"]) == 30
+
+
+def test_every_command_of_the_next_step_stands_under_the_headline():
+    steps = [Step("decide b", "run --one"), Step("decide b", "run <two>"), Step("search", "run three")]
+    page = html_report(None, release=Release("INCONCLUSIVE", "Not yet.", None, [], "", steps))
+    above, folded = re.sub("</?span>", "", page).split("Other things to try (1)")
+    assert re.findall('class="command">(.*)</pre>', above) == ["run --one", "run &lt;two&gt;"]
+    assert "run three" in folded
 
 
 def test_conditions_and_skipped_checks_are_shown_in_words_even_with_nothing_to_compare():

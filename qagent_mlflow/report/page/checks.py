@@ -77,6 +77,13 @@ class Checks:
         return [row for row in self.rows if row.status == status]
 
     @property
+    def main_topic(self) -> Topic | None:
+        """The tasks behind the check that explains a FAIL or an INCONCLUSIVE, unless it is of success."""
+        first = self.rows[0] if self.rows else None
+        is_open = first and first.status in ("failed", "undecided") and first.check.measure != "success"
+        return first.topic if first and is_open and first.topic and first.topic.entries else None
+
+    @property
     def passed(self) -> int:
         return len(self.having("passed")) + len(self.never_seen)
 

@@ -16,6 +16,8 @@ from qagent_mlflow.report.page.reason import Reason, counted
 # Of base64 text. With the charts and the list of tasks, a report then stays under 10 MB.
 LIMIT = 6 * 2**20
 _LONGEST_TEXT = 20_000
+# About what each pair's line in the list of tasks takes.
+_ENTRY_BYTES = 400
 
 
 class Transcripts:
@@ -41,7 +43,7 @@ class Transcripts:
             "withheld": any(map(replay_view.is_withheld, episodes)),
         }
         self.pairs.append(base64.b64encode(gzip.compress(orjson.dumps(pair), 6, mtime=0)).decode())
-        self._size += len(self.pairs[-1]) + sum(map(len, list(self.systems)[known:]))
+        self._size += _ENTRY_BYTES + len(self.pairs[-1]) + sum(map(len, list(self.systems)[known:]))
         return len(self.pairs) - 1
 
     def _episode(self, episode: Episode, reasons: Sequence[Reason]) -> dict[str, Any]:
