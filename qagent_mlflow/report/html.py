@@ -15,11 +15,11 @@ from qagent_mlflow.analysis.compare.contrast import Contrast
 from qagent_mlflow.analysis.compare.wording import p_value
 from qagent_mlflow.analysis.search.trail import Trail
 from qagent_mlflow.analysis.stack import stack_sentence
+from qagent_mlflow.io.text import counted
 from qagent_mlflow.report import findings, table
 from qagent_mlflow.report.charts import comparison_panels, svg
 from qagent_mlflow.report.page import names
 from qagent_mlflow.report.page.candidates import CandidateView, candidate_view, contrasts_of, seriousness
-from qagent_mlflow.report.page.reason import counted
 from qagent_mlflow.report.page.tasks import TaskBook
 from qagent_mlflow.report.palette import looks
 from qagent_mlflow.report.release import Release

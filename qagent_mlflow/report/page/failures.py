@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from qagent_mlflow.episode import Episode, Failure, Rejection, Termination, Verdict
+from qagent_mlflow.io.text import counted
 from qagent_mlflow.report.page.reason import (
     Mismatch,
     Place,
     Reason,
-    counted,
     error_text,
     last_reply,
     placed_calls,

@@ -110,7 +110,3 @@ def short(text: str, longest: int = _LONGEST_QUOTE) -> str:
 
 def error_text(call: ToolCall) -> str:
     return short((call.result or str(call.error)).removeprefix("Error: "), _LONGEST_ERROR)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -10,8 +10,9 @@ from typing import Any
 import orjson
 
 from qagent_mlflow.episode import Episode, Message, ToolCall
+from qagent_mlflow.io.text import counted
 from qagent_mlflow.report.page import replay_view
-from qagent_mlflow.report.page.reason import Reason, counted
+from qagent_mlflow.report.page.reason import Reason
 
 # Of base64 text. With the charts and the list of tasks, a report then stays under 10 MB.
 LIMIT = 6 * 2**20
