@@ -133,6 +133,15 @@ def test_speeds_that_were_measured_differently_are_left_out_with_the_cause(chang
     assert cause in " ".join(printed(release))
 
 
+def test_quantized_weights_that_ran_as_dense_floats_show_no_gains():
+    run = played("q8", engine={"name": "transformers"})
+    run = replace(
+        run, manifest=run.manifest.model_copy(update={"weights": Weights(model="m", precision="gptq8")})
+    )
+    [candidate] = release_of(run).candidates
+    assert (candidate.gains, "dense floats" in candidate.gains_note) == ([], True)
+
+
 def test_a_sweep_ends_in_15_lines_with_the_smallest_that_passes():
     cache = {"kv_cache_dtype": "q8_0"}
     candidates = [played("q8", size=3e9, engine=cache), played("q6", size=2e9, engine=cache)]

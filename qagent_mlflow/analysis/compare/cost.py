@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from qagent_mlflow.analysis.run import Run
-from qagent_mlflow.manifest import Serving
+from qagent_mlflow.manifest import Manifest, Serving
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,8 @@ def why_not_comparable(baseline: Run, candidate: Run) -> str | None:
     runs = baseline, candidate
     if not (baseline.manifest and candidate.manifest):
         return "a run without a manifest does not say what hardware or load it had"
+    if any(_runs_unpacked(each) for each in (baseline.manifest, candidate.manifest)):
+        return "transformers ran the quantized weights as dense floats, so it shows nothing of what they save"
     if {each.key for each in baseline.facts} != {each.key for each in candidate.facts}:
         return "the two runs did not play the same episodes"
     engines = baseline.manifest.engine, candidate.manifest.engine
@@ -69,6 +71,10 @@ def why_not_comparable(baseline: Run, candidate: Run) -> str | None:
     if not (before and after) and (before or after or not is_one_sweep):
         return "the runs do not both record how many episodes they played at once"
     return None
+
+
+def _runs_unpacked(manifest: Manifest) -> bool:
+    return manifest.engine.name == "transformers" and manifest.weights.is_quantized
 
 
 def _serving(run: Run) -> Serving:

@@ -10,6 +10,7 @@ from qagent_mlflow.analysis.gate.evidence import Evidence
 from qagent_mlflow.analysis.gate.kind_collapse import split_by_kind, success_rates, success_rule
 from qagent_mlflow.analysis.gate.policy import Policy
 from qagent_mlflow.analysis.gate.rules import GROUPED, TOOL_AGREEMENT, Rule, RuleKind, more_is_better
+from qagent_mlflow.analysis.measures import is_share
 from qagent_mlflow.analysis.stats.gaffke import lower_bound, upper_bound
 from qagent_mlflow.analysis.stats.signflip import Floats
 from qagent_mlflow.analysis.stats.size import tasks_for_bound
@@ -182,6 +183,9 @@ def _check(evidence: Evidence, rule: Rule, levels: _Levels) -> Check:
     interval = None
     if levels.wants_intervals and slack is not None:
         ends = [margin + rule.sign * each for each in (slack, _other_end(evidence, rule, outcome, levels))]
+        if is_share(rule.measure):
+            # A t interval can reach beyond what a share can do.
+            ends = [min(max(end, 0.0 if rule.kind is RuleKind.FLOOR else -1.0), 1.0) for end in ends]
         interval = min(ends), max(ends)
     needed = None
     if outcome is GateVerdict.INCONCLUSIVE and rule.kind is not RuleKind.TRIPWIRE:

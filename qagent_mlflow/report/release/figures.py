@@ -51,7 +51,11 @@ def gains(baseline: Run, candidate: Run) -> tuple[list[Figure], str]:
             "An endpoint does not reveal its memory, hardware or other load, so these speeds compare the two "
             "servers as they ran."
         )
-    return found, "" if found[-1].key == "memory" else "Memory was not measured in the same way in both runs."
+    if found[-1].key != "memory":
+        is_recorded = ours.memory_bytes and theirs.memory_bytes
+        return found, f"Memory was not {'measured in the same way' if is_recorded else 'recorded'}."
+    note = "Peak memory includes the KV cache and the engine's other caches, which can outweigh the weights."
+    return found, note if ours.memory_kind == "process" else ""
 
 
 def _figure(

@@ -51,9 +51,9 @@ def check_sentence(check: Check, decision: Decision) -> str:
     """Return what the check found and what the policy allows. It names no suite."""
     if not (check.measure and (rule := rule_of(check, decision))):
         return check.reason or "No group of tasks is large enough to be judged on its own."
-    if check.measure in GROUPED and check.reason:
-        return check.reason
-    return f"{_capital(_finding(check, rule, decision), decision)}. {check.reason}".strip()
+    # A grouped check's own reason lists every group that fell, and adds nothing if there is only one.
+    more = "" if check.measure in GROUPED and check.reason.count("(from ") == 1 else check.reason
+    return f"{_capital(_finding(check, rule, decision), decision)}. {more}".strip()
 
 
 def main_check(decision: Decision) -> Check | None:
@@ -80,7 +80,7 @@ def main_reason(decision: Decision) -> str:
         return _stopped_early(check, decision)
     where = f"on {check.suite}, " if check.suite and len(_suites(decision)) > 1 else ""
     rule = rule_of(check, decision)
-    if not (rule and check.measure) or (check.measure in GROUPED and check.reason):
+    if not (rule and check.measure):
         return f"On {check.suite}: {check.reason}" if where else check.reason
     finding = where + _finding(check, rule, decision)
     if decision.verdict is not GateVerdict.INCONCLUSIVE:
@@ -150,7 +150,7 @@ def _finding(check: Check, rule: Rule, decision: Decision) -> str:
 def _movement(check: Check, rule: Rule, decision: Decision) -> str:
     subject, share = _subject(rule.measure, check, decision), is_share(rule.measure)
     if rule.measure in GROUPED:
-        subject = subject.replace("each", "the worst")
+        subject = _worst_group(check, decision)
     before, after = (_level(each or 0, share=share) for each in (check.baseline, check.candidate))
     unit = "" if share else " per conversation" if _is_replay(check, decision) else " per episode"
     if rule.kind is RuleKind.FLOOR:
@@ -161,6 +161,14 @@ def _movement(check: Check, rule: Rule, decision: Decision) -> str:
     if share and rule.kind is not RuleKind.TRIPWIRE:
         return f"{subject} {verb} by {_points(check.estimate or 0)} ({before} to {after})"
     return f"{subject} {verb} from {before} to {after}{unit}"
+
+
+def _worst_group(check: Check, decision: Decision) -> str:
+    if check.measure == TOOL_AGREEMENT:
+        return f"agreement on the calls of {check.group}"
+    suites = (each for each in decision.evidence if each.suite == check.suite)
+    tasks = sum(kind == check.group for each in suites for kind in each.task_kinds)
+    return f"success on the {tasks:,} tasks of the kind {check.group}"
 
 
 def _worst_case(check: Check, bound: float, rule: Rule) -> str:

@@ -66,7 +66,10 @@ def test_a_lost_kind_fails_by_name_though_the_score_is_flat():
     assert baseline.summary["suite"].success == candidate.summary["suite"].success
     found = decide(baseline, candidate, DEFAULT)
     assert (failed(found), "k7 (from 100% to 0%)" in said(found)) == ({"kind/success"}, True)
-    assert "k7" in main_reason(found)
+    assert main_reason(found).endswith(
+        "tasks of the kind k7 fell from 100% to 0%; the policy requires 80% of the baseline's."
+    )
+    assert all(-1 <= end <= 1 for each in found.checks if each.group for end in each.interval)
 
     comparison = compare(baseline, candidate)
     rows = {row["measure"]: row for row in data.document(comparison)["comparisons"]}
