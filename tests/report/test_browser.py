@@ -178,6 +178,10 @@ def test_the_first_screen_says_what_ships_why_the_other_does_not_and_why_a_task_
     expect(marked).to_contain_text(re.compile("wrong write.*refund"))
     assert page.locator("#injected, b:text-is('bold')").count() == 0
 
+    page.go_back()
+    expect(page.locator("dialog")).to_be_hidden()
+    expect(page.locator("h1")).to_contain_text("Ship int8")
+
 
 def test_failed_checks_come_first_and_lead_to_their_tasks_and_the_tasks_can_be_filtered(refunds, page):
     page.goto(refunds)

@@ -58,6 +58,29 @@ def test_the_check_of_kinds_leads_to_the_tasks_of_the_worst_kind():
     assert [evidence["entries"][at]["kind"] for at in topic["entries"]] == ["gift"] * 24
 
 
+def test_the_first_screens_example_is_one_of_the_tasks_behind_its_reason():
+    # The first task that is lost is of the kind "late", but only the kind "gift" collapses.
+    gifts = list(range(0, 300, 3))
+    kept = [n for n in range(300) if n not in gifts]
+    baseline = Run("a", [refund(n, told=n in kept or n in gifts[1:16]) for n in range(300)], None)
+    candidate = Run("b", [refund(n, told=n in kept[1:]) for n in range(300)], None)
+    page = report_of([baseline, candidate])
+    number = int(re.search(r'that got worse: <button class="link" data-entry="(\d+)"', page)[1])
+    assert evidence_of(page)["entries"][number]["kind"] == "gift"
+    assert "Its success is 66.3% against the baseline&#39;s 71.7%." in page
+
+
+@pytest.mark.parametrize(
+    ("tokens", "meaning"), [(0, "but some checks were skipped"), (9, "within every limit")]
+)
+def test_a_pass_says_beside_its_verdict_whether_checks_were_skipped(tokens, meaning):
+    def run(name):
+        episodes = [refund(n, words=name).model_copy(update={"completion_tokens": tokens}) for n in range(72)]
+        return Run(name, episodes, None)
+
+    assert re.search(rf'PASS</span><span class="muted">{meaning}<', report_of([run("a"), run("b")]))
+
+
 def test_a_failure_that_is_not_of_success_leads_from_the_first_screen_to_its_tasks():
     both = [[episode(f"task{n}", errors=errors) for n in range(30)] for errors in ([], ["unknown_tool"])]
     page = report_of([Run(name, episodes, None) for name, episodes in zip("ab", both, strict=True)])

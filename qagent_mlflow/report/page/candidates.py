@@ -34,7 +34,19 @@ class CandidateView:
 
     @property
     def meaning(self) -> str:
+        if self.candidate.verdict == GateVerdict.PASS and self.checks and self.checks.skipped:
+            return "but some checks were skipped"
         return _MEANINGS.get(self.candidate.verdict, "")
+
+    @property
+    def scores(self) -> str:
+        """Its success beside the baseline's on each suite, so that the candidates can be set side by side."""
+        found = [(each.suite, each.differences["success"]) for each in self.contrasts]
+        return "; ".join(
+            f"{success.candidate:.1%} against the baseline's {success.baseline:.1%}"
+            + f" on {suite}" * (len(found) > 1)
+            for suite, success in found
+        )
 
     @property
     def is_judged(self) -> bool:

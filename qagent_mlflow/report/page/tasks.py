@@ -109,14 +109,18 @@ class TaskBook:
         order = [WORSE, BETTER, SAME]
         self.listed.sort(key=lambda at: (order.index(self.entries[at].change), self.entries[at].group))
 
-    def example(self, contrasts: Sequence[Contrast]) -> tuple[int, Entry] | None:
-        """Return a task that got worse, with its number. It has the commonest cause of such tasks."""
+    def example(self, contrasts: Sequence[Contrast], topic: Topic | None = None) -> tuple[int, Entry] | None:
+        """Return a task that got worse, with its number. It has the commonest cause of such tasks.
+
+        It is one of the topic's tasks if any of those got worse, so that it illustrates the verdict's reason.
+        """
         groups = [self.groups.index(each) for each in contrasts if each in self.groups]
         found = [(number, self.entries[number]) for number in self.listed]
         found = [(at, each) for at, each in found if each.group in groups and each.change == WORSE]
         counts = Counter(cause for _, each in found for cause in each.causes[:1])
         shown = [(at, each) for at, each in found if each.pair is not None and each.causes]
-        return max(shown, key=lambda each: counts[each[1].causes[0]], default=None)
+        behind = set(topic.entries if topic else ())
+        return max(shown, key=lambda each: (each[0] in behind, counts[each[1].causes[0]]), default=None)
 
     def document(self) -> dict[str, Any]:
         """Return what the page's script reads."""

@@ -162,6 +162,8 @@ function open(numbers, first, title = "", total = 0) {
   chooser.replaceChildren(...sequence.map((number, at) => new Option(label(entries[number], at))));
   part("count").textContent = total > sequence.length ? `The report holds ${sequence.length} of these ${total} tasks.` : "";
   for (const id of ["task-title", "sides", "columns", "turns"]) part(id).replaceChildren();
+  // The dialog fills the window, so readers press Back to leave it. That must not leave the report.
+  if (history.state !== "dialog") history.pushState("dialog", "");
   dialog.showModal();
   show(sequence.indexOf(first));
 }
@@ -170,6 +172,7 @@ chooser.addEventListener("change", () => show(chooser.selectedIndex));
 part("previous").addEventListener("click", () => show(chooser.selectedIndex - 1));
 part("next").addEventListener("click", () => show(chooser.selectedIndex + 1));
 part("close").addEventListener("click", () => dialog.close());
+addEventListener("popstate", () => dialog.close());
 
 // ---- The list of tasks ----
 
