@@ -193,3 +193,12 @@ def test_names_errors_and_commands_stay_text():
     ]
     assert sum(line.startswith("#") for line in lines) == 1
     assert json.loads(json.dumps(formats.document(release), allow_nan=False))["ship"] == hostile
+
+
+def test_a_pass_gives_the_changes_that_the_policy_allows_with_figures_and_the_worse_first():
+    baseline, candidate = played("a", tasks=600, errors=30), played("b", lost=18, tasks=600)
+    release = release_of_decision(decide(baseline, candidate, POLICY))
+    assert release.verdict == "PASS"
+    [warning] = [each for each in release.warnings if "in ways that the policy allows" in each]
+    assert "allows: success fell from 100% to 97%;" in warning
+    assert "calls to tools that do not exist fell from 0.05 to 0 per episode" in warning

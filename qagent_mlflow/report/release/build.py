@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from qagent_mlflow.analysis.compare.wording import measure_name
 from qagent_mlflow.analysis.gate.checks import GateVerdict
 from qagent_mlflow.analysis.gate.choice import Choice
 from qagent_mlflow.analysis.gate.decision import Decision
@@ -14,7 +13,7 @@ from qagent_mlflow.analysis.search.procedure import Outcome
 from qagent_mlflow.analysis.search.trail import Trail, Try
 from qagent_mlflow.report.release.figures import bits_and_bytes, gains, size_figure
 from qagent_mlflow.report.release.records import ERROR, Candidate, Release, Step
-from qagent_mlflow.report.release.sentences import coverage, main_check, main_reason
+from qagent_mlflow.report.release.sentences import allowed_changes, coverage, main_check, main_reason
 
 _IN_CAVEATS = (" is finished", " is scored", " unchanged")
 _CONTROL_MEANINGS = {
@@ -236,18 +235,6 @@ def _other_faults(decision: Decision) -> Iterator[str]:
             yield f"{each.suite}: {each.reason}" if each.suite else each.reason
 
 
-def _allowed_changes(decision: Decision) -> Iterator[str]:
-    """Sum up in one sentence what `Decision.warnings` gives with figures."""
-    changes = [
-        f"{measure_name(each.measure, is_replay=contrast.paired.is_replay).rstrip(',')} "
-        f"{'rose' if each.difference > 0 else 'fell'}"
-        for contrast, each in decision.allowed_changes
-    ]
-    changes += ["The kinds of failure changed"] * bool(decision.suites_with_other_failures)
-    if listed := "; ".join(dict.fromkeys(each[0].lower() + each[1:] for each in changes)):
-        yield f"The policy allows these significant changes: {listed}."
-
-
 def _warnings(
     decisions: Sequence[Decision],
     controls: Sequence[Decision] = (),
@@ -262,7 +249,7 @@ def _warnings(
     about: dict[str, list[str]] = defaultdict(list)
     for each in sorted(decisions, key=lambda each: each.verdict is not GateVerdict.PASS):
         own = (
-            [*each.doubts, *_allowed_changes(each)]
+            [*each.doubts, *allowed_changes(each)]
             if every_verdict or each.verdict is GateVerdict.PASS
             else []
         )

@@ -9,6 +9,7 @@ from qagent_mlflow.analysis.gate.rules import GROUPED, TOOL_AGREEMENT, Rule, Rul
 from qagent_mlflow.analysis.measures import is_share
 
 _MOST_KINDS = 40
+_MOST_CHANGES = 3
 _ERRORS = {
     "malformed_call": "malformed tool calls",
     "unknown_tool": "calls to tools that do not exist",
@@ -17,6 +18,7 @@ _ERRORS = {
     "entity_not_found": "calls for records that do not exist",
     "rule_violation": "calls that break a rule of the domain",
     "other": "other failed calls",
+    "user_side": "calls that the user made and that failed",
     "tool_name": "wrong tool names",
     "all": "failed tool calls",
 }
@@ -44,7 +46,9 @@ def check_title(check: Check, decision: Decision) -> str:
         kinds[RuleKind.TRIPWIRE] = ", as a ratio"
     if not is_share(rule.measure):
         kinds[RuleKind.MARGIN] = ", as a difference"
-    return _capital(_subject(rule.measure, check, decision), decision) + kinds.get(rule.kind, "")
+    return _capital(_subject(rule.measure, is_replay=_is_replay(check, decision)), decision) + kinds.get(
+        rule.kind, ""
+    )
 
 
 def check_sentence(check: Check, decision: Decision) -> str:
@@ -125,6 +129,25 @@ def coverage(decision: Decision) -> Iterator[str]:
         yield f"{suite}: the gate skipped the checks of {names}, because {cause}."
 
 
+def allowed_changes(decision: Decision) -> Iterator[str]:
+    """Sum up the significant changes of a candidate that passed, those for the worse first."""
+    found = sorted(
+        decision.allowed_changes, key=lambda each: (each[1].difference > 0) == more_is_better(each[1].measure)
+    )
+    changes = []
+    for contrast, each in found:
+        is_replay = contrast.paired.is_replay
+        before, after = (_level(value, share=each.is_share) for value in (each.baseline, each.candidate))
+        unit = "" if each.is_share else " per conversation" if is_replay else " per episode"
+        verb = "rose" if each.difference > 0 else "fell"
+        changes.append(f"{_subject(each.measure, is_replay=is_replay)} {verb} from {before} to {after}{unit}")
+    changes += ["its failures are of other kinds"] * bool(decision.suites_with_other_failures)
+    if len(changes) > _MOST_CHANGES + 1:
+        changes[_MOST_CHANGES:] = [f"and {len(changes) - _MOST_CHANGES} more in the report's details"]
+    if changes:
+        yield f"It differs from the baseline in ways that the policy allows: {'; '.join(changes)}."
+
+
 def _stopped_early(stop: Check, decision: Decision) -> str:
     broken = [each for each in decision.checks if each.blocking and _is_bound(each) and each.beyond_margin]
     check = min(broken, key=lambda each: each.measure != "success", default=None)
@@ -148,7 +171,7 @@ def _finding(check: Check, rule: Rule, decision: Decision) -> str:
 
 
 def _movement(check: Check, rule: Rule, decision: Decision) -> str:
-    subject, share = _subject(rule.measure, check, decision), is_share(rule.measure)
+    subject, share = _subject(rule.measure, is_replay=_is_replay(check, decision)), is_share(rule.measure)
     if rule.measure in GROUPED:
         subject = _worst_group(check, decision)
     before, after = (_level(each or 0, share=share) for each in (check.baseline, check.candidate))
@@ -196,9 +219,8 @@ def _allowance(check: Check, rule: Rule) -> str:
     return f"the policy allows {size}{relative}"
 
 
-def _subject(measure: str, check: Check, decision: Decision) -> str:
+def _subject(measure: str, *, is_replay: bool) -> str:
     group, _, name = measure.partition("/")
-    is_replay = _is_replay(check, decision)
     if group in ("errors", "incidence"):
         having = "" if group == "errors" else "conversations with " if is_replay else "episodes with "
         return having + _ERRORS[name]
