@@ -53,7 +53,7 @@ def check_evidence(version: Version, weights: Weights | None, run: Run) -> None:
     if not weights or not weights.checkpoint:
         raise InputError(
             f"{run.name} does not say which weights it measured, so it is no evidence for {version.uri}. An "
-            "endpoint does not reveal its weights: declare them with --checkpoint."
+            "endpoint does not reveal its weights. Declare them with --checkpoint."
         )
     other, served = f"{run.name} was not measured on {version.uri}", tags.served_by(version)
     template = served and served.chat_template_hash
