@@ -24,7 +24,7 @@ _NAMES = {
 }
 # In a replay, these are shares of decisions and not of episodes.
 _REPLAY_NAMES = {
-    "success": "Whole replies that agree with the recording",
+    "success": "Agreement with the recorded replies",
     "agreement/action": "Agreement on calling a tool or writing a message",
     "agreement/tool": "Agreement on the tool",
     "agreement/arguments": "Agreement on the tool and its arguments",

@@ -90,7 +90,8 @@ def main_reason(decision: Decision) -> str:
     if decision.verdict is not GateVerdict.INCONCLUSIVE:
         return f"{_capital(finding, decision)}."
     if tasks := decision.tasks_needed.get(check.suite):
-        return f"Undecided: {finding}, so run about {tasks:,} tasks."
+        action = "replay about {:,} conversations" if _is_replay(check, decision) else "run about {:,} tasks"
+        return f"Undecided: {finding}, so {action.format(tasks)}."
     if check.suite in decision.tasks_needed:
         return f"Undecided: {finding}, which is too close for a practical number of tasks to decide."
     return f"Undecided: {finding}."

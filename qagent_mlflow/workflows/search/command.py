@@ -16,9 +16,10 @@ from qagent_mlflow.tracking.store import active_run
 from qagent_mlflow.workflows.common import resuming
 from qagent_mlflow.workflows.common.arms import Plan
 from qagent_mlflow.workflows.common.folder_names import output_folder, short_model_name
+from qagent_mlflow.workflows.common.task_counts import warn_of_too_few_tasks
 from qagent_mlflow.workflows.common.traffic import with_pinned_traffic
 from qagent_mlflow.workflows.doctor.config import check_registrable
-from qagent_mlflow.workflows.search.budget import episode_budget, warn_of_too_few_tasks
+from qagent_mlflow.workflows.search.budget import episode_budget
 from qagent_mlflow.workflows.search.conclusion import Search, conclude
 from qagent_mlflow.workflows.search.ladder import Ladder, plan_ladder
 from qagent_mlflow.workflows.search.proposals import read_proposals, save_proposals
@@ -76,7 +77,7 @@ def _check_before_work(ladder: Ladder, plan: Plan, policy: Policy, folder: Path)
         resuming.restore_sweep(folder, config.resume)
         download_file(config.resume, LADDER_FILE, folder)
     parent_run.check_before_work(plan, folder, _COMMAND)
-    warn_of_too_few_tasks(ladder, policy, tasks)
+    warn_of_too_few_tasks(ladder.config, policy, tasks, len(ladder.rungs))
     return budget
 
 

@@ -15,6 +15,7 @@ from qagent_mlflow.errors import InputError
 from qagent_mlflow.precision.calibration.samples import read_samples
 from qagent_mlflow.traffic.source import experiment_in
 from qagent_mlflow.workflows.common.arms import plan_sweep
+from qagent_mlflow.workflows.common.task_counts import warn_of_too_few_tasks
 from qagent_mlflow.workflows.sweep.baseline_conflicts import check_baseline
 from qagent_mlflow.workflows.sweep.stored_baseline import reuse_baseline
 
@@ -34,16 +35,19 @@ class DryRun:
     notes: list[str]
 
 
-def dry_run(config: Config) -> DryRun:
+def dry_run(config: Config, candidates: int | None = None) -> DryRun:
+    """`candidates` is the number that a search may try, in place of the config's own."""
     config, stored = reuse_baseline(config)
     plan = plan_sweep(config)
+    policy = load_policy(plan.config.policy)
     if stored:
-        check_baseline(stored, plan.arms, load_policy(plan.config.policy))
+        check_baseline(stored, plan.arms, policy)
     config, arms = plan.config, plan.arms
     for arm in arms:
         _check_offline(arm)
     precisions = {arm.label: _described(arm) for arm in arms}
     tasks = {entry.name: _task_count(entry, config) for entry in find_suites(config.tasks)}
+    warn_of_too_few_tasks(config, policy, tasks, candidates or config.candidate_count)
     known = [count for count in tasks.values() if count is not None]
     episodes = sum(known) * config.trials * len(arms) if len(known) == len(tasks) else None
     listed_apart = {"model", "precisions", "tasks", "trials"}
