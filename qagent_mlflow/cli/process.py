@@ -90,6 +90,8 @@ class _Formatter(logging.Formatter):
 def _log_to_stderr() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter())
+    # As the process exits, this one would print that it is flushing traces, below the verdict.
+    logging.getLogger("mlflow.tracing.export.async_export_queue").setLevel(logging.WARNING)
     logger = logging.getLogger("qagent_mlflow")
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)

@@ -65,6 +65,8 @@ def test_the_text_stays_in_the_output_folder_and_the_gate_works_from_mlflow(tmp_
         swept = run("qagent", "sweep", *flags, cwd=tmp_path)
     assert ["int4", "FAIL"] in [line.split()[:2] for line in swept.stdout.splitlines()]
     assert swept.stdout.count("The traffic has 30 conversations in 90 records, after skipping 0.") == 1
+    assert "after skipping 0. Replayed 25 of them" in swept.stdout
+    assert "Flushing" not in swept.stderr
     assert "1 unscored: the request failed with HTTP 400" in swept.stdout
     assert SECRET not in (swept.stdout + swept.stderr).lower()
 

@@ -104,10 +104,21 @@ def _warnings(release: Release, *, has_report: bool) -> Iterator[str]:
     for who, said in texts.items():
         if who not in left:
             subject = f" about {'every run' if who == 'Every run' else who}" if who else ""
-            yield f"Warning{subject}: {' '.join(each if each[-1:] in '.?' else f'{each}.' for each in said)}"
+            yield f"Warning{subject}: {_joined(said)}"
     if left:
         names = dict.fromkeys(name for who in left for name in who.split(", "))
         yield f"The report has more warnings about {', '.join(names)}."
+
+
+def _joined(warnings: list[str]) -> str:
+    """Join warnings into a paragraph. Of several in a row about one suite, only the first names it."""
+    sentences, previous = [], ""
+    for warning in warnings:
+        suite, _, text = warning.partition(": ")
+        sentence = text if text and suite == previous and text[0].isupper() else warning
+        sentences.append(sentence if sentence[-1:] in ".?" else f"{sentence}.")
+        previous = suite
+    return " ".join(sentences)
 
 
 def _footnote(release: Release) -> str:
