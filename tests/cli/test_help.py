@@ -23,6 +23,8 @@ def test_a_command_with_many_options_leads_with_an_example_and_the_common_ones(n
         command.make_context(name, words)
     assert 0 < after.partition("\n\n")[0].count("  --") <= 9
     listed = [line.split()[0] for line in after.splitlines() if line.startswith("  --")]
+    # click remembers the names of a command's help option from the first context that it was made in.
+    listed = [flag for flag in listed if flag != "--help"]
     assert sorted(listed) == sorted(each.opts[0] for each in options(command))
 
 
