@@ -36,7 +36,7 @@ _UNTESTED = ("termination/agent_stop", "termination/user_stop")
 class HypothesisTest:
     p: float
     # Which member of the family this is. None where no task differs, so that nothing could be found.
-    member: Hashable | None
+    member: Hashable | None = field(repr=False)
     # Set by `correct`, once the family is known.
     p_adjusted: float = field(default=1.0, init=False)
 

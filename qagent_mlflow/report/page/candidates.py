@@ -9,7 +9,7 @@ from qagent_mlflow.analysis.gate.checks import GateVerdict
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.report.page.checks import Checks, checks_of
 from qagent_mlflow.report.page.tasks import TaskBook
-from qagent_mlflow.report.release import Candidate
+from qagent_mlflow.report.release import Candidate, main_check
 
 # What each verdict means, in the few words that fit under it.
 _MEANINGS = {
@@ -40,7 +40,10 @@ class CandidateView:
 
     @property
     def scores(self) -> str:
-        """Its success beside the baseline's on each suite, so that the candidates can be set side by side."""
+        """Its success beside the baseline's on each suite. Empty if the verdict's reason already gives it."""
+        check = self.candidate.decision and main_check(self.candidate.decision)
+        if self.is_judged and check and check.measure == "success" and len(self.contrasts) == 1:
+            return ""
         found = [(each.suite, each.differences["success"]) for each in self.contrasts]
         return "; ".join(
             f"{success.candidate:.1%} against the baseline's {success.baseline:.1%}"
