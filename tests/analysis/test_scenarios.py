@@ -62,7 +62,7 @@ def test_the_gate_counts_each_scenario_once():
 def test_variants_do_not_count_towards_min_tasks():
     scenarios = POLICY.settings.min_tasks - 1
     reasons = [each.reason for each in decide(*pair(scenarios, 0.7, 4), POLICY).checks]
-    assert any(f"It has {scenarios} distinct scenarios" in reason for reason in reasons)
+    assert any(f"have only {scenarios} distinct scenarios" in reason for reason in reasons)
 
 
 def test_the_tasks_that_would_decide_include_the_variants():

@@ -101,7 +101,7 @@ def test_a_change_in_an_imported_module_is_a_difference_in_set_up(tmp_path, serv
     assert "modules.desk.limits was" in run(*evaluate, "a", cwd=tmp_path, expect=2).stderr
     run(*evaluate, "b", cwd=tmp_path)
     gated = run("qagent", "gate", "a", "b", cwd=tmp_path, expect=3).stdout
-    assert re.search(r"same environment: .*modules\.desk\.limits", gated)
+    assert re.search(r"modules\.desk\.limits .*put environment under allow_differences", gated)
 
 
 def test_async_and_schema_tools_play_and_a_hanging_one_leaves_only_its_episode_unscored(server, tmp_path):

@@ -107,10 +107,10 @@ def test_unpacked_weights_equal_compressed_tensors_own(tiny_model, tmp_path, lay
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"model.norm.weight": None}, "missing.*model.norm.weight"),
-        ({"lm_head.weight": None}, "missing.*lm_head.weight"),
-        ({f"{LAYER}.bias": torch.ones(64)}, f"unexpected.*{LAYER}.bias"),
-        ({"model.norm.weight": torch.ones(3)}, "wrong shape.*model.norm.weight"),
+        ({"model.norm.weight": None}, "model.norm.weight is missing"),
+        ({"lm_head.weight": None}, "lm_head.weight is missing"),
+        ({f"{LAYER}.bias": torch.ones(64)}, f"{LAYER}.bias is unexpected"),
+        ({"model.norm.weight": torch.ones(3)}, "model.norm.weight is of the wrong shape"),
     ],
 )
 def test_weights_that_do_not_match_are_an_error(made, tmp_path, name, changes, message):
