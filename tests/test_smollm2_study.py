@@ -1,4 +1,4 @@
-"""docs/study.md and the README against the study's stored episodes."""
+"""docs/studies.md against the SmolLM2 study's stored episodes."""
 
 import re
 
@@ -10,7 +10,7 @@ from qagent_mlflow.report.html import html_report
 from tests.support.commands import PROJECT
 
 FOLDER = PROJECT / "studies/smollm2-360m"
-PAGE = (PROJECT / "docs/study.md").read_text()
+PAGE = (PROJECT / "docs/studies.md").read_text()
 SUITES = {"Tools": "qagent_tools_starter", "Coding": "qagent_code_starter"}
 
 
@@ -19,9 +19,9 @@ def study():
     return compare(FOLDER)
 
 
-def rows(pattern, text=PAGE):
+def rows(pattern):
     found = [
-        line.strip("| ").split(" | ") for line in text.splitlines() if re.match(rf"\| ({pattern}) \|", line)
+        line.strip("| ").split(" | ") for line in PAGE.splitlines() if re.match(rf"\| ({pattern}) \|", line)
     ]
     assert found
     return [[cell.strip("`") for cell in row] for row in found]
@@ -36,9 +36,8 @@ def test_the_runs_are_those_of_the_config_and_are_small(study):
     assert sum(path.stat().st_size for path in FOLDER.rglob("*")) < 5e6
 
 
-@pytest.mark.parametrize("page", ["docs/study.md", "README.md"])
-def test_the_table_of_measures(study, page):
-    for suite, measure, *cells in rows("Tools|Coding", (PROJECT / page).read_text()):
+def test_the_table_of_measures(study):
+    for suite, measure, *cells in rows("Tools|Coding"):
         found = [each.differences[measure] for each in study.contrasts if each.suite == SUITES[suite]]
         values = [
             level(value, is_share=found[0].is_share)
