@@ -1,6 +1,6 @@
 """What a reader must know before trusting a table of metrics."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from qagent_mlflow.analysis.build_warnings import build_warnings
 from qagent_mlflow.analysis.facts import EpisodeFacts, listed_tasks
@@ -8,12 +8,14 @@ from qagent_mlflow.analysis.parser_debris import DEBRIS
 from qagent_mlflow.analysis.summary import Summary
 from qagent_mlflow.analysis.unscored import MOST_CAUSES, unscored_causes
 from qagent_mlflow.episode import Channel
-from qagent_mlflow.manifest import Manifest
+from qagent_mlflow.manifest import Engine, Manifest
 
 _OFTEN = 0.1
 _NEARLY_ALL = 0.9
 _MANY_CALLS = 10
 _LIMITS = {"cut_off": "--max-tokens and --context-length", "context_overflow": "--context-length"}
+# The fields of Engine that change the arithmetic, and not how calls are asked for and read.
+_NOT_ABOUT_PARSING = {"device", "compute_dtype", "kv_cache_dtype", "settings.activation_dtype"}
 
 
 def run_caveats(
@@ -21,7 +23,9 @@ def run_caveats(
     summary: Summary,
     manifest: Manifest | None,
     server_changes: Sequence[str],
+    parsed_in_baseline: Collection[str] = (),
 ) -> Iterator[str]:
+    """`parsed_in_baseline` names the suites in which a baseline shows that this run's tool parser works."""
     if manifest and manifest.stopped_early:
         yield (
             f"The run was stopped early, with {len(episodes)} of {manifest.planned} episodes, so its figures "
@@ -63,9 +67,11 @@ def run_caveats(
             suite.tool_calls >= _MANY_CALLS
             and suite.errors["malformed_call"] >= _NEARLY_ALL * suite.tool_calls
         ):
-            yield (
-                f"{name}: nearly every call is malformed. Check that --tool-format and the tool parser fit "
-                "the model."
+            yield f"{name}: nearly every call is malformed. " + (
+                "The baseline's calls parse with the same engine, chat template and tool parser, so the "
+                "fault is in what this candidate writes."
+                if name in parsed_in_baseline
+                else "Check that --tool-format and the tool parser fit the model."
             )
         for each in [each for each in suite.signatures if each.channel is Channel.OTHER][:3]:
             yield (
@@ -78,6 +84,17 @@ def run_caveats(
                     f"{name}: {share:.0%} of episodes ended in {reason}. If the limit is too low, raise "
                     f"{flag}."
                 )
+
+
+def suites_that_parse(baseline: Summary, engine: Engine, candidate_engine: Engine) -> list[str]:
+    """Return the suites in which most of the baseline's calls parse, if the candidate has the same parser.
+
+    Endpoints do not say which parser they have, so two of them may differ in it.
+    """
+    if engine.is_endpoint or engine.differences(candidate_engine).keys() - _NOT_ABOUT_PARSING:
+        return []
+    calling = {name: suite for name, suite in baseline.items() if suite.tool_calls >= _MANY_CALLS}
+    return [name for name, suite in calling.items() if suite.errors["malformed_call"] < suite.tool_calls / 2]
 
 
 def debris_caveats(summary: Summary) -> Iterator[str]:

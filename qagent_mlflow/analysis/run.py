@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from qagent_mlflow.analysis.caveats import run_caveats
+from qagent_mlflow.analysis.caveats import run_caveats, suites_that_parse
 from qagent_mlflow.analysis.facts import EpisodeFacts, facts_of
 from qagent_mlflow.analysis.server_changes import server_changes
 from qagent_mlflow.analysis.summary import Summary, summarize_facts
@@ -63,4 +63,11 @@ class Run:
 
     @property
     def caveats(self) -> list[str]:
-        return list(run_caveats(self.facts, self.summary, self.manifest, self.server_changes))
+        return self.caveats_against(None)
+
+    def caveats_against(self, baseline: "Run | None") -> list[str]:
+        """Return the caveats, without blaming a tool parser that works for the baseline."""
+        parsed = []
+        if self.manifest and baseline and baseline.manifest:
+            parsed = suites_that_parse(baseline.summary, baseline.manifest.engine, self.manifest.engine)
+        return list(run_caveats(self.facts, self.summary, self.manifest, self.server_changes, parsed))

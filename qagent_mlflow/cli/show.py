@@ -50,7 +50,7 @@ def sweep(result: "Sweep", as_json: bool) -> None:
         _print_sweep(result)
         return
     precisions = {
-        label: asdict(child) | (_fields(result.runs[label]) if label in result.runs else {})
+        label: asdict(child) | (_fields(result.runs[label], result.baseline) if label in result.runs else {})
         for label, child in result.children.items()
     }
     fields: dict[str, object] = (data.document(comparison) if comparison else {}) | {
@@ -67,7 +67,8 @@ def sweep(result: "Sweep", as_json: bool) -> None:
     }
     if repair:
         pairs = {
-            label: {"control": _fields(a), "repaired": _fields(b)} for label, (a, b) in repair.pairs.items()
+            label: {"control": _fields(a, result.baseline), "repaired": _fields(b, result.baseline)}
+            for label, (a, b) in repair.pairs.items()
         }
         fields["repair"] = {
             "channels": repair.channels,
@@ -151,10 +152,10 @@ def judgement(result: "Judgement", as_json: bool) -> None:
     click.echo(f"Verdict: {result.verdict}")
 
 
-def _fields(result: "Run") -> dict[str, Any]:
+def _fields(result: "Run", baseline: "Run | None" = None) -> dict[str, Any]:
     return {
         "suites": {name: asdict(suite) for name, suite in result.summary.items()},
-        "caveats": result.caveats,
+        "caveats": result.caveats_against(baseline),
     }
 
 

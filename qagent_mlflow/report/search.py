@@ -35,7 +35,8 @@ def notes(trail: Trail) -> Iterator[str]:
     if decisive and decisive.decision:
         yield from (f"{decisive.label}: {reason}" for reason in gate.reasons(decisive.decision))
         yield from (f"Warning about {decisive.label}: {each}" for each in decisive.decision.warnings)
-        yield from (f"{decisive.label}: {each}" for each in decisive.decision.candidate.caveats)
+        caveats = decisive.decision.candidate.caveats_against(trail.baseline)
+        yield from (f"{decisive.label}: {each}" for each in caveats)
     yield from (f"{trail.baseline.name}: {each}" for each in trail.baseline.caveats)
     if trail.untried:
         yield (

@@ -109,8 +109,10 @@ def compare_groups(
     With `repair_arm`, a repair run is compared with its control, or else with its precision's main run.
     """
     result = Comparison(margin, tasks_needed)
+    caveats: dict[str, list[str]] = {}
     for group in groups:
         runs = [_add(result, run) for run in group]
+        caveats |= {run.name: run.caveats_against(runs[0]) for run in runs}
         pairs = list(_repair_pairs(runs)) if repair_arm else []
         in_repair_arm = {run.name for pair in pairs for run in pair if run.role in REPAIR_ROLES}
         if repair_arm and len(runs) > 2:
@@ -135,13 +137,13 @@ def compare_groups(
             if found := [each.text for each in confounds(baseline, candidate)]:
                 result.confounds[candidate.name] = found
         result.repairs += _repairs(result, baseline, pairs)
-    result.caveats += _run_caveats(result.runs)
+    result.caveats += _run_caveats(result.runs, caveats)
     result.family = adjust_p_values([test for contrast in result.contrasts for test in contrast.tests])
     result.repair_family = adjust_p_values([test for effect in result.repairs for test in effect.tests])
     return result
 
 
-def _run_caveats(runs: Mapping[str, Run]) -> list[str]:
+def _run_caveats(runs: Mapping[str, Run], caveats: Mapping[str, list[str]]) -> list[str]:
     """A note on a suite's data that every run has is given once, without a run's name."""
     noted = [
         {f"{name}: {note}" for name, suite in run.manifest.suites.items() for note in suite.notes}
@@ -150,9 +152,7 @@ def _run_caveats(runs: Mapping[str, Run]) -> list[str]:
         for run in runs.values()
     ]
     shared = set.intersection(*noted)
-    found = (
-        note if note in shared else f"{name}: {note}" for name, run in runs.items() for note in run.caveats
-    )
+    found = (note if note in shared else f"{name}: {note}" for name in runs for note in caveats[name])
     return list(dict.fromkeys(found))
 
 

@@ -244,8 +244,11 @@ def _warnings(
 ) -> Iterator[str]:
     """Yield each warning once, after the names of its runs. Doubts about a PASS come first."""
     everything = [*decisions, *controls]
-    runs = {run.name: run for each in everything for run in (each.baseline, each.candidate)}
-    caveats = {name: run.caveats for name, run in runs.items()}
+    caveats = {
+        run.name: run.caveats_against(each.baseline)
+        for each in everything
+        for run in (each.baseline, each.candidate)
+    }
     about: dict[str, list[str]] = defaultdict(list)
     for each in sorted(decisions, key=lambda each: each.verdict is not GateVerdict.PASS):
         own = (
@@ -262,7 +265,7 @@ def _warnings(
         for text in texts:
             about[text].append(name)
     for text, names in about.items():
-        who = "Every run" if len(names) == len(runs) > 2 else ", ".join(names)
+        who = "Every run" if len(names) == len(caveats) > 2 else ", ".join(names)
         yield f"{who}: {text}" if who else text
     yield from dict.fromkeys(text for each in everything[:1] for text in baseline_reuse(each))
     yield from dict.fromkeys(filter(None, (each.policy.outdated_note for each in everything)))

@@ -84,6 +84,11 @@ class Sweep:
         return {label: self.runs[label].summary if label in self.runs else {} for label in self.children}
 
     @property
+    def baseline(self) -> Run | None:
+        """The first child's run, or None if it failed."""
+        return self.runs.get(next(iter(self.children)))
+
+    @property
     def report(self) -> Path | None:
         return self.output / REPORT_FILE if self.comparison or self.release else None
 
@@ -155,7 +160,7 @@ def _release(result: Sweep, plan: Plan, own_notes: list[str]) -> Release | None:
         steps.insert(0, step_to_ship(plan.config, result.output, result.versions, baseline, choice.smallest))
     notes = [f"{name} failed: {error}" for name, error in result.failed.items() if name not in labels]
     repair_runs = result.repair.runs if result.repair else []
-    notes += [f"{run.name}: {text}" for run in repair_runs for text in run.caveats]
+    notes += [f"{run.name}: {text}" for run in repair_runs for text in run.caveats_against(result.baseline)]
     failed = {name: error for name, error in result.failed.items() if name in labels}
     return release_of_choices([choice], failed=failed, steps=steps, notes=[*notes, *own_notes])
 
