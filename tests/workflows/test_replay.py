@@ -17,7 +17,7 @@ from qagent_mlflow.workflows.common.arms import plan_sweep
 from qagent_mlflow.workflows.common.traffic import replay_suite, with_pinned_traffic
 from qagent_mlflow.workflows.evaluate.command import evaluate
 from tests.support.commands import run, using_store
-from tests.support.server import MODEL, Raw, ScriptedServer
+from tests.support.server import MODEL, Raw, ScriptedServer, unused_url
 from tests.support.traffic import TOOLS, chat, clerk, measures_of, pairs, replay, transcript, write_log
 
 SECRET = "zanzibar"
@@ -50,6 +50,14 @@ def store_in(folder):
     return using_store({"MLFLOW_TRACKING_URI": f"sqlite:///{folder}/mlflow.db"}, folder)
 
 
+def test_a_dry_run_does_not_say_that_it_replayed(server, tmp_path):
+    write_log(tmp_path / "log.jsonl", [transcript(number) for number in range(3)])
+    flags = ["--precisions", f"bf16={server.url},int4={unused_url()}", "--tasks", "qagent_replay"]
+    done = run("qagent", "sweep", *flags, "--traffic", "log.jsonl", "--dry-run", cwd=tmp_path)
+    said = done.stdout + done.stderr
+    assert ("The sample has 3 of them" in said, "Replayed" in said, server.requests) == (True, False, [])
+
+
 def test_the_text_stays_in_the_output_folder_and_the_gate_works_from_mlflow(tmp_path):
     write_log(tmp_path / "log.jsonl", [each for number in range(30) for each in pairs(chat(number, SECRET))])
 
@@ -65,7 +73,7 @@ def test_the_text_stays_in_the_output_folder_and_the_gate_works_from_mlflow(tmp_
         swept = run("qagent", "sweep", *flags, cwd=tmp_path)
     assert ["int4", "FAIL"] in [line.split()[:2] for line in swept.stdout.splitlines()]
     assert swept.stdout.count("The traffic has 30 conversations in 90 records, after skipping 0.") == 1
-    assert "after skipping 0. Replayed 25 of them" in swept.stdout
+    assert "after skipping 0. The sample has 25 of them" in swept.stdout
     assert "Flushing" not in swept.stderr
     assert "1 unscored: the request failed with HTTP 400" in swept.stdout
     assert SECRET not in (swept.stdout + swept.stderr).lower()

@@ -122,7 +122,7 @@ class ReplaySuite(Suite):
         ]
         calls = [each.calls or written_calls(each.content) for each in recorded]
         yield (
-            f"Replayed {len(tasks):,} of them, with {len(recorded):,} decisions, of which "
+            f"The sample has {len(tasks):,} of them, with {len(recorded):,} decisions, of which "
             f"{sum(map(bool, calls)):,} are tool calls."
         )
         if not any(calls):
