@@ -10,10 +10,7 @@ from pathlib import Path
 from qagent_mlflow._version import __version__
 from qagent_mlflow.agent.blocking import run_blocking
 from qagent_mlflow.agent.protocols import ModelUnderTest
-from qagent_mlflow.backends.checkpoint_backend import (
-    describe_weights,
-    source_checkpoint,
-)
+from qagent_mlflow.backends.checkpoint_backend import describe_weights, source_checkpoint
 from qagent_mlflow.backends.protocol import Arm
 from qagent_mlflow.backends.ray.cluster import replica_count, replica_resources
 from qagent_mlflow.backends.ray.file_transfer import FileStore, copy_files, local_call
@@ -28,6 +25,7 @@ from qagent_mlflow.io.text import counted
 from qagent_mlflow.manifest import Weights
 from qagent_mlflow.precision.checkpoint import Checkpoint, fingerprint, inspect_checkpoint
 from qagent_mlflow.precision.digests import file_digest
+from qagent_mlflow.precision.quantize.build_check import refuse_broken_build
 
 _STOP_SECONDS = 60
 
@@ -115,6 +113,9 @@ class _Fleet:
         self._checkpoint = source_checkpoint(arm)
         if arm.precision.needs_quantizing:
             self._checkpoint = inspect_checkpoint(await self._quantized(first, self._checkpoint))
+            # A replica refuses a broken build too, but no replica is asked for one that is cached here.
+            if arm.settings.checks:
+                refuse_broken_build(self._checkpoint)
         if self._checkpoint.revision:
             # This machine need not download what it will not run.
             weights: Weights = await first.call("describe", arm, await self._send(self._checkpoint, first))
@@ -125,7 +126,9 @@ class _Fleet:
         """Quantize on one replica and copy the result here, since two GPUs may produce different bytes."""
         arm, options = self._arm, self._arm.settings.quantize
         settings = options.model_dump(mode="json", exclude={"calibration"})
-        key = content_hash([__version__, arm.backend.weights_identity(arm), arm.label, settings])
+        # A label does not say what the weights are, since a config may give it to any precision.
+        identity = [arm.backend.weights_identity(arm), arm.precision.weights_name, settings]
+        key = content_hash([__version__, *identity])
         if found := await self._here("find", key):
             return str(found)
         if text := options.calibration:
