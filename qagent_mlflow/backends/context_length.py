@@ -1,8 +1,22 @@
-"""The context that a server gets when the user names none."""
+"""Chooses and checks the context length that an engine runs with."""
 
+from qagent_mlflow.errors import InputError
 from qagent_mlflow.precision.checkpoint import Checkpoint
 
 _DEFAULT_CONTEXT = 32_768
+
+
+def checked_context_length(checkpoint: Checkpoint, wanted: int | None) -> int:
+    """Return `wanted`, or else the model's whole length. It is for engines that do not check it."""
+    trained = checkpoint.context_length
+    if not (length := wanted or trained):
+        raise InputError(f"{checkpoint.name} states no context length. Pass --context-length.")
+    if trained and length > trained:
+        raise InputError(
+            f"{checkpoint.name} has a context of only {trained} tokens. Lower --context-length to that or "
+            "less."
+        )
+    return length
 
 
 def default_context_length(checkpoint: Checkpoint, max_tokens: int | None) -> int | None:

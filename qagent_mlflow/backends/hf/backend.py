@@ -6,6 +6,7 @@ from pathlib import Path
 
 from qagent_mlflow.agent.protocols import Model
 from qagent_mlflow.backends.checkpoint_backend import CheckpointBackend, source_checkpoint
+from qagent_mlflow.backends.context_length import checked_context_length
 from qagent_mlflow.backends.hf.load import load_model
 from qagent_mlflow.backends.hf.support import check_in_process
 from qagent_mlflow.backends.in_process.model import LocalModel
@@ -38,11 +39,7 @@ class HfBackend(CheckpointBackend):
             )
         if not checkpoint.chat_template:
             raise InputError(f"{checkpoint.name} has no chat template. Use an instruction-tuned model.")
-        if checkpoint.context_length and (settings.context_length or 0) > checkpoint.context_length:
-            raise InputError(
-                f"{checkpoint.name} has a context of only {checkpoint.context_length} tokens. Lower "
-                "--context-length to that or less."
-            )
+        checked_context_length(checkpoint, settings.context_length)
 
     def memory(self, arm: Arm, *, on_gpu: bool) -> MemoryNeed:
         # Quantized weights are unpacked as they load, so they take as much as the baseline's.
@@ -51,11 +48,7 @@ class HfBackend(CheckpointBackend):
 
     @contextmanager
     def load(self, arm: Arm, checkpoint: Checkpoint, folder: Path) -> Iterator[Model]:
-        context_length = arm.settings.context_length or checkpoint.context_length
-        if context_length is None:
-            raise InputError(
-                f"The config of {checkpoint.name} states no context length. Pass --context-length."
-            )
+        context_length = checked_context_length(checkpoint, arm.settings.context_length)
         loaded = load_model(
             checkpoint, arm.precision, baseline_dtype=arm.baseline_dtype, cpu_dtype=arm.settings.cpu_dtype
         )

@@ -10,7 +10,7 @@ from typing import Any
 from qagent_mlflow.agent.parsers.choice import shows_tools
 from qagent_mlflow.backends.chat.reasoning import tags_in
 from qagent_mlflow.backends.chat.template_date import TEMPLATE_DATE, saved_template, with_fixed_date
-from qagent_mlflow.backends.context_length import default_context_length
+from qagent_mlflow.backends.context_length import checked_context_length, default_context_length
 from qagent_mlflow.backends.llamacpp.arguments import read_extra
 from qagent_mlflow.backends.process.managed_server import HOST
 from qagent_mlflow.config.options import ArmSettings
@@ -115,17 +115,9 @@ def served_template(checkpoint: Checkpoint, settings: ArmSettings) -> str | None
 
 
 def context_length(checkpoint: Checkpoint, settings: ArmSettings) -> int:
-    trained = checkpoint.context_length
-    if trained and (settings.context_length or 0) > trained:
-        # llama-server would cap each slot without failing.
-        raise InputError(
-            f"{checkpoint.name} has a context of only {trained} tokens. Lower --context-length to that or "
-            "less."
-        )
-    length = settings.context_length or default_context_length(checkpoint, settings.max_tokens) or trained
-    if not length:
-        raise InputError(f"{checkpoint.name} states no context length. Pass --context-length.")
-    return length
+    """Return each slot's context. llama-server would cap one that is too long without failing."""
+    wanted = settings.context_length or default_context_length(checkpoint, settings.max_tokens)
+    return checked_context_length(checkpoint, wanted)
 
 
 def cache_types(settings: ArmSettings) -> tuple[str, str]:
