@@ -16,6 +16,7 @@ from typing import Any, TextIO
 
 from tqdm import tqdm
 
+from qagent_mlflow.agent.hardware import usable_cores
 from qagent_mlflow.errors import RunError
 from qagent_mlflow.io.redact import redact
 from qagent_mlflow.precision.calibration.samples import Sample
@@ -76,7 +77,7 @@ def run_worker(module: str, job: dict[str, Any], action: str, scratch: Path, log
 
 
 def _environment() -> dict[str, str]:
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    cores = usable_cores()
     defaults = {
         # With fewer, gptqmodel refuses to start, and its default is one on two cores.
         "GPTQMODEL_CPU_WORKERS": str(min(12, max(2, cores // 2))),
