@@ -86,4 +86,5 @@ class ServerProcess:
     def _copy_output(self, log: ServerLog) -> None:
         assert self._guard.stdout
         with self._guard.stdout as output:
-            log.copy(output)
+            for line in output:
+                log.add(line)

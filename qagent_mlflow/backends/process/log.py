@@ -1,17 +1,16 @@
 """Keeps a server's output in a file, with secrets masked."""
 
 import contextlib
-import re
 import threading
 from collections import deque
-from collections.abc import Iterable
 from pathlib import Path
+
+import click
 
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.redact import redact
 
 _LINES_IN_MEMORY = 5000
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 
 class ServerLog:
@@ -28,12 +27,8 @@ class ServerLog:
                 "the folder's permissions."
             ) from None
 
-    def copy(self, output: Iterable[str]) -> None:
-        for line in output:
-            self.add(line)
-
     def add(self, line: str) -> None:
-        line = redact(_COLOUR.sub("", line)).rstrip()
+        line = redact(click.unstyle(line)).rstrip()
         with self._lock:
             self._lines.append(line)
         # On a full disk the output must still be read, or the server would block on its pipe.

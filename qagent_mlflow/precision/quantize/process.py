@@ -5,7 +5,6 @@ gptqmodel patches torch and transformers, and torch keeps GPU memory that the mo
 
 import json
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -14,6 +13,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, TextIO
 
+import click
 from tqdm import tqdm
 
 from qagent_mlflow.agent.hardware import usable_cores
@@ -25,7 +25,6 @@ from qagent_mlflow.precision.calibration.samples import Sample
 EVENT = "qagent-event: "
 JOB_FILE = "job.json"
 
-_TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} layers [{elapsed}<{remaining}]"
 
 
@@ -105,7 +104,7 @@ def _events(output: Iterable[str], log: TextIO) -> Iterator[dict[str, Any]]:
         if line.startswith(EVENT):
             yield json.loads(line.removeprefix(EVENT))
         elif line.strip():
-            log.write(redact(_TERMINAL_CODES.sub("", line)))
+            log.write(redact(click.unstyle(line)))
 
 
 def _show_progress(events: Iterable[dict[str, Any]]) -> dict[str, Any]:
