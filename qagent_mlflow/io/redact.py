@@ -39,3 +39,8 @@ def mask(text: str, secrets: Iterable[str]) -> str:
 def without_login(url: str) -> str:
     """Remove the login from a URL, so that it is safe to show and still works as a link."""
     return redact(_URL_LOGIN.sub("", url))
+
+
+def one_line(error: BaseException) -> str:
+    """Return a library's error as a short phrase that is safe to put in a message."""
+    return redact(" ".join(str(error).split()))[:500].rstrip(".") or type(error).__name__

@@ -3,7 +3,7 @@
 from typing import Any
 
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.io.redact import redact
+from qagent_mlflow.io.redact import one_line
 from qagent_mlflow.precision.checkpoint import Checkpoint
 
 
@@ -25,7 +25,3 @@ def load_tokenizer(checkpoint: Checkpoint) -> Any:
         raise InputError(
             f"Cannot load the tokenizer of {checkpoint.name}: {one_line(error)}. {fix}"
         ) from None
-
-
-def one_line(error: BaseException) -> str:
-    return redact(" ".join(str(error).split()))[:500].rstrip(".") or type(error).__name__

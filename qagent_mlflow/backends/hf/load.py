@@ -5,10 +5,11 @@ from typing import Any
 
 from qagent_mlflow.backends.hf.support import check_in_process
 from qagent_mlflow.errors import InputError, RunError
+from qagent_mlflow.io.redact import one_line
 from qagent_mlflow.precision.checkpoint import Checkpoint, download
 from qagent_mlflow.precision.dense.loading import quiet_transformers, read_dense_model
 from qagent_mlflow.precision.spec import Precision
-from qagent_mlflow.precision.tokenizer import load_tokenizer, one_line
+from qagent_mlflow.precision.tokenizer import load_tokenizer
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ from typing import Any
 import huggingface_hub
 
 from qagent_mlflow.errors import InputError
+from qagent_mlflow.io.redact import one_line
 from qagent_mlflow.precision.calibration.samples import Sample, sample_tokens
-from qagent_mlflow.precision.tokenizer import one_line
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from qagent_mlflow.errors import QagentError
+from qagent_mlflow.io.redact import one_line
 from qagent_mlflow.precision.quantize.process import EVENT, JOB_FILE
-from qagent_mlflow.precision.tokenizer import one_line
 
 
 def serve(work: Callable[[dict[str, Any]], dict[str, Any]]) -> NoReturn:
