@@ -1,7 +1,6 @@
 """The size that a precision's weights will have, before they are made."""
 
 import re
-import subprocess
 from dataclasses import dataclass
 
 from qagent_mlflow.config.options import QuantizeOptions
@@ -48,15 +47,7 @@ def planned_size(
 
 def _gguf_size(source: Checkpoint, kind: str) -> Size:
     """Ask llama-quantize, since a type's name is not its size: tensors of odd widths get wider types."""
-    done = subprocess.run(
-        [programs.find_program(programs.QUANTIZE), "--dry-run", first_file(source), kind],
-        env=programs.environment(),
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        encoding="utf-8",
-        errors="replace",
-    )
+    done = programs.run([programs.find_program(programs.QUANTIZE), "--dry-run", first_file(source), kind])
     if not (found := _DRY_RUN.search(done.stdout)):
         cause = programs.first_error(done.stdout.splitlines()) or "it printed no size"
         raise InputError(

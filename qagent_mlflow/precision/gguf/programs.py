@@ -67,15 +67,11 @@ def gpus() -> list[Device]:
     ]
 
 
-def run_logged(title: str, command: Sequence[str | Path], log: Path, usual_cause: str = "") -> None:
-    """Run a program that makes a file, and log its output. RunError gives the cause of a failure.
-
-    llama.cpp can exit before it has written the last lines of its log. `usual_cause` is then shown instead.
-    """
-    print(f"{title} (once; the result is cached)", file=sys.stderr)
-    done = subprocess.run(
+def run(command: Sequence[str | Path], folder: Path | None = None) -> subprocess.CompletedProcess[str]:
+    """Run a program in `folder`. Its errors are in `stdout` too."""
+    return subprocess.run(
         command,
-        cwd=log.parent,
+        cwd=folder,
         env=environment() | {"HF_HUB_OFFLINE": "1"},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
@@ -83,6 +79,15 @@ def run_logged(title: str, command: Sequence[str | Path], log: Path, usual_cause
         encoding="utf-8",
         errors="replace",
     )
+
+
+def run_logged(title: str, command: Sequence[str | Path], log: Path, usual_cause: str = "") -> None:
+    """Run a program that makes a file, and log its output. RunError gives the cause of a failure.
+
+    llama.cpp can exit before it has written the last lines of its log. `usual_cause` is then shown instead.
+    """
+    print(f"{title} (once; the result is cached)", file=sys.stderr)
+    done = run(command, log.parent)
     output = redact(done.stdout)
     log.write_text(f"$ {shlex.join(map(str, command))}\n{output}", encoding="utf-8")
     if done.returncode:
