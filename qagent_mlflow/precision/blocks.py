@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.precision.checkpoint import Checkpoint
-from qagent_mlflow.precision.sizes import has_experts, size_of
+from qagent_mlflow.precision.sizes import has_experts, layer_count
 
 HIGH_BITS = 8
 ATTENTION = ("self_attn", "linear_attn")
@@ -29,7 +29,7 @@ def in_order(blocks: Iterable[str]) -> list[str]:
 
 
 def check_blocks(blocks: Sequence[str], source: Checkpoint) -> None:
-    layers = size_of(source.text_config, "num_hidden_layers", "n_layer")
+    layers = layer_count(source.text_config)
     for block in blocks:
         if not (name := _NAME.fullmatch(block)) or int(name[1]) >= layers:
             raise InputError(

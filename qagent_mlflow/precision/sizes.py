@@ -8,7 +8,6 @@ from qagent_mlflow.precision.spec import Precision
 
 # A 16-bit scale and a zero point for each group of 128, spread over its weights.
 _GROUP_BITS = 20 / 128
-_EXPERT_KEYS = ("num_experts", "num_local_experts", "n_routed_experts")
 _CACHELESS = ("linear_attention", "mamba", "conv", "recurrent")
 # Hybrids that say in some way of their own which layers have a cache.
 _HYBRID_KEYS = ("hybrid_override_pattern", "attn_layer_period", "full_attention_interval", "mamba_d_state")
@@ -48,8 +47,8 @@ def packed_bytes(checkpoint: Checkpoint, precision: Precision, dtype: str | None
     return parameter_count(checkpoint) * dtype_bytes(dtype)
 
 
-def cache_bytes(checkpoint: Checkpoint, tokens: int, dtype: str | None, split: int = 1) -> int:
-    """Estimate one conversation's KV cache on each of `split` GPUs. It is 0 if the config does not tell."""
+def cache_bytes(checkpoint: Checkpoint, tokens: int, dtype: str | None) -> int:
+    """Estimate one conversation's KV cache. It is 0 if the config does not tell."""
     shapes = checkpoint.text_config
     kinds = shapes.get("layer_types")
     window = size_of(shapes, "sliding_window", "attention_chunk_size") or tokens
@@ -57,7 +56,7 @@ def cache_bytes(checkpoint: Checkpoint, tokens: int, dtype: str | None, split: i
         if any(key in shapes for key in _HYBRID_KEYS):
             return 0
         # Where only some layers slide, this errs towards fitting.
-        kinds = ["sliding" if shapes.get("use_sliding_window", True) else "full"] * _depth(shapes)
+        kinds = ["sliding" if shapes.get("use_sliding_window", True) else "full"] * layer_count(shapes)
     held = sum(
         min(tokens, window) if kind.startswith(("sliding", "chunked")) else tokens
         for kind in map(str, kinds)
@@ -66,7 +65,7 @@ def cache_bytes(checkpoint: Checkpoint, tokens: int, dtype: str | None, split: i
     if latent := size_of(shapes, "kv_lora_rank"):
         width = latent + size_of(shapes, "qk_rope_head_dim")
     else:
-        width = 2 * -(-_kv_heads(shapes) // split) * _head_width(shapes)
+        width = 2 * _kv_heads(shapes) * _head_width(shapes)
     return held * width * dtype_bytes(dtype)
 
 
@@ -96,12 +95,12 @@ def _embeddings(shapes: Mapping[str, Any]) -> int:
 
 def _layers(shapes: Mapping[str, Any]) -> int:
     attention = 2 * (attention_heads(shapes) + _kv_heads(shapes)) * _head_width(shapes)
-    experts = size_of(shapes, *_EXPERT_KEYS)
+    experts = expert_count(shapes)
     inner = size_of(shapes, *(["moe_intermediate_size"] if experts else []), "intermediate_size")
-    return _depth(shapes) * _width(shapes) * (attention + 3 * inner * max(experts, 1))
+    return layer_count(shapes) * _width(shapes) * (attention + 3 * inner * max(experts, 1))
 
 
-def _depth(shapes: Mapping[str, Any]) -> int:
+def layer_count(shapes: Mapping[str, Any]) -> int:
     return size_of(shapes, "num_hidden_layers", "n_layer")
 
 
@@ -117,6 +116,10 @@ def _kv_heads(shapes: Mapping[str, Any]) -> int:
 
 def _head_width(shapes: Mapping[str, Any]) -> int:
     return size_of(shapes, "head_dim") or _width(shapes) // max(attention_heads(shapes), 1)
+
+
+def expert_count(shapes: Mapping[str, Any]) -> int:
+    return size_of(shapes, "num_experts", "num_local_experts", "n_routed_experts")
 
 
 def attention_heads(shapes: Mapping[str, Any]) -> int:
@@ -137,4 +140,4 @@ def has_recurrent_layers(checkpoint: Checkpoint) -> bool:
 
 
 def has_experts(checkpoint: Checkpoint) -> bool:
-    return size_of(checkpoint.text_config, *_EXPERT_KEYS) > 0
+    return expert_count(checkpoint.text_config) > 0

@@ -5,7 +5,7 @@ from typing import Any
 
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.precision.checkpoint import Checkpoint
-from qagent_mlflow.precision.sizes import attention_heads, size_of
+from qagent_mlflow.precision.sizes import attention_heads, expert_count, size_of
 
 _VOCABULARY_PADDING = 64
 
@@ -40,7 +40,7 @@ def _obstacle(shapes: Mapping[str, Any], groups: set[int], size: int) -> str | N
         return f"its {kv_heads} key-value heads can be neither divided nor copied evenly"
     # These are the layers that are cut along their input, which is the direction that groups run in.
     widths = [size_of(shapes, "v_head_dim", "head_dim") * heads or size_of(shapes, "hidden_size")]
-    if not size_of(shapes, "num_experts", "num_local_experts", "n_routed_experts"):
+    if not expert_count(shapes):
         widths.append(size_of(shapes, "intermediate_size"))
     for width in widths:
         if width % size:
