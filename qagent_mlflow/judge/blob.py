@@ -1,4 +1,4 @@
-"""Test data where it lies: in memory, in a file or in a zip archive. An input can be 70 MB."""
+"""Streams test data from memory, a file or a zip archive, since one input can be 70 MB."""
 
 import io
 import lzma

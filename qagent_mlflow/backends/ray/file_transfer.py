@@ -12,7 +12,7 @@ from qagent_mlflow.precision.repository import open_repository
 
 _PIECE = 32 * 2**20
 
-# Calls a method of a `Dock`, here or on a node.
+# Calls a method of a `FileStore`, here or on a node.
 Call = Callable[..., Awaitable[Any]]
 
 

@@ -136,9 +136,7 @@ class Client:
         return {}
 
     async def cache_use(self) -> tuple[int, int]:
-        """Return the cache's hits and queries from the replies, or else from the server's counters for all
-        clients.
-        """
+        """Return the prefix cache's hits and queries, from the replies or else the server's counters."""
         if self._cached_tokens or self._down or not self._counters_at_start:
             return self._cached_tokens, self._prompt_tokens
         grown = await self._counters() - self._counters_at_start

@@ -49,7 +49,7 @@ class Handshake:
         if native_tools:
             await self._check_tools(plain)
         counting = await self._token_counting()
-        plain = await self._past_the_thinking(plain)
+        plain = await self._reply_with_whole_thinking(plain)
         tags = tags_in(plain.text)
         opens_thinking = tags is not None and tags.open not in plain.text
 
@@ -169,8 +169,8 @@ class Handshake:
                 raise TemplateRefusal(fault) from None
             return None
 
-    async def _past_the_thinking(self, short: Completion) -> Completion:
-        """If the template opens the thinking block, only a reply that reaches its end shows any tag."""
+    async def _reply_with_whole_thinking(self, short: Completion) -> Completion:
+        """Ask for a longer reply, since a template that opens the thinking shows a tag only at its end."""
         if not short.cut_off or short.reasoning or tags_in(short.text):
             return short
         try:

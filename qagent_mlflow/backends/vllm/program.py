@@ -36,9 +36,7 @@ def server_command(plan: ServePlan) -> ServerCommand:
 
 
 def find_program() -> Path:
-    """Find `vllm` beside this Python, since an environment that was never activated is not on PATH, or on
-    PATH.
-    """
+    """Find `vllm` beside this Python, since its environment may not be activated, or on PATH."""
     found = shutil.which("vllm", path=Path(sys.executable).parent) or shutil.which("vllm")
     if found is None:
         raise InputError(f"vLLM is not installed. {INSTALL}, or use --backend hf.")

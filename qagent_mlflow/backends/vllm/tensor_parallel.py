@@ -11,10 +11,7 @@ _VOCABULARY_PADDING = 64
 
 
 def tensor_parallel(checkpoint: Checkpoint, wanted: int | None, gpus: int) -> int:
-    """Return `wanted` if the model can be split that way.
-
-    The default is the most GPUs that its shapes allow.
-    """
+    """Return `wanted` if the model splits over that many GPUs. By default, return the most that work."""
     shapes = checkpoint.text_config
     groups = _group_sizes(checkpoint)
     possible = [size for size in range(1, gpus + 1) if not _obstacle(shapes, groups, size)]

@@ -117,7 +117,7 @@ def transfer_to_human(state: State, customer_id: str, department: Literal["billi
 
 
 def reference_number(key: str) -> str:
-    """Fixed by what it is for, so that the order of calls cannot change it."""
+    """Derive the number from the line or device, so that the order of calls cannot change it."""
     return str(100_000 + crc32(key.encode()) % 900_000)
 
 

@@ -98,9 +98,7 @@ IDENTITY = frozenset({"name", "email", "zip_code", "phone_number", "date_of_birt
 
 @cache
 def canonical(topic: str) -> str:
-    """Return the usual topic that this one is another name for, as `postcode` is for `zip_code`, or else
-    itself.
-    """
+    """Return a topic's usual name, such as `zip_code` for `postcode`. An unknown topic keeps its own."""
     if topic in _USUAL:
         return topic
     return next((usual for usual in _USUAL if wordings(usual).fullmatch(_words(topic))), topic)

@@ -18,7 +18,7 @@ class Connection:
     def __init__(self, host: Host) -> None:
         self._channel = host.launch()
         self._wire = Wire(self._channel.receive, self._channel.send)
-        self._last_words: str | None = None
+        self._last_error_line: str | None = None
         with self._faults():
             self._wire.send(host.confinement())
 
@@ -42,9 +42,9 @@ class Connection:
             self._wire.receive_file(sink)
 
     def close(self) -> str:
-        if self._last_words is None:
-            self._last_words = self._channel.close().strip().rpartition("\n")[2]
-        return self._last_words
+        if self._last_error_line is None:
+            self._last_error_line = self._channel.close().strip().rpartition("\n")[2]
+        return self._last_error_line
 
     @contextmanager
     def _faults(self) -> Iterator[None]:

@@ -1,4 +1,4 @@
-"""A sandbox: warm launchers, lent out one workspace at a time."""
+"""A sandbox: a pool of running launchers, each of which serves one workspace at a time."""
 
 import json
 import os

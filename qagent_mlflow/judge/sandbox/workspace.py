@@ -16,7 +16,7 @@ _KEPT_IN_MEMORY = 2**20
 
 
 class Room:
-    """A folder whose files a command can read but not change. It cannot read the workspace's other room."""
+    """One side's folder. Its commands can read its files but not change them, nor read the other room."""
 
     def __init__(self, connection: Connection, workspace: str, name: str) -> None:
         self._connection = connection

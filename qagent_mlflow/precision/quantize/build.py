@@ -114,9 +114,7 @@ def _kept_files(source: Checkpoint) -> list[str]:
 
 
 def _restore_source_files(source: Checkpoint, output: Path) -> None:
-    """Copy the source's tokenizer and config back, since gptqmodel rewrites them and the baseline's would
-    differ.
-    """
+    """Copy back the source's tokenizer and config, which gptqmodel rewrites. The baseline uses them."""
     settings = json.loads((output / CONFIG).read_bytes())["quantization_config"]
     for path in output.iterdir():
         if path.is_dir():

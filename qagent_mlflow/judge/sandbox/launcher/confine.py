@@ -66,9 +66,7 @@ class Confinement:
 
 
 def adopt_orphans() -> None:
-    """Become the parent of orphans, so that the launcher can wait for the passes of a compiler that it
-    killed.
-    """
+    """Become the parent of orphans, so that the launcher can wait for a killed compiler's children."""
     call("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 

@@ -127,17 +127,17 @@ class Launcher:
         return {name: min(values) for name, values in finite.items() if values}
 
     def _read(self) -> bytes:
-        while not self._judge_stirred(1.0):
+        while not self._judge_wrote_or_died(1.0):
             pass
         return os.read(0, BLOCK_BYTES) if os.getppid() == self._judge_pid else b""
 
     def _pause(self) -> None:
         # The judge sends nothing while it waits for a run.
-        if self._judge_stirred(0):
+        if self._judge_wrote_or_died(0):
             raise EOFError
         signal.sigtimedwait([signal.SIGCHLD], POLL_SECONDS)
 
-    def _judge_stirred(self, timeout: float) -> bool:
+    def _judge_wrote_or_died(self, timeout: float) -> bool:
         # A fork of the judge may keep the channel open after the judge's death.
         return bool(select.select([0], [], [], timeout)[0]) or os.getppid() != self._judge_pid
 
