@@ -87,13 +87,7 @@ class DomainSuite(Suite):
             user_tools=frozenset(tool.name for tool in theirs.tools),
         )
         if self._user == "llm":
-            self._simulator = HelperModel(
-                "user",
-                options.user_model,
-                options.user_base_url,
-                options,
-                uses_tools=bool(theirs.tools),
-            )
+            self._simulator = HelperModel("user", options, uses_tools=bool(theirs.tools))
             self.user_simulator = llm.describe(self._simulator)
 
     @property

@@ -49,13 +49,7 @@ class Tau2Suite(Suite):
         ours, theirs = briefing.tools_of(loaded["tools"]), briefing.tools_of(loaded["user_tools"])
         user_model = judge_model = None
         if user == "llm":
-            user_model = HelperModel(
-                "user",
-                options.user_model,
-                options.user_base_url,
-                options,
-                uses_tools=bool(theirs),
-            )
+            user_model = HelperModel("user", options, uses_tools=bool(theirs))
             self.user_simulator = llm.describe(user_model)
             self.briefing = briefing.with_user(loaded["policy"], ours, theirs)
         elif solo:
@@ -65,7 +59,7 @@ class Tau2Suite(Suite):
             self.user_simulator = "solo:scenario"
             self.briefing = briefing.until_reply(loaded["policy"], ours + theirs)
         if options.judge_model or options.judge_base_url:
-            judge_model = HelperModel("judge", options.judge_model, options.judge_base_url, options)
+            judge_model = HelperModel("judge", options)
         self._judged = sum(bool(criteria.judged_assertions(entry["task"])) for entry in loaded["tasks"])
         self._setting = Setting(
             self.domain, solo, theirs, user_model, judge_model if self._judged else None, options.max_errors

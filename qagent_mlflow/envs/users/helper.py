@@ -21,17 +21,16 @@ class HelperModel:
     It is greedy, so every arm meets the same one. Its faults are ours.
     """
 
-    def __init__(
-        self, role: str, name: str | None, url: str | None, options: AgentOptions, *, uses_tools: bool = False
-    ) -> None:
-        """`role` is "user" or "judge", as in the flags."""
+    def __init__(self, role: str, options: AgentOptions, *, uses_tools: bool = False) -> None:
+        """`role` is "user" or "judge", as in the options that name the model."""
+        name, url = getattr(options, f"{role}_model"), getattr(options, f"{role}_base_url")
         if not (name and url):
             raise InputError(
                 f"Pass both --{role}-model and --{role}-base-url. "
                 f"The model under test is never the {role} by default."
             )
         variable = f"QAGENT_{role.upper()}_API_KEY"
-        self.name = name
+        self.name: str = name
         self._role = role
         self._model = ServerModel(
             Endpoint(base_url(url), key_headers((variable,)), key_variable=variable), name
