@@ -94,7 +94,7 @@ class Judge:
             submission = self._compile(program, workspace.program, limits)
             if isinstance(submission, str):
                 return Execution(Verdict.CE, "", submission)
-            return submission.execute(_encode(stdin))
+            return submission.execute(stdin.encode(errors="surrogatepass"))
 
     def _compile(
         self, program: str, room: Room, limits: Limits, unbuffered: bool = False
@@ -121,7 +121,3 @@ class Judge:
                 f"An empty {language} program fails in the {self._sandbox.host.kind} sandbox ({reason}). "
                 "Check this machine against the requirements in docs/sandbox.md."
             )
-
-
-def _encode(text: str) -> bytes:
-    return text.encode(errors="surrogatepass")

@@ -16,16 +16,6 @@ from qagent_mlflow.precision.repository import CONFIG, Repository, open_reposito
 from qagent_mlflow.precision.spec import absolute_if_local
 from qagent_mlflow.precision.stored_format import GGUF, Quantization, read_quantization
 
-__all__ = [
-    "Checkpoint",
-    "Fingerprint",
-    "Quantization",
-    "download",
-    "fingerprint",
-    "inspect_checkpoint",
-    "pinned_name",
-]
-
 _CONTEXT_KEYS = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length", "n_ctx")
 # Where quantizers wrote their settings before config.json had a place for them.
 _EARLY_SETTINGS = {"quantize_config.json": "gptq", "quant_config.json": "awq"}

@@ -8,7 +8,8 @@ import pytest
 
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.precision import digests
-from qagent_mlflow.precision.checkpoint import Quantization, fingerprint, inspect_checkpoint
+from qagent_mlflow.precision.checkpoint import fingerprint, inspect_checkpoint
+from qagent_mlflow.precision.stored_format import Quantization
 from tests.precision.tiny import CONFIG, described, write_files
 
 pytestmark = pytest.mark.usefixtures("cache")

@@ -17,11 +17,11 @@ from transformers import GraniteMoeHybridConfig, GraniteMoeHybridForCausalLM
 from qagent_mlflow.backends.hf.load import load_model
 from qagent_mlflow.config.options import QuantizeOptions
 from qagent_mlflow.errors import InputError, RunError
-from qagent_mlflow.precision.checkpoint import Quantization
 from qagent_mlflow.precision.quantize import build as quantize
 from qagent_mlflow.precision.quantize.build import prepare_checkpoint, recipe
 from qagent_mlflow.precision.quantize.build_check import stored_check
 from qagent_mlflow.precision.spec import parse_precision
+from qagent_mlflow.precision.stored_format import Quantization
 from tests.precision.tiny import byte_tokenizer, described, write_files
 
 pytestmark = pytest.mark.usefixtures("cache")

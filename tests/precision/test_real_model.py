@@ -5,9 +5,10 @@ import torch
 
 from qagent_mlflow.backends.hf.load import load_model
 from qagent_mlflow.config.options import QuantizeOptions
-from qagent_mlflow.precision.checkpoint import Quantization, fingerprint
+from qagent_mlflow.precision.checkpoint import fingerprint
 from qagent_mlflow.precision.quantize.build import prepare_checkpoint
 from qagent_mlflow.precision.spec import parse_precision
+from qagent_mlflow.precision.stored_format import Quantization
 
 pytestmark = pytest.mark.slow
 
