@@ -5,7 +5,6 @@ gptqmodel patches torch and transformers, and torch keeps GPU memory that the mo
 
 import json
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -14,8 +13,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, TextIO
 
+import click
 from tqdm import tqdm
 
+from qagent_mlflow.agent.hardware import usable_cores
 from qagent_mlflow.errors import RunError
 from qagent_mlflow.io.redact import redact
 from qagent_mlflow.precision.calibration.samples import Sample
@@ -24,7 +25,6 @@ from qagent_mlflow.precision.calibration.samples import Sample
 EVENT = "qagent-event: "
 JOB_FILE = "job.json"
 
-_TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} layers [{elapsed}<{remaining}]"
 
 
@@ -76,7 +76,7 @@ def run_worker(module: str, job: dict[str, Any], action: str, scratch: Path, log
 
 
 def _environment() -> dict[str, str]:
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    cores = usable_cores()
     defaults = {
         # With fewer, gptqmodel refuses to start, and its default is one on two cores.
         "GPTQMODEL_CPU_WORKERS": str(min(12, max(2, cores // 2))),
@@ -104,7 +104,7 @@ def _events(output: Iterable[str], log: TextIO) -> Iterator[dict[str, Any]]:
         if line.startswith(EVENT):
             yield json.loads(line.removeprefix(EVENT))
         elif line.strip():
-            log.write(redact(_TERMINAL_CODES.sub("", line)))
+            log.write(redact(click.unstyle(line)))
 
 
 def _show_progress(events: Iterable[dict[str, Any]]) -> dict[str, Any]:
