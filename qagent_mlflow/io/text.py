@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 from xopen import xopen
 
@@ -69,10 +70,7 @@ def open_text(path: Path, what: str) -> Iterator[io.TextIOWrapper]:
     try:
         # xopen is given a file with no name, so that the content decides the compression and not the suffix.
         with os.fdopen(os.open(path, os.O_RDONLY), "rb") as file, xopen(file, "rb", threads=0) as data:
-            encoding = json.detect_encoding(data.peek(4)[:4])  # type: ignore[attr-defined]
-            # Bad UTF-8 is let through as surrogates, so that the refusal can name its line.
-            errors = "surrogateescape" if encoding.startswith("utf-8") else "strict"
-            yield io.TextIOWrapper(data, encoding, errors)
+            yield as_text(data)
     except FileNotFoundError:
         raise InputError(f"The {what} {path} does not exist. Check the path.") from None
     except UnicodeDecodeError:
@@ -83,6 +81,14 @@ def open_text(path: Path, what: str) -> Iterator[io.TextIOWrapper]:
     except Exception as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"Cannot read the {what} {path}: {reason}.") from None
+
+
+def as_text(data: IO[bytes], newline: str | None = None) -> io.TextIOWrapper:
+    """Decode a stream that has `peek`. `newline` means what it does to `open`."""
+    encoding = json.detect_encoding(data.peek(4)[:4])  # type: ignore[attr-defined]
+    # Bad UTF-8 is let through as surrogates, so that the refusal can name its line.
+    errors = "surrogateescape" if encoding.startswith("utf-8") else "strict"
+    return io.TextIOWrapper(data, encoding, errors, newline)
 
 
 def _checked(text: str, first_line: int, path: Path, what: str) -> str:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO, Protocol
 
 from qagent_mlflow.errors import SetupFault
+from qagent_mlflow.io.text import as_text
 
 _BLOCK = 2**18
 
@@ -114,9 +115,11 @@ class ZipBlob:
 
 @dataclass(frozen=True)
 class TextBlob:
-    """Another blob as DMOJ serves it: every line, the last one too, ends in a bare line feed."""
+    """Another blob as UTF-8 with no byte-order mark. Bytes of an 8-bit encoding stay as they are."""
 
     stored: Blob
+    # As DMOJ serves its data: every line, the last one too, ends in a bare line feed.
+    unix_lines: bool = True
 
     @property
     def size(self) -> int:
@@ -124,16 +127,20 @@ class TextBlob:
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        with self.stored.open() as stream, io.BufferedReader(_UnixLines(stream), _BLOCK) as lines:
+        with (
+            self.stored.open() as stream,
+            as_text(io.BufferedReader(stream), None if self.unix_lines else "") as text,  # type: ignore[type-var]
+            io.BufferedReader(_Joined(_blocks(text, self.unix_lines)), _BLOCK) as lines,
+        ):
             yield lines
 
     def checksum(self) -> int:
         return self.stored.checksum()
 
 
-class _UnixLines(io.RawIOBase):
-    def __init__(self, stream: IO[bytes]) -> None:
-        self._blocks = _unix_blocks(stream)
+class _Joined(io.RawIOBase):
+    def __init__(self, blocks: Iterator[bytes]) -> None:
+        self._blocks = blocks
         self._pending = memoryview(b"")
 
     def readable(self) -> bool:
@@ -147,12 +154,15 @@ class _UnixLines(io.RawIOBase):
         return count
 
 
-def _unix_blocks(stream: IO[bytes]) -> Iterator[bytes]:
-    last = b"\n"
-    while block := stream.read(_BLOCK):
-        start = 1 if last == b"\r" and block.startswith(b"\n") else 0
-        last = block[-1:]
-        if block := block[start:]:
-            yield block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
-    if last not in b"\r\n":
+def _blocks(text: io.TextIOWrapper, end_last_line: bool) -> Iterator[bytes]:
+    last = "\n"
+    try:
+        while block := text.read(_BLOCK):
+            last = block[-1]
+            yield block.encode(errors="surrogateescape")
+    except UnicodeError:
+        raise SetupFault(
+            f"A file of the problem is damaged {text.encoding.upper()} text. Save it as UTF-8."
+        ) from None
+    if end_last_line and last != "\n":
         yield b"\n"

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.judge.blob import BytesBlob
+from qagent_mlflow.judge.blob import BytesBlob, TextBlob
 from qagent_mlflow.judge.formats import kattis_statement, kattis_validators
 from qagent_mlflow.judge.formats.folder import Folder
 from qagent_mlflow.judge.formats.settings import Positive, Settings, Words, parse
@@ -172,8 +172,9 @@ def _cases(
                 replace(validator, arguments=flags) if validator else kattis_validators.default(flags, folder)
             )
             needs_answer = folder.has(f"{base}.ans") or not metadata.interactive
-            answer = folder.blob(f"{base}.ans") if needs_answer else BytesBlob(b"")
-            yield Case(base.removeprefix("data/"), folder.blob(child), answer, checker)
+            stored = folder.blob(f"{base}.ans") if needs_answer else BytesBlob(b"")
+            given, answer = (TextBlob(each, unix_lines=False) for each in (folder.blob(child), stored))
+            yield Case(base.removeprefix("data/"), given, answer, checker)
 
 
 def _limited(problem: Problem, folder: Folder, limits: _Limits) -> Problem:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import PurePosixPath
 from typing import Literal
 
-from qagent_mlflow.judge.blob import Blob
+from qagent_mlflow.judge.blob import Blob, TextBlob
 from qagent_mlflow.judge.formats.folder import Folder
 from qagent_mlflow.judge.problem import CustomProgram
 
@@ -35,6 +35,7 @@ def custom_program(
             "Write it in one of C++, C and Python 3",
         )
     language = language or languages.pop()
+    files = {**files, **{name: TextBlob(files[name], unix_lines=False) for name in sources}}
     if language == "python":
         entry = next((name for name in sources if PurePosixPath(name).stem in _ENTRY_POINTS), None)
         if entry is None and len(sources) > 1:

@@ -34,6 +34,37 @@ def test_text_has_unix_lines_wherever_the_blocks_end(text, block):
         assert read(TextBlob(BytesBlob(text.encode()))) == expected.encode()
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_data_saved_on_windows_is_served_as_utf_8(tmp_path, encoding):
+    def saved(files):
+        return {name: text.encode(encoding) for name, text in files.items()}
+
+    data = saved({"1.in": "Tromsø 2\r\n", "1.out": "3\r\n"})
+    loose = load_problem(write_files(tmp_path / "loose", {"init.yml": "points: 1", **data}))
+    for (case,) in (loose.cases, archived(tmp_path / "zipped", data).cases):
+        assert (read(case.input), read(case.answer)) == ("Tromsø 2\n".encode(), b"3\n")
+
+    package = {
+        "problem.yaml": "validation: custom",
+        "output_validators/check.py": "exit(42)\r\n",
+        "data/secret/1.in": "1 2\r\n",
+        "data/secret/1.ans": "3",
+    }
+    problem = load_problem(write_files(tmp_path / "kattis", saved(package)))
+    assert (read(problem.cases[0].input), read(problem.cases[0].answer)) == (b"1 2\r\n", b"3")
+    assert list(map(read, problem.checker.files.values())) == [b"exit(42)\r\n"]
+
+
+@pytest.mark.parametrize("content", ["雪 1\n".encode("gbk"), b"\x1f\x8b\xff\0\n"])
+def test_other_bytes_are_served_as_they_are(content):
+    assert read(TextBlob(BytesBlob(content))) == content
+
+
+def test_damaged_text_is_the_fault_of_the_set_up():
+    with pytest.raises(SetupFault, match="damaged UTF-16 text"):
+        read(TextBlob(BytesBlob("1 2".encode("utf-16")[:-1])))
+
+
 def test_a_large_input_is_never_held_whole(tmp_path):
     size = 20 << 20
     archived(tmp_path, {"1.in": b"1234567\n" * (size // 8), "1.out": "1"})
