@@ -6,6 +6,7 @@ from pathlib import Path
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.hashing import content_hash
 from qagent_mlflow.io.paths import cache_dir
+from qagent_mlflow.io.text import read_text
 from qagent_mlflow.io.writing import write_atomically
 
 # It is the same for every run, so that runs from different days can be compared and resumed.
@@ -31,6 +32,14 @@ def with_fixed_date(template: str) -> str:
     filters = "".join(f" | replace('{directive}', '{value}')" for directive, value in values.items())
     # The macro's closing tag strips no white space, since the template's own may matter.
     return f"{{% macro {_CLOCK}(format) %}}{{{{ format{filters} }}}}{{% endmacro %}}\n{template}"
+
+
+def read_template(path: str) -> str:
+    """Read a user's template. Servers get a saved copy, since they would keep a byte-order mark as text."""
+    template = read_text(Path(path), "chat template")
+    if not template.strip():
+        raise InputError(f"The chat template {path} is empty. Put the template in it, or leave it out.")
+    return template
 
 
 def saved_template(template: str) -> Path:

@@ -9,14 +9,18 @@ from typing import Any
 
 from qagent_mlflow.agent.parsers.choice import shows_tools
 from qagent_mlflow.backends.chat.reasoning import tags_in
-from qagent_mlflow.backends.chat.template_date import TEMPLATE_DATE, saved_template, with_fixed_date
+from qagent_mlflow.backends.chat.template_date import (
+    TEMPLATE_DATE,
+    read_template,
+    saved_template,
+    with_fixed_date,
+)
 from qagent_mlflow.backends.context_length import default_context_length
 from qagent_mlflow.backends.llamacpp.arguments import read_extra
 from qagent_mlflow.backends.process.managed_server import HOST
 from qagent_mlflow.config.options import ArmSettings
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.hashing import content_hash
-from qagent_mlflow.io.text import read_text
 from qagent_mlflow.precision.checkpoint import Checkpoint
 from qagent_mlflow.precision.gguf.names import FLOAT_TYPES
 from qagent_mlflow.precision.kv_cache import cache_type_name
@@ -87,7 +91,7 @@ def serve_plan(checkpoint: Checkpoint, settings: ArmSettings) -> ServePlan:
     arguments = ["--jinja", "--no-context-shift", "--metrics", "--no-webui", "--offline"]
     arguments += [part for flag, value in ours.items() if flag not in extra for part in (flag, value)]
     arguments += settings.llamacpp.args
-    if (dated := _with_fixed_dates(template)) != template:
+    if (dated := _with_fixed_dates(template)) != template or "--chat-template-file" in extra:
         # It comes last, so that it also replaces a template that the user gave.
         arguments += ["--chat-template-file", str(saved_template(dated))]
     native = settings.tool_format != "prompted" and shows_tools(template)
@@ -111,7 +115,7 @@ def serve_plan(checkpoint: Checkpoint, settings: ArmSettings) -> ServePlan:
 
 def served_template(checkpoint: Checkpoint, settings: ArmSettings) -> str | None:
     given = read_extra(settings.llamacpp.args).get("--chat-template-file")
-    return read_text(Path(given), "chat template") if given else checkpoint.chat_template
+    return read_template(given) if given else checkpoint.chat_template
 
 
 def context_length(checkpoint: Checkpoint, settings: ArmSettings) -> int:

@@ -4,10 +4,14 @@ import logging
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 from qagent_mlflow.agent.parsers import choice
-from qagent_mlflow.backends.chat.template_date import saved_template, template_date, with_fixed_date
+from qagent_mlflow.backends.chat.template_date import (
+    read_template,
+    saved_template,
+    template_date,
+    with_fixed_date,
+)
 from qagent_mlflow.backends.process.extra_arguments import masked_args
 from qagent_mlflow.backends.process.managed_server import HOST
 from qagent_mlflow.backends.vllm.arguments import count, read_extra
@@ -16,7 +20,6 @@ from qagent_mlflow.backends.vllm.online_quantization import online_quantization
 from qagent_mlflow.backends.vllm.tensor_parallel import tensor_parallel
 from qagent_mlflow.config.options import DEFAULT_CONCURRENCY, VllmOptions
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.io.text import read_text
 from qagent_mlflow.precision.checkpoint import Checkpoint
 from qagent_mlflow.precision.kv_cache import cache_type_name
 from qagent_mlflow.precision.spec import Precision
@@ -117,7 +120,7 @@ def serve_plan(
         if value is not None and flag not in extra:
             arguments += [flag, str(value)]
     arguments += options.args
-    if template and template_date(template):
+    if template and (template_date(template) or extra.get("--chat-template", template) != template):
         # It comes last, so that it also replaces a template that the user gave.
         arguments += ["--chat-template", str(saved_template(with_fixed_date(template)))]
     settings = {
@@ -140,7 +143,7 @@ def served_template(checkpoint: Checkpoint, options: VllmOptions) -> str | None:
     given = read_extra(options.args).get("--chat-template")
     if given is None:
         return checkpoint.chat_template
-    return given if "{" in given else read_text(Path(given), "chat template")
+    return given if "{" in given else read_template(given)
 
 
 def _chosen(extra: Mapping[str, str], flag: str, option: object, key: str) -> str | None:

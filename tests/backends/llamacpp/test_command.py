@@ -2,6 +2,7 @@
 
 import subprocess
 from itertools import takewhile
+from pathlib import Path
 
 import pytest
 
@@ -35,6 +36,14 @@ def test_each_slot_gets_the_whole_context_and_the_users_flags_replace_ours(model
     assert "--n-gpu-layers" not in command
     assert "--cache-type-k" not in command
     assert (plan.context_length, plan.engine_facts["kv_cache_dtype"]) == (32768, "q8_0 keys, f16 values")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_template_saved_on_windows_is_served_as_it_was_read(model, tmp_path, encoding):
+    template, file = "{{ messages[0].content }}\n", tmp_path / "chat.jinja"
+    file.write_text(template, encoding, newline="\r\n")
+    *_, flag, served = serve_plan(model(), settings(f"--chat-template-file {file}")).arguments
+    assert (flag, Path(served).read_bytes()) == ("--chat-template-file", template.encode())
 
 
 def test_a_template_without_tools_gets_prompted_calls(model):

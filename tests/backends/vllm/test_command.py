@@ -279,3 +279,14 @@ def test_a_template_that_prints_the_date_is_served_with_a_fixed_one(cache):
     [path] = values(plan(checkpoint(template=dated)), "--chat-template")
     assert Template(Path(path).read_text(), trim_blocks=True).render(messages=[]).startswith("2025-07-01")
     assert not values(plan(), "--chat-template")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_template_saved_on_windows_is_served_as_it_was_read(tmp_path, cache, encoding):
+    template, file = FAMILIES["Qwen2.5"].template + "\n", tmp_path / "chat.jinja"
+    file.write_text(template, encoding, newline="\r\n")
+    served = values(plan(args=["--chat-template", str(file)]), "--chat-template")[-1]
+    assert Path(served).read_bytes() == template.encode()
+    file.write_text("\n", encoding)
+    with pytest.raises(InputError, match=r"chat\.jinja is empty"):
+        plan(args=["--chat-template", str(file)])
