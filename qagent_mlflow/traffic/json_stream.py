@@ -24,6 +24,8 @@ _LISTS = frozenset(
 )
 # An object with one of these is itself a record, whatever lists it has.
 _OF_A_RECORD = frozenset(("messages", "request", "response", "traj", "history"))
+# These also mark a record, but only in a list, since an export's own header may have them too.
+_OF_AN_ITEM = frozenset(("request_body", "body", "inputs", "input", "trace", "spans"))
 # Files that were joined with `cat` keep each part's byte-order mark.
 _BLANK = " \t\r\n\ufeff"
 _CONTENT = re.compile(f"[^{_BLANK},:]")
@@ -45,16 +47,25 @@ class RawRecord:
         if isinstance(self.content, Unusable):
             raise self.content
         if not isinstance(self.content, str):
-            yield self.content, self.header
+            # An array may hold whole exports, as after `jq -s` or paging through an API.
+            if _is_export(self.content) and not _OF_AN_ITEM & self.content.keys():
+                yield from _Document(io.StringIO(json.dumps(self.content))).records()
+            else:
+                yield self.content, self.header
             return
         value = _parse_line(self.content)
-        if isinstance(value, dict) and (
-            _OF_A_RECORD & value.keys()
-            or not any(isinstance(value[key], list) for key in _LISTS & value.keys())
-        ):
+        if isinstance(value, dict) and not _is_export(value):
             yield value, self.header
         else:
             yield from _Document(io.StringIO(self.content)).records()
+
+
+def _is_export(value: object) -> bool:
+    return (
+        isinstance(value, dict)
+        and not _OF_A_RECORD & value.keys()
+        and any(isinstance(value[key], list) for key in _LISTS & value.keys())
+    )
 
 
 def raw_records(path: Path) -> Iterator[RawRecord]:

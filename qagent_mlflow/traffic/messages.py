@@ -3,6 +3,7 @@
 It reads OpenAI's Chat Completions and Responses, Anthropic's content blocks, and OpenTelemetry's parts.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -27,6 +28,7 @@ _CALL_PARTS = ("tool_use", "tool_call", "function_call")
 _RESULT_PARTS = ("tool_result", "tool_call_response", "function_call_output")
 _OUT_OF_TOKENS = ("length", "max_tokens", "incomplete")
 _NO_PARAMETERS = {"type": "object", "properties": {}}
+_CHAT_JSON = re.compile(r'[\s\[]*\{\s*(?=").*?"(?:messages|role|choices|model)"\s*:', re.DOTALL)
 
 
 def first(record: dict[str, Any], *keys: str) -> Any:
@@ -45,6 +47,12 @@ def decoded(value: Any) -> Any:
         except orjson.JSONDecodeError:
             pass
     return value
+
+
+def refuse_broken_json(value: Any) -> None:
+    """Tracers and databases cut long values short. Such JSON must not pass for the text of a message."""
+    if isinstance(value, str) and _CHAT_JSON.match(value) and isinstance(decoded(value), str):
+        raise Unusable("holds a request or a reply whose JSON was cut short or is broken")
 
 
 def read_messages(messages: Iterable[Any]) -> tuple[str, list[Turn]]:
@@ -81,6 +89,7 @@ def read_messages(messages: Iterable[Any]) -> tuple[str, list[Turn]]:
 def reply_messages(response: Any) -> list[Any]:
     """Return the messages in a logged response."""
     response = decoded(response)
+    refuse_broken_json(response)
     if isinstance(response, str) and not response.startswith(("data:", "event:")):
         return [{"role": "assistant", "content": response}]
     if isinstance(response, list) and response and all(map(_is_message, response)):
@@ -166,6 +175,8 @@ def _text_of(part: Any) -> Iterator[str]:
 def _call(call: dict[str, Any]) -> dict[str, Any]:
     function = call.get("function") or call
     name, given = function["name"], first(function, "arguments", "input", "args")
+    if name is None:
+        raise Unusable("has a tool call without a name")
     text = given if isinstance(given, str) else orjson.dumps({} if given is None else given).decode()
     try:
         arguments = load_json(text.strip() or "{}")

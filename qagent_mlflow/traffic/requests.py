@@ -3,7 +3,14 @@
 from typing import Any
 
 from qagent_mlflow.traffic.conversation import Exchange, Unusable
-from qagent_mlflow.traffic.messages import decoded, first, read_messages, read_tools, reply_messages
+from qagent_mlflow.traffic.messages import (
+    decoded,
+    first,
+    read_messages,
+    read_tools,
+    refuse_broken_json,
+    reply_messages,
+)
 
 NO_MESSAGES = "has no chat messages"
 # Gateways and LangChain keep a request's tools under these keys.
@@ -18,6 +25,7 @@ def read_request(request: dict[str, Any], response: Any) -> Exchange:
     if request.get("previous_response_id"):
         raise Unusable("left its history with the provider (previous_response_id)")
     messages = decoded(first(request, "messages", "traj", "history", "input"))
+    refuse_broken_json(messages)
     if isinstance(messages, str) and response is not None:
         messages = [{"role": "user", "content": messages}]
     if not isinstance(messages, list):

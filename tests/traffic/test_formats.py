@@ -179,6 +179,41 @@ def test_each_format_gives_the_same_conversation(name, tmp_path):
     assert gist(write_log(tmp_path / "log.jsonl", LOGS[name])) == EXPECTED
 
 
+@pytest.mark.parametrize("name", LOGS)
+def test_each_format_reads_the_same_from_an_array(name, tmp_path):
+    (tmp_path / "log.json").write_text(json.dumps(LOGS[name], indent=1))
+    assert gist(tmp_path / "log.json") == EXPECTED
+
+
+def test_an_array_may_hold_pages_of_records_and_records_with_lists_of_their_own(tmp_path):
+    first, *others = pairs(chat(1))
+    own = {"input": first["request"], "output": first["response"], "results": []}
+    (tmp_path / "log.json").write_text(json.dumps([own, *({"data": [each]} for each in others)]))
+    assert gist(tmp_path / "log.json") == EXPECTED
+
+
+def test_json_that_was_cut_short_is_not_taken_for_a_message(tmp_path):
+    pair = pairs(chat(2))[0]
+    traces = []
+    for key in ("mlflow.spanInputs", "mlflow.spanOutputs"):
+        span = mlflow_span(pair, 0)
+        span["attributes"][key] = span["attributes"][key][:60]
+        traces.append({"info": {"trace_id": key}, "data": {"spans": [span]}})
+    cut = pair | {"response": json.dumps(pair["response"])[:60]}
+    plain = {"input": '{"order": 7} is what I got. Why?', "output": '{"order": 7} means'}
+    assert read_log(write_log(tmp_path / "log.jsonl", [plain, cut, *traces])).notes == [
+        "The traffic has 1 conversation in 1 record, after skipping 3.",
+        "Skipped 3 records because each holds a request or a reply whose JSON was cut short or is broken "
+        "(first at line 2 of log.jsonl).",
+    ]
+
+
+def test_a_call_whose_name_is_null_is_skipped(tmp_path):
+    nameless = {"messages": [user("Hi."), assistant(None, (None, {}))]}
+    with pytest.raises(InputError, match="has a tool call without a name"):
+        read_log(write_log(tmp_path / "log.jsonl", [nameless]))
+
+
 def lines(records):
     return "".join(json.dumps(each) + "\n" for each in records)
 
