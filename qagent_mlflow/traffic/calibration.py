@@ -1,7 +1,9 @@
 """Recorded conversations as calibration samples, in the form that chat templates take."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -29,9 +31,13 @@ def is_log(path: Path) -> bool:
     """Return whether the path holds traffic, as opposed to text or a list of ready samples."""
     if path.is_dir():
         return True
-    with suppress(InputError, Unusable):
+    with suppress(InputError):
         for raw in islice(raw_records(path), _RECORDS_TRIED) if path.is_file() else ():
-            record = next(raw.values(), [None])[0]
+            try:
+                record = next(raw.values(), [None])[0]
+            except Unusable:
+                # The first line of a log may have been torn by its rotation.
+                continue
             if not isinstance(record, dict) or record.get("text"):
                 return False
             if "messages" in record and not _LOG_KEYS & record.keys():
@@ -43,8 +49,16 @@ def is_log(path: Path) -> bool:
 
 def log_samples(path: Path) -> list[dict[str, Any]]:
     log = TrafficLog(log_files(path), str(path))
+    for note in log.skip_notes():
+        _warn_once(f"In the calibration log {path}: {note}")
     threads = (thread for each in log.sample(_SEED, _CONVERSATIONS) for thread in _distinct(each.threads))
     return [_as_sample(each, log.inferred_tools if each.tools is None else each.tools) for each in threads]
+
+
+# One command reads its calibration text several times.
+@cache
+def _warn_once(message: str) -> None:
+    logging.getLogger(__name__).warning(message)
 
 
 def sample_text(sample: dict[str, Any]) -> str:

@@ -41,7 +41,7 @@ class TrafficLog:
         for path in files:
             self._scan(path, linker, inference)
         if not linker.contents:
-            reasons = " ".join([*self._skip_notes(), _FORMATS])
+            reasons = " ".join([*self.skip_notes(), _FORMATS])
             raise InputError(f"The traffic {name} holds no conversation that can be read. {reasons}")
         self._contents, self._links = linker.contents, linker.links()
         self.conversations = len(np.unique(self._links.identity))
@@ -52,7 +52,7 @@ class TrafficLog:
         """What was read and what was left out. None of it quotes the log."""
         skipped, repeats = self._skipped.total(), len(self._links.identity) - self.conversations
         read = f"{counted(self.conversations, 'conversation')} in {counted(len(self._contents), 'record')}"
-        notes = [f"The traffic has {read}, after skipping {skipped:,}.", *self._skip_notes()]
+        notes = [f"The traffic has {read}, after skipping {skipped:,}.", *self.skip_notes()]
         if repeats:
             notes.append(f"Left out {counted(repeats, 'conversation')} that repeated another exactly.")
         if self._constrained:
@@ -122,7 +122,7 @@ class TrafficLog:
         if any(wanted.values()):
             raise InputError(f"The traffic file {path} was replaced while it was read. Replay a copy of it.")
 
-    def _skip_notes(self) -> list[str]:
+    def skip_notes(self) -> list[str]:
         return [
             f"Skipped {counted(count, 'record')} because {'each' if count > 1 else 'it'} {reason} "
             f"({'first at ' if count > 1 else ''}{self._first_skipped[reason]})."

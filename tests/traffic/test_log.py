@@ -107,3 +107,12 @@ def test_calibration_leaves_out_a_replayed_conversation_in_any_form(tmp_path):
     ]
     others = [{"messages": chat(2, long)}, {"text": "Lamps give light."}]
     assert without_replayed([*samples, *others], replayed) == others
+
+
+@pytest.mark.parametrize("name", ["agent.log", "agent.jsonl"])
+def test_calibration_reads_a_log_whose_first_line_is_torn_and_says_so_once(tmp_path, caplog, name):
+    path = write_log(tmp_path / name, pairs(chat(1)))
+    whole = read_samples(path)
+    path.write_text('lamp."}]}}\n' + path.read_text())
+    assert read_samples(path) == read_samples(path) == whole
+    assert caplog.text.count("Skipped 1 record because it is not complete JSON (line 1 of") == 1
