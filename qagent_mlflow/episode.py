@@ -1,6 +1,7 @@
 """The episode record: all that a model run leaves behind, and all that analysis reads."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
@@ -26,6 +27,7 @@ LISTED_TASKS = "listed_tasks"
 # The label that groups a suite's tasks by what they ask for.
 TASK_KIND = "kind"
 _OPENING = '{"schema"'
+_DOCUMENT = re.compile(r"\s*(\[\s*\{|[\[{]\s*$)")
 
 
 class Channel(StrEnum):
@@ -278,8 +280,12 @@ def parse_record(kind: type[R], text: str, where: str) -> R:
     try:
         data = orjson.loads(text)
     except orjson.JSONDecodeError as error:
-        raise InputError(f"{where} is not complete JSON ({error.msg}). Was the file cut off?") from None
-    noun = kind.__name__.lower()
+        line = f", on line {error.lineno}" if "\n" in text.strip() else ""
+        raise InputError(
+            f"{where} is not complete JSON ({error.msg}{line}). Correct it, or get the file again if it "
+            "was cut off."
+        ) from None
+    noun = re.sub(r"\B(?=[A-Z])", " ", kind.__name__).lower()
     version = data.get("schema") if isinstance(data, dict) else None
     if not isinstance(version, int):
         raise InputError(f"{where} is not a qagent {noun}: it has no schema version.")
@@ -307,6 +313,11 @@ def read_episodes(path: str | Path) -> Sequence[Episode]:
         if not line.endswith("\n") and _OPENING.startswith(line[: len(_OPENING)]) and not _is_json(line):
             logging.getLogger(__name__).warning("The last line of %s is incomplete and was left out.", path)
             continue
+        if not episodes and _DOCUMENT.match(line):
+            raise InputError(
+                f"{path} holds indented JSON or an array, and an episodes file has one episode a line. "
+                "Convert it with `jq -c .`, or with `jq -c '.[]'` if it is an array."
+            )
         episode = parse_record(Episode, line, f"Line {number} of {path}")
         if episode.key in seen:
             raise InputError(

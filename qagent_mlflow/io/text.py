@@ -46,7 +46,9 @@ def read_lines(path: Path, what: str) -> Iterator[str]:
                     f"Line {number} of the {what} {path} is over the limit of {mebibytes(LONGEST_LINE)}. "
                     "Check the path, or remove that line."
                 )
-            yield _checked(line, number, path, what)
+            # Files that were joined with `cat` keep each part's byte-order mark.
+            if text := _checked(line, number, path, what).removeprefix("\ufeff"):
+                yield text
 
 
 def counted(count: int, noun: str) -> str:

@@ -50,3 +50,8 @@ def test_a_file_that_cannot_be_read_is_named_with_the_cause(tmp_path, content, m
 def test_a_folder_is_no_file(tmp_path):
     with pytest.raises(InputError, match="Is a directory"):
         read_text(tmp_path, "file")
+
+
+def test_files_that_were_joined_lose_each_byte_order_mark(tmp_path):
+    (tmp_path / "file").write_bytes(b"".join(each.encode("utf-8-sig") for each in ("a\n", "b\n", "")))
+    assert list(read_lines(tmp_path / "file", "file")) == ["a\n", "b\n"]
