@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 
 import pytest
 import yaml
@@ -10,6 +11,7 @@ from qagent_mlflow import InputError, load_run
 from qagent_mlflow.agent.formats import Native, Prompted
 from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.envs.catalog import build_suite, find_suites
+from qagent_mlflow.envs.custom.suite import load_domain
 from tests.support.commands import PROJECT, run
 from tests.support.manual import files_in, librarian
 from tests.support.server import says, turn_of
@@ -168,3 +170,12 @@ def test_a_nullable_argument_of_a_strict_schema_gets_its_type_in_yaml(tmp_path):
     strict = SCHEMA_TOOL.replace('"type": "string"', '"type": ["string", "null"]')
     path.write_text(strict + path.read_text().replace("tools=[", "tools=[*TOOLS, "))
     assert tasks(path)[0].content["solution"][1]["arguments"] == {"branch": "007"}
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_an_imported_module_that_is_not_utf_8_is_refused_with_the_fix(tmp_path, monkeypatch, encoding):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    (tmp_path / "cafe_menu.py").write_text('NAME = "café au lait"\n', encoding)
+    (tmp_path / "cafe.py").write_text("import cafe_menu\n")
+    with pytest.raises(InputError, match=r"Line 1 of .*Save the modules that it imports as UTF-8"):
+        load_domain(tmp_path / "cafe.py")

@@ -20,6 +20,7 @@ from qagent_mlflow.io.hashing import content_hash
 from qagent_mlflow.io.text import read_text
 
 _NAME = re.compile(r"[a-z][a-z0-9_]{0,63}")
+_UNDECODABLE = re.compile(r"source code .*null bytes|\(unicode error\) 'utf-8'")
 
 
 class CustomSuite(DomainSuite):
@@ -50,7 +51,9 @@ def load_domain(path: Path) -> Domain:
             frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)
         ]
         place = f"Line {lines[-1]} of {path}" if lines else str(path)
-        raise InputError(f"{place} fails with {type(error).__name__}: {error}") from None
+        # Python reads the imported modules itself, and its message for UTF-16 does not name the cause.
+        fix = ". Save the modules that it imports as UTF-8." if _UNDECODABLE.search(str(error)) else ""
+        raise InputError(f"{place} fails with {type(error).__name__}: {error}{fix}") from None
     if not isinstance(domain, Domain):
         raise InputError(f"{path} defines no domain. Set DOMAIN = qagent_mlflow.Domain(...) in it.")
     if not _NAME.fullmatch(domain.name) or domain.name.startswith("qagent_"):
