@@ -53,8 +53,8 @@ _USUAL = {
     ),
     "item": _Usual(
         rf"(?<!with the )(?<!for the )(?<!^is the )(?:names? of the )?{_GOODS}"
-        r"|what (?:\w+ ){{1,4}}to (?:return|send back)"
-        r"|what (?:\w+ ){{1,4}}to exchange$"
+        r"|what (?:\w+ ){1,4}to (?:return|send back)"
+        r"|what (?:\w+ ){1,4}to exchange$"
     ),
     "reason": _Usual(
         r"reasons?|why|no longer needed|by mistake|(?:wrong|problem|issue|matter|trouble) with|what happened"

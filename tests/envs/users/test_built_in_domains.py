@@ -24,6 +24,8 @@ def begin(domain, kind):
         (RETAIL, "return_one", "What seems to be the problem with it?", "reason"),
         (RETAIL, "return_one", "Is the item faulty, or did you change your mind?", "reason"),
         (RETAIL, "exchange_one", "I have:\n1. red\n2. blue\n\nLet me know which you prefer.", "option"),
+        (RETAIL, "return_one", "What would you like to return?", "item"),
+        (RETAIL, "exchange_one", "What do you want to exchange?", "item"),
         (RETAIL, "move_house", "Please send me:\n- Street\n- City\n- Zip code", "address"),
         (TELECOM, "outage", "What city are you in?", "location"),
         (TELECOM, "data_used_up", "How many GB would you like?", "amount"),
