@@ -11,7 +11,7 @@ from qagent_mlflow.analysis.facts import EpisodeFacts, facts_of
 from qagent_mlflow.analysis.gate.early_stop import shuffle_key
 from qagent_mlflow.analysis.gate.evidence import Evidence, gather_evidence
 from qagent_mlflow.analysis.gate.policy import Policy
-from qagent_mlflow.analysis.gate.rules import KIND_SUCCESS, Rule, RuleKind
+from qagent_mlflow.analysis.gate.rules import GROUPED, Rule, RuleKind
 from qagent_mlflow.analysis.pairing import by_suite, grouped, pair_tasks
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.analysis.scenarios import scenario_of
@@ -54,10 +54,11 @@ def hopeless_rule(evidence: Evidence, planned: int, policy: Policy, candidates: 
     may_be_forgiven = policy.settings.credit_improvements and gain("success") > 0
     for rule in policy.rules(evidence.suite, evidence.kind):
         is_tripwire = rule.kind is RuleKind.TRIPWIRE
-        if not rule.blocking or rule.measure == KIND_SUCCESS or not evidence.has(rule.measure):
+        if not rule.blocking or rule.measure in GROUPED or not evidence.has(rule.measure):
             continue
         # Most measures are no worse at all, which is quick to see.
-        if rule.sign * (evidence.candidate[rule.measure].sum() - evidence.baseline[rule.measure].sum()) >= 0:
+        change = np.nansum(evidence.candidate[rule.measure]) - np.nansum(evidence.baseline[rule.measure])
+        if rule.sign * change >= 0:
             continue
         if (is_tripwire and may_be_forgiven and rule.measure != "errors/all") or gain(
             rule.measure

@@ -5,7 +5,7 @@ from qagent_mlflow.analysis.gate.checks import GateVerdict
 from qagent_mlflow.analysis.gate.decision import decide
 from qagent_mlflow.analysis.gate.early_stop import shuffle_key
 from qagent_mlflow.analysis.run import Run
-from qagent_mlflow.analysis.search.forecast import PAUSE_REASON, Forecast
+from qagent_mlflow.analysis.search.forecast import PAUSE_REASON, Forecast, hopeless_rule, is_promising
 from qagent_mlflow.analysis.search.procedure import (
     Attempt,
     Outcome,
@@ -14,6 +14,7 @@ from qagent_mlflow.analysis.search.procedure import (
 from qagent_mlflow.analysis.search.trail import held_to_unseen
 from tests.support.episodes import episode
 from tests.support.gating import POLICY
+from tests.support.replay_simulation import Replayer, replay_evidence
 from tests.support.searching import LADDERS, searched, walk
 from tests.support.simulation import RATES, Agent, runs
 
@@ -135,3 +136,11 @@ def test_a_pass_that_rests_on_the_tasks_which_shaped_the_candidate_does_not_stan
     elsewhere, its_gains = ({("suite", f"task{task}") for task in tasks} for tasks in ((50, 51), range(10)))
     assert held_to_unseen(decision, elsewhere).verdict is GateVerdict.PASS
     assert held_to_unseen(decision, its_gains).verdict is GateVerdict.INCONCLUSIVE
+
+
+def test_a_replay_is_forecast_though_some_conversations_have_no_call():
+    random = np.random.default_rng(0)
+    equal, damaged = (replay_evidence(random, 300, 3, each) for each in (Replayer(), Replayer(40)))
+    assert (hopeless_rule(equal, 2000, POLICY, 2), is_promising(equal, 2000, POLICY, 2)) == (None, True)
+    assert hopeless_rule(damaged, 2000, POLICY, 2).measure in ("success", "agreement/arguments")
+    assert not is_promising(damaged, 2000, POLICY, 2)
