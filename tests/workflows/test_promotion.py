@@ -154,3 +154,19 @@ def test_each_way_to_weaken_a_policy_is_found(tmp_path, text, expected):
     assert expected in found if expected else not found
     if expected:
         assert not list(weakenings(now, before, {"shop": "tools"}))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("alpha: 5%", None),
+        ("margins: {success: 9%}", "qagent_replay needs success within 9 points"),
+        ("replay: {margins: {agreement/tool: 9%}}", "qagent_replay needs agreement/tool within 9 points"),
+    ],
+)
+def test_a_weaker_policy_for_a_replay_is_found(tmp_path, text, expected):
+    before, now = load_policy().meaning(), load_policy(policy(tmp_path, text)).meaning()
+    found = "; ".join(weakenings(before, now, {"qagent_replay": "replay"}))
+    assert expected in found if expected else not found
+    del before["rules"]["*/replay"]
+    assert not list(weakenings(before, now, {"qagent_replay": "replay"}))

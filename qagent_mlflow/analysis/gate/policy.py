@@ -153,8 +153,6 @@ class Policy:
         limits |= {
             name for name in newer if getattr(self.settings, name) != Settings.model_fields[name].default
         }
-        # The same holds for a policy that leaves the checks of a replay as they are.
-        kinds = _KINDS if self._changes_replay() else _KINDS[:2]
         return self.settings.model_dump(include=limits) | {
             "allow_differences": sorted(self.allowed),
             "required_suites": sorted(self.required_suites),
@@ -163,7 +161,7 @@ class Policy:
                     [each.kind, each.measure, each.amount, each.blocking] for each in rules
                 )
                 for suite in ("*", *self.settings.suites)
-                for kind in kinds
+                for kind in _KINDS
                 for rules in [self.rules(suite, kind)]
             },
         }
@@ -185,7 +183,12 @@ class Policy:
 
     @property
     def hash(self) -> str:
-        return content_hash(self.meaning())
+        meaning = self.meaning()
+        # A policy that leaves the checks of a replay as they are has the hash that it had without them.
+        if not self._changes_replay():
+            rules = meaning["rules"].items()
+            meaning["rules"] = {scope: each for scope, each in rules if not scope.endswith("/replay")}
+        return content_hash(meaning)
 
 
 def load_policy(path: str | Path | None = None) -> Policy:

@@ -42,7 +42,8 @@ def weakenings(before: Meaning, now: Meaning, suites: Mapping[str, SuiteKind]) -
 
 def _blocking_rules(meaning: Meaning, suite: str, kind: SuiteKind) -> dict[tuple[str, str], Rule]:
     by_scope = meaning["rules"]
-    stored = by_scope.get(f"{key_name(suite)}/{kind}", by_scope[f"*/{kind}"])
+    # A gate of a release without replays stored no rules for them.
+    stored = by_scope.get(f"{key_name(suite)}/{kind}", by_scope.get(f"*/{kind}", ()))
     return {
         (rule_kind, measure): Rule(RuleKind(rule_kind), measure, amount)
         for rule_kind, measure, amount, blocking in stored

@@ -131,7 +131,7 @@ def test_traffic_without_calls_cannot_pass(server, tmp_path):
 
 
 def test_a_policy_changes_its_hash_only_if_it_changes_a_replays_checks(tmp_path):
-    assert "replay" not in str(POLICY.meaning())
+    assert POLICY.hash.startswith("76bb1c3e0db3")
     assert policy(tmp_path, DEFAULT_POLICY_FILE.read_text()).hash == POLICY.hash
     texts = [
         "replay: {margins: {agreement/tool: 2%}}",
