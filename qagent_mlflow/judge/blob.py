@@ -135,7 +135,10 @@ class TextBlob:
             yield lines
 
     def checksum(self) -> int:
-        return self.stored.checksum()
+        with self.stored.open() as stream:
+            is_served_as_stored = as_text(io.BufferedReader(stream)).encoding == "utf-8"  # type: ignore[type-var]
+        # Releases that served other encodings unchanged failed correct programs, so their runs must not pair.
+        return self.stored.checksum() + (0 if is_served_as_stored else 1)
 
 
 class _Joined(io.RawIOBase):

@@ -83,7 +83,8 @@ class Judge:
                 self._checkers.compiled(checker, problem)
 
     def _limits_of(self, problem: Problem) -> Limits:
-        limits = self.limits
+        # A lower limit on output would only turn WA into OLE, so a problem can only raise it.
+        limits = replace(self.limits, output_bytes=max(self.limits.output_bytes, problem.output_bytes or 0))
         if problem.time_limit is not None:
             wall_seconds = max(limits.wall_seconds, _WALL_PER_CPU_SECOND * problem.time_limit)
             limits = replace(limits, cpu_seconds=problem.time_limit, wall_seconds=wall_seconds)

@@ -6,6 +6,7 @@ from typing import Literal, Self
 
 from qagent_mlflow.io.hashing import content_hash
 from qagent_mlflow.judge.blob import Blob, BytesBlob
+from qagent_mlflow.judge.sandbox.limits import Limits
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,8 @@ class Problem:
                 "interactor": _of_checker(self.interactor),
                 "limits": [self.time_limit, self.memory_bytes, self.output_bytes],
                 **({"unbuffered": True} if self.unbuffered else {}),
+                # Releases that ignored this limit failed correct programs, so their runs must not pair.
+                **({"more_output": True} if (self.output_bytes or 0) > Limits().output_bytes else {}),
             }
         )
 

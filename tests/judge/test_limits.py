@@ -60,6 +60,15 @@ def test_output_limit_is_exact(tight_judge):
     assert tight_judge.execute(f"print('x' * {size})", "").failure == Verdict.OLE
 
 
+def test_a_problem_may_raise_the_output_limit(tight_judge):
+    size = 2 * tight_judge.limits.output_bytes
+    problem = Problem("long", "", (problems.Case.from_text("1", "", "x" * size),))
+    program = f"print('x' * {size})"
+    assert tight_judge.judge_problem(program, problem).verdict == Verdict.OLE
+    raised = replace(problem, output_bytes=2 * size)
+    assert tight_judge.judge_problem(program, raised).verdict == Verdict.AC
+
+
 def test_stopped_program_shows_only_its_first_output(tight_judge):
     assert tight_judge.execute("while True: print('x' * 1023)", "") == Execution(
         Verdict.OLE, "x" * 1023 + "\n", ""

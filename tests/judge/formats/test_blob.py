@@ -125,3 +125,9 @@ def test_all_that_decides_a_verdict_is_in_the_fingerprint():
         {"time_limit": 1},
     ]
     assert len({replace(base, **change).fingerprint() for change in changes}) == len(changes)
+
+
+@pytest.mark.parametrize(("encoding", "same"), [("utf-8", True), ("utf-8-sig", False), ("utf-16", False)])
+def test_only_data_that_is_decoded_for_programs_has_a_new_checksum(encoding, same):
+    stored = BytesBlob("1 2\r\n".encode(encoding))
+    assert (TextBlob(stored).checksum() == stored.checksum()) is same
