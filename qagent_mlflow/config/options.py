@@ -304,8 +304,8 @@ class ArmSettings(AgentOptions):
     context_length: Annotated[int | None, Identity.BY_VALUE, PerArm] = Field(
         None,
         gt=0,
-        description="Give the model a context of this many tokens. Default: the model's own, and at most "
-        "32768 on vllm and llamacpp.",
+        description="Give the model a context of this many tokens. Default: the model's own. On vllm and "
+        "llamacpp, that is capped at 32768 or twice --max-tokens, whichever is larger.",
     )
     checks: Annotated[Switch, Identity.NONE] = Field(
         True, description="Run the doctor's quick checks first. Default: on."
