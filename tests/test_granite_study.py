@@ -100,6 +100,19 @@ def replay_rows():
         ]
 
 
+def coding_rows():
+    comparison = study("coding")
+    for label, run in comparison.runs.items():
+        calls = [call for each in run.episodes for message in each.messages for call in message.calls]
+        yield [
+            f"`{label}`",
+            solved(run),
+            sum(map(bool, failed_calls(run, "malformed_call"))),
+            sum(not call.error for call in calls),
+            "Baseline" if label == "fp16" else verdict_of(comparison, label),
+        ]
+
+
 def bfcl_rows():
     for label, run in study("bfcl").runs.items():
         yield [f"`{label}`", solved(run), len(run.episodes), sum(failed_calls(run))]
@@ -113,7 +126,10 @@ def table(rows):
     ("page", "rows"),
     [
         ("README.md", stack_rows),
-        *(("docs/study.md", rows) for rows in (stack_rows, failure_rows, noise_rows, replay_rows, bfcl_rows)),
+        *(
+            ("docs/study.md", rows)
+            for rows in (stack_rows, failure_rows, noise_rows, replay_rows, coding_rows, bfcl_rows)
+        ),
     ],
 )
 def test_a_published_table_is_that_of_the_episodes(page, rows):
