@@ -16,6 +16,7 @@ from tests.precision.tiny import described
 from tests.support.commands import BIN, PROJECT, artifacts, environment, run, runs_by_name, store
 from tests.support.episodes import TOOLS
 from tests.support.server import ScriptedServer, says, shop_clerk
+from tests.support.traffic import transcript, write_log
 
 LIMIT = ["--tasks", TOOLS, "--limit", 100, "--concurrency", 2, "--traces", 0]
 QWEN_7B = {"hidden_size": 3584, "intermediate_size": 18944, "num_hidden_layers": 28, "vocab_size": 152064}
@@ -75,6 +76,36 @@ def test_the_smallest_that_passes_is_found_logged_and_registered(endpoints, tmp_
     assert found["release"]["steps"][0]["command"].endswith(f"{found['versions']['int5']} --promote champion")
     compared = json.loads(run("qagent", "compare", found["output"], "--json", cwd=tmp_path).stdout)
     assert compared["release"] == found["release"] | {"steps": []}
+
+
+@pytest.mark.slow
+def test_a_search_on_replayed_traffic_finds_a_version_that_can_replace_the_champion(tmp_path):
+    records = [transcript(number) for number in range(100)]
+    recorded = {each["messages"][1]["content"]: each["messages"] for each in records}
+
+    def replaying(name):
+        def script(body):
+            messages = recorded.get(body["messages"][-1 if len(body["messages"]) < 2 else 1]["content"])
+            if name == "int4" or not messages:
+                return says("I cannot help.")
+            reply = messages[len(body["messages"])]
+            return says(f"Done by {name}.") | ({} if reply["content"] else {"choices": [{"message": reply}]})
+
+        return script
+
+    log = write_log(tmp_path / "log.jsonl", records)
+    for winner in ("int8", "int6"):
+        with ExitStack() as stack:
+            names = ("bf16", winner, "int4")
+            urls = [f"{name}={stack.enter_context(ScriptedServer(replaying(name))).url}" for name in names]
+            flags = ["--tasks", "qagent_replay", "--traffic", log, "--concurrency", "4", "--json"]
+            flags += ["--precisions", ",".join(urls), *declared(names)]
+            found = json.loads(run("qagent", "search", *flags, cwd=tmp_path).stdout)
+        assert "it is unlikely to pass on qagent_replay" in found["trail"][0]["reason"]
+        reference, version = (found["versions"][name] for name in ("bf16", winner))
+        run("qagent", "gate", reference, version, "--promote", "champion", cwd=tmp_path)
+        champion = store(tmp_path).get_model_version_by_alias("agent", "champion")
+        assert version == f"models:/agent/{champion.version}"
 
 
 @pytest.mark.slow
