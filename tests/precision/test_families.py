@@ -29,7 +29,13 @@ from tests.support.episodes import TOOLS
 CORRUPTED = ["gemma2", "gemma3_text", "qwen3_5_text", "qwen3_moe"]
 FEW = {"calibration_tokens": 256}
 # The families that gptqmodel alone fails on or damages.
-MENDED = [("gemma3", "awq4"), ("qwen3_moe", "awq4"), ("qwen3_5_moe", "gptq4"), ("qwen3_vl", "gptq4")]
+MENDED = [
+    ("gemma3", "awq4"),
+    ("gemma3_text", "awq4"),
+    ("qwen3_moe", "awq4"),
+    ("qwen3_5_moe", "gptq4"),
+    ("qwen3_vl", "gptq4"),
+]
 
 
 def ask_gptqmodel(root, **asked):

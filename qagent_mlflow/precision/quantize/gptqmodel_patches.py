@@ -5,6 +5,7 @@ from typing import Any
 from gptqmodel.looper import awq_processor
 from gptqmodel.models.base import BaseQModel
 from gptqmodel.models.definitions.base_qwen3_vl import BaseQwen3VLGPTQ
+from gptqmodel.models.definitions.gemma3 import Gemma3QModel
 from gptqmodel.models.definitions.granitemoehybrid import GraniteMoeHybridQModel
 from gptqmodel.models.definitions.qwen3_5 import Qwen3_5QModel
 
@@ -62,3 +63,5 @@ def _mend_awq() -> None:
     BaseQModel.awq_get_modules_for_scaling = find_true_groups
     awq_processor.apply_scale = rescale
     awq_processor.AWQProcessor.apply_quant = note_rounding
+    # Gemma 3's rotary embedding needs the layer's type, which gptqmodel omits when it computes it again.
+    Gemma3QModel.awq_preserve_explicit_position_embeddings = True
