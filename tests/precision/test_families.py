@@ -32,6 +32,7 @@ FEW = {"calibration_tokens": 256}
 MENDED = [
     ("gemma3", "awq4"),
     ("gemma3_text", "awq4"),
+    ("mixtral", "gptq4"),
     ("qwen3_moe", "awq4"),
     ("qwen3_5_moe", "gptq4"),
     ("qwen3_vl", "gptq4"),

@@ -8,23 +8,30 @@ from safetensors.torch import load_file, save_file
 
 from qagent_mlflow.precision.cache import write_json
 
-# By `model_type`. gptqmodel saves under transformers' run-time names, in which vLLM misses the vision tower.
+# By `model_type`. gptqmodel saves under transformers' run-time names, in which vLLM misses Gemma's vision
+# tower, and neither vLLM nor transformers finds Mixtral's experts.
 _PUBLISHED = {
     "gemma3": {
         r"model\.language_model\.": "language_model.model.",
         r"model\.vision_tower\.(vision_model\.)?": "vision_tower.vision_model.",
         r"model\.multi_modal_projector\.": "multi_modal_projector.",
         r"lm_head\.": "language_model.lm_head.",
-    }
+    },
+    "mixtral": {
+        r"(.*)\.mlp\.": r"\1.block_sparse_moe.",
+        r"(.*)\.gate_proj\.": r"\1.w1.",
+        r"(.*)\.down_proj\.": r"\1.w2.",
+        r"(.*)\.up_proj\.": r"\1.w3.",
+    },
 }
 
 
 def restore_tensor_names(folder: Path, family: str) -> None:
-    if not (prefixes := _PUBLISHED.get(family)):
+    if not (renamings := _PUBLISHED.get(family)):
         return
 
     def renamed(name: str) -> str:
-        for pattern, published in prefixes.items():
+        for pattern, published in renamings.items():
             name = re.sub(f"^{pattern}", published, name)
         return name
 
