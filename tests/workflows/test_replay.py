@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+import os
 import re
 import time
 
@@ -137,6 +138,8 @@ def test_an_experiment_that_mlflow_traced_is_replayed(server, store):
         mlflow.openai.autolog(disable=True)
         mlflow.flush_trace_async_logging()
         mlflow.set_experiment("Default")
+        # MLflow exports its choice, and the commands of later tests would inherit it.
+        del os.environ["MLFLOW_EXPERIMENT_ID"]
     played = replay(server, "experiment:shop agent")
     assert (len(played.episodes), measures_of(played)["turns"], measures_of(played)["success"]) == (2, 3, 1)
     assert server.requests[-1]["tools"] == TOOLS
