@@ -20,11 +20,12 @@ def write_atomically(path: Path, text: str | Iterable[str]) -> None:
         partial.unlink(missing_ok=True)
 
 
-def write_output(path: Path, text: str) -> None:
+def write_output(path: Path, text: str | Iterable[str]) -> None:
     """Write to a file that the user named. It may be a link, or a device such as /dev/stdout."""
     path = user_path(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8", errors="replace")
+        with path.open("w", encoding="utf-8", errors="replace") as file:
+            file.writelines([text] if isinstance(text, str) else text)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another path.") from None

@@ -2,8 +2,9 @@
 
 import base64
 import hashlib
+import json
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from pathlib import Path
 
@@ -25,6 +26,8 @@ from qagent_mlflow.report.palette import looks
 from qagent_mlflow.report.release import Release
 from qagent_mlflow.report.search_chart import save_chart
 
+_UNSAFE_IN_SCRIPT = {ord(each): f"\\u{ord(each):04x}" for each in "<>&'"}
+
 
 def html_report(
     comparison: Comparison | None,
@@ -38,6 +41,13 @@ def html_report(
     `comparison` is None if the runs share no scored task, and `trail` is a search's. With `to_share`, the
     report has none of the private episodes' text.
     """
+    return "".join(html_parts(comparison, release, trail, to_share=to_share))
+
+
+def html_parts(
+    comparison: Comparison | None, release: Release | None, trail: Trail | None, *, to_share: bool
+) -> Iterator[str]:
+    """Return the page in small parts. Copying it as one string would set a large sweep's peak memory."""
     # The checks and the tasks start with the candidates that did worst.
     candidates = sorted(release.candidates if release else [], key=seriousness)
     found = [contrasts_of(each, comparison) for each in candidates]
@@ -56,7 +66,7 @@ def html_report(
     )
     environment.globals |= {"book": book, "names": names, "counted": counted}
     summaries = comparison.summaries if comparison else {}
-    return environment.get_template("report.html").render(
+    return environment.get_template("report.html").generate(
         release=release,
         views=_first_screen_order(views, release) if release else [],
         checked=[each for each in (*views, control_view) if each and each.checks],
@@ -74,11 +84,16 @@ def html_report(
         findings=findings,
         p_value=p_value,
         stack_sentence=stack_sentence,
-        evidence=book.document() | {"channels": names.CHANNELS},
+        evidence=_script_json(book.document() | {"channels": names.CHANNELS}),
         script=script,
         script_hash=_base64(hashlib.sha256(script.encode()).digest()),
         version=__version__,
     )
+
+
+def _script_json(value: object) -> Iterator[str]:
+    """Encode the value in parts, with no character that could end its script element."""
+    return (part.translate(_UNSAFE_IN_SCRIPT) for part in json.JSONEncoder(sort_keys=True).iterencode(value))
 
 
 def _first_screen_order(views: Sequence[CandidateView], release: Release) -> list[CandidateView]:
