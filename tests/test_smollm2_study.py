@@ -6,7 +6,7 @@ import pytest
 
 from qagent_mlflow import compare, gate, load_config
 from qagent_mlflow.analysis.compare.wording import level, p_value
-from qagent_mlflow.report.html import html_report
+from tests.report.sweeps import html_report
 from tests.support.commands import PROJECT
 
 FOLDER = PROJECT / "studies/smollm2-360m"

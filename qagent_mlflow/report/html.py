@@ -29,25 +29,19 @@ from qagent_mlflow.report.search_chart import save_chart
 _UNSAFE_IN_SCRIPT = {ord(each): f"\\u{ord(each):04x}" for each in "<>&'"}
 
 
-def html_report(
+def html_parts(
     comparison: Comparison | None,
     *,
     release: Release | None = None,
     trail: Trail | None = None,
     to_share: bool = False,
-) -> str:
-    """Return the page. It leads with the release's verdicts, or without a release with the findings.
+) -> Iterator[str]:
+    """Return the page in small parts, since copies of one string would set a large sweep's peak memory.
 
+    The page leads with the release's verdicts, or without a release with the findings.
     `comparison` is None if the runs share no scored task, and `trail` is a search's. With `to_share`, the
     report has none of the private episodes' text.
     """
-    return "".join(html_parts(comparison, release, trail, to_share=to_share))
-
-
-def html_parts(
-    comparison: Comparison | None, release: Release | None, trail: Trail | None, *, to_share: bool
-) -> Iterator[str]:
-    """Return the page in small parts. Copying it as one string would set a large sweep's peak memory."""
     # The checks and the tasks start with the candidates that did worst.
     candidates = sorted(release.candidates if release else [], key=seriousness)
     found = [contrasts_of(each, comparison) for each in candidates]

@@ -206,7 +206,7 @@ def save_report(
     """Write the HTML report, the only format with transcripts. `to_share` leaves out the private text."""
     from qagent_mlflow.report.html import html_parts
 
-    write_output(path, html_parts(comparison, release, trail, to_share=to_share))
+    write_output(path, html_parts(comparison, release=release, trail=trail, to_share=to_share))
 
 
 def log_comparison(

@@ -12,8 +12,8 @@ from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.analysis.stack import stack_differences
 from qagent_mlflow.manifest import Engine, Weights
 from qagent_mlflow.report import data, findings, gate
-from qagent_mlflow.report.html import html_report
 from qagent_mlflow.report.release import release_of_choices
+from tests.report.sweeps import html_report
 from tests.support.episodes import episode, manifest_of
 
 POLICY = load_policy()

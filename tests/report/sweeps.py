@@ -5,7 +5,7 @@ from qagent_mlflow.analysis.gate.choice import choose
 from qagent_mlflow.analysis.gate.policy import load_policy
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.episode import Message, ToolCall
-from qagent_mlflow.report.html import html_report
+from qagent_mlflow.report.html import html_parts
 from qagent_mlflow.report.release import release_of_choices
 from tests.support.episodes import episode
 
@@ -48,3 +48,7 @@ def refund_runs():
 def report_of(runs, policy=None, **options):
     release = release_of_choices([choose(runs, load_policy(policy), len(runs) - 1)])
     return html_report(compare_runs(runs), release=release, **options)
+
+
+def html_report(comparison, **options):
+    return "".join(html_parts(comparison, **options))

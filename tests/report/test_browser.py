@@ -10,9 +10,8 @@ from mlflow import MlflowClient
 from playwright.sync_api import expect, sync_playwright
 
 from qagent_mlflow import compare
-from qagent_mlflow.report.html import html_report
 from qagent_mlflow.report.page import transcripts
-from tests.report.sweeps import MARKUP, refund_runs, report_of
+from tests.report.sweeps import MARKUP, html_report, refund_runs, report_of
 from tests.support.commands import run
 from tests.support.episodes import TOOLS
 from tests.support.mlflow_server import MlflowServer

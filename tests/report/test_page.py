@@ -10,11 +10,10 @@ import pytest
 from qagent_mlflow.analysis.gate.decision import decide
 from qagent_mlflow.analysis.gate.policy import load_policy
 from qagent_mlflow.analysis.run import Run
-from qagent_mlflow.report.html import html_report
 from qagent_mlflow.report.page import tasks
 from qagent_mlflow.report.page.checks import checks_of
 from qagent_mlflow.report.release import Release, Step, release_of_decision
-from tests.report.sweeps import refund, refund_runs, report_of
+from tests.report.sweeps import html_report, refund, refund_runs, report_of
 from tests.support.episodes import episode
 from tests.support.simulation import Agent, runs
 from tests.support.traffic import clerk, replay, transcript, write_log
