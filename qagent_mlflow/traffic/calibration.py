@@ -41,8 +41,21 @@ def is_log(path: Path) -> bool:
             if not isinstance(record, dict) or record.get("text"):
                 return False
             if "messages" in record and not _LOG_KEYS & record.keys():
-                return path.stat().st_size > _LARGEST_PLAIN_FILE
+                return path.stat().st_size > _LARGEST_PLAIN_FILE or any(
+                    map(_is_more_than_text, raw_records(path))
+                )
             if any(isinstance(each, Exchange) for each in exchanges_in(raw)):
+                return True
+    return False
+
+
+def _is_more_than_text(raw: RawRecord) -> bool:
+    """Return whether a record has what a plain sample cannot: a prompt beside its messages, or blocks."""
+    with suppress(Unusable, AttributeError, TypeError):
+        for record, _ in raw.values():
+            contents = [message.get("content") for message in record.get("messages") or ()]
+            parts = (part for content in contents if isinstance(content, list) for part in content)
+            if record.get("system") or any("text" not in part for part in parts):
                 return True
     return False
 

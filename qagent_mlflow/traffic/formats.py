@@ -59,10 +59,15 @@ def _read(record: Any, header: dict[str, Any]) -> Exchange:
     if record.keys() >= {"task_id", "termination_reason", "messages"}:
         return _tau2_simulation(record, header)
     request = decoded(first(record, "request", "request_body", "body", "inputs", "input"))
-    if not isinstance(request, dict):
+    is_wrapped = isinstance(request, dict)
+    if not is_wrapped:
         request = record
     request = decoded(request.get("body")) or request
     replies = [record[key] for key in _REPLY_KEYS if record.get(key) is not None]
+    expects_reply, has_error = not record.keys().isdisjoint(_REPLY_KEYS), bool(record.get("error"))
+    # A request that failed is no transcript, but a table of transcripts may have a null column or an error.
+    if not replies and ((expects_reply or has_error) if is_wrapped else (expects_reply and has_error)):
+        raise Unusable("has no reply of the agent's")
     exchange = read_request(record | request, replies[0] if replies else None)
     places = (record, request, decoded(record.get("metadata")), request.get("metadata"))
     sessions = (first(place, *_SESSION_KEYS) for place in places if isinstance(place, dict))
@@ -102,6 +107,8 @@ def _tau2_simulation(simulation: dict[str, Any], header: dict[str, Any]) -> Exch
     ]
     if not any(each["role"] == "user" for each in seen):
         # In solo mode, the task's ticket stands for the user.
-        tasks = (task for task in header.get("tasks") or () if task["id"] == simulation["task_id"])
+        if "tasks" not in header:
+            raise Unusable("is a solo tau2 simulation without the `tasks` that hold its ticket before it")
+        tasks = (task for task in header["tasks"] or () if task["id"] == simulation["task_id"])
         seen[:0] = [{"role": "user", "content": task["ticket"]} for task in tasks if task.get("ticket")]
     return Exchange(str(policy), read_messages(seen)[1], tools=[], is_transcript=True)

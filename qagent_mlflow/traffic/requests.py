@@ -39,6 +39,8 @@ def read_request(request: dict[str, Any], response: Any) -> Exchange:
         messages = [{"role": "system", "content": system}, *messages]
     # Some logs keep the whole transcript, and its final answer again beside it.
     is_transcript = response is None or (messages and messages[-1].get("role") == "assistant")
+    if is_transcript and _is_another_reply(response, messages):
+        raise Unusable("asks the model to continue an assistant message, which a replay cannot do")
     form = first(request, "response_format") or {}
     return Exchange(
         *read_messages(messages if is_transcript else [*messages, *reply_messages(response)]),
@@ -47,3 +49,20 @@ def read_request(request: dict[str, Any], response: Any) -> Exchange:
         is_constrained=first(request, "tool_choice", "function_call") not in (None, "auto", {"type": "auto"})
         or form not in ({}, {"type": "text"}),
     )
+
+
+def _is_another_reply(response: Any, messages: list[Any]) -> bool:
+    """Return whether the response is an API's reply that the messages do not end with already."""
+    if not isinstance(decoded(response), dict):
+        return False
+    try:
+        reply, last = (
+            read_messages([{"role": "user", "content": "?"}, *each])[1][-1]
+            for each in (reply_messages(response), messages[-1:])
+        )
+    except Unusable:
+        return False
+    ours, theirs = (
+        (each["content"].strip(), [call["name"] for call in each["calls"]]) for each in (reply, last)
+    )
+    return ours != theirs

@@ -54,6 +54,8 @@ def model_spans(record: Any) -> list[Span] | None:
 
 def read_span(span: Span) -> Exchange:
     attributes = span.attributes
+    if not _has_inputs(attributes):
+        raise Unusable("is a model's span that was logged without its inputs")
     if _FLAT_PROMPT in attributes:
         inputs: Any = _unflattened(attributes, "gen_ai.prompt.")
         outputs: Any = _unflattened(attributes, "gen_ai.completion.")[:1]
@@ -80,7 +82,8 @@ def read_span(span: Span) -> Exchange:
 def _innermost(spans: list[dict[str, Any]], trace: str | None, session: str | None) -> list[Span]:
     """A framework's span and its client's span record one call. The client's has what was really sent."""
     calls = [(span, found) for span in spans if _is_model_call(found := _attributes(span))]
-    parents = {first(span, "parent_span_id", "parent_id", "parentSpanId") for span, _ in calls} - {None, ""}
+    whole = [span for span, attributes in calls if _has_inputs(attributes)]
+    parents, whole_ids = set(map(_parent_id, whole)) - {None, ""}, set(map(_span_id, whole)) - {None, ""}
     return [
         Span(
             attributes,
@@ -88,8 +91,16 @@ def _innermost(spans: list[dict[str, Any]], trace: str | None, session: str | No
             str(session or first(attributes, *_SESSION_KEYS) or "") or None,
         )
         for span, attributes in calls
-        if first(span.get("context") or span, "span_id", "spanId") not in parents
+        if _span_id(span) not in parents and (_has_inputs(attributes) or _parent_id(span) not in whole_ids)
     ]
+
+
+def _span_id(span: dict[str, Any]) -> Any:
+    return first(span.get("context") or span, "span_id", "spanId")
+
+
+def _parent_id(span: dict[str, Any]) -> Any:
+    return first(span, "parent_span_id", "parent_id", "parentSpanId")
 
 
 def _attributes(span: dict[str, Any]) -> dict[str, Any]:
@@ -104,10 +115,13 @@ def _attributes(span: dict[str, Any]) -> dict[str, Any]:
 
 
 def _is_model_call(attributes: dict[str, Any]) -> bool:
-    if first(attributes, *_TYPE_KEYS) in _MODEL_TYPES:
-        return _FLAT_PROMPT in attributes or first(attributes, *_INPUT_KEYS) is not None
-    is_chat = attributes.get("gen_ai.operation.name") == "chat" and "gen_ai.input.messages" in attributes
-    return is_chat or _FLAT_PROMPT in attributes
+    is_chat = attributes.get("gen_ai.operation.name") == "chat"
+    return is_chat or first(attributes, *_TYPE_KEYS) in _MODEL_TYPES or _FLAT_PROMPT in attributes
+
+
+def _has_inputs(attributes: dict[str, Any]) -> bool:
+    """Tracers can be told to leave the messages out, and OpenTelemetry's do so by default."""
+    return _FLAT_PROMPT in attributes or first(attributes, *_INPUT_KEYS) not in (None, "null")
 
 
 def _unflattened(attributes: dict[str, Any], prefix: str) -> list[dict[str, Any]]:

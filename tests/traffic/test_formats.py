@@ -292,6 +292,48 @@ def test_each_skipped_record_is_counted_under_its_reason_without_its_text(tmp_pa
     ]
 
 
+def test_a_span_without_inputs_is_counted_unless_another_span_has_the_same_call(tmp_path):
+    [trace] = mlflow_trace()
+    empty = {"request": None, "response": None}
+    trace["data"]["spans"] += [mlflow_span(empty, "inner", parent_span_id="0"), mlflow_span(empty, "alone")]
+    (tmp_path / "log.json").write_text(json.dumps(trace))
+    assert gist(tmp_path / "log.json") == EXPECTED
+    assert read_log(tmp_path / "log.json").skip_notes() == [
+        "Skipped 1 record because it is a model's span that was logged without its inputs "
+        "(record 1 of log.json)."
+    ]
+
+
+@pytest.mark.parametrize("failure", [{"response": None}, {"error": "timeout"}])
+def test_a_request_that_failed_and_was_sent_again_adds_no_decision(tmp_path, failure):
+    records = pairs(chat(1))
+    log = write_log(tmp_path / "log", [{"request": records[-1]["request"]} | failure, *records])
+    assert gist(log) == EXPECTED
+    assert "Skipped 1 record because it has no reply" in read_log(log).skip_notes()[0]
+
+
+def test_a_reply_to_an_assistant_message_is_skipped_unless_it_repeats_that_message(tmp_path):
+    def logged(reply):
+        return [transcript(1) | {"response": {"choices": [{"message": assistant(reply)}]}}]
+
+    assert gist(write_log(tmp_path / "log", logged(DONE))) == EXPECTED
+    with pytest.raises(InputError, match="asks the model to continue an assistant message"):
+        read_log(write_log(tmp_path / "log", logged("Anything else?")))
+
+
+def test_a_solo_tau2_simulation_is_never_replayed_without_its_ticket(tmp_path):
+    results = {
+        "info": {"environment_info": {"policy": SYSTEM}},
+        "tasks": [{"id": "1", "ticket": ASK}],
+        "simulations": [{"task_id": "1", "termination_reason": "agent_stop", "messages": [assistant(DONE)]}],
+    }
+    (tmp_path / "log.json").write_text(json.dumps(results))
+    assert gist(tmp_path / "log.json")[2] == [("user", ASK, []), ("assistant", DONE, [])]
+    (tmp_path / "log.json").write_text(json.dumps(results, sort_keys=True))
+    with pytest.raises(InputError, match="without the `tasks` that hold its ticket"):
+        read_log(tmp_path / "log.json")
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

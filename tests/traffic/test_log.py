@@ -116,3 +116,11 @@ def test_calibration_reads_a_log_whose_first_line_is_torn_and_says_so_once(tmp_p
     path.write_text('lamp."}]}}\n' + path.read_text())
     assert read_samples(path) == read_samples(path) == whole
     assert caplog.text.count("Skipped 1 record because it is not complete JSON (line 1 of") == 1
+
+
+def test_calibration_keeps_a_small_logs_separate_prompt_and_skips_its_pictures(tmp_path):
+    own = {"system": "Be brief.", "messages": [user("Hello."), assistant("Hi.")]}
+    [sample] = read_samples(write_log(tmp_path / "own.jsonl", [own]))
+    assert sample["messages"][0] == {"role": "system", "content": "Be brief."}
+    picture = {"messages": [user([{"type": "image_url", "image_url": {"url": "x"}}]), assistant("A cat.")]}
+    assert len(read_samples(write_log(tmp_path / "mixed.jsonl", [transcript(1), picture]))) == 1
