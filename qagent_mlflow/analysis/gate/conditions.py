@@ -112,6 +112,12 @@ def check_evidence_size(evidence: Evidence, policy: Policy) -> Iterator[Check]:
             over = f"{share:.1%} of the {name}'s episodes are missing or unscored"
             limit = f"the policy's max_unscored is {settings.max_unscored:.1%}"
             yield unmet_condition(suite, f"{name} is scored", f"{over}, and {limit}. Resume the run.")
+    if evidence.kind == "replay" and not evidence.has("agreement/arguments"):
+        reason = (
+            "No recorded tool call could be compared with both runs' replies. Replay traffic in which the "
+            "agent calls tools, and check its format with --dry-run."
+        )
+        yield unmet_condition(suite, "recorded calls are compared", reason)
     if not any(
         rule.blocking and rule.kind is not RuleKind.TRIPWIRE for rule in policy.rules(suite, evidence.kind)
     ):

@@ -16,6 +16,7 @@ _USUAL_DEFAULTS: tuple[object, ...] = (0, 1, "", [], {})
 _STATED_DEFAULT = re.compile(r"""(?i)\bdefaults?(?: value)?(?: is| to|:| =)? +["'`]?([\w./-]*\w)""")
 _EXACT_KEYWORDS = ("enum", "const", "pattern")
 _LONGEST_REFERENCE_CHAIN = 8
+_DEEPEST_UNION = 3
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,7 @@ class ArgumentComparison:
                 return False
         return value is not True and value in _USUAL_DEFAULTS
 
-    def _resolved(self, schema: Any) -> dict[str, Any]:
+    def _resolved(self, schema: Any, *, unions: int = _DEEPEST_UNION) -> dict[str, Any]:
         """Follow a reference, and take the one real choice of an optional value, as Pydantic writes them."""
         for _ in range(_LONGEST_REFERENCE_CHAIN):
             if not isinstance(schema, dict):
@@ -129,6 +130,8 @@ class ArgumentComparison:
                     inner = _of_type(inner, step, dict)
             elif len(choices) == 1:
                 [inner] = choices
+            elif choices and unions:
+                inner = _merged([self._resolved(each, unions=unions - 1) for each in choices])
             else:
                 return schema
             rest = {key: schema[key] for key in schema.keys() - {"$ref", "anyOf", "oneOf", "allOf"}}
@@ -153,6 +156,18 @@ def unmatched(
 def _equal(first: Any, second: Any) -> bool:
     """5 equals 5.0, but 1 is not true."""
     return bool(first == second) and isinstance(first, bool) == isinstance(second, bool)
+
+
+def _merged(choices: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """Return one schema for a union, in which a value is fixed if it is fixed in any of the choices."""
+    properties = [_of_type(each, "properties", dict) for each in choices]
+    return {key: each[key] for each in choices for key in _EXACT_KEYWORDS if key in each} | {
+        "items": {"anyOf": [each.get("items") for each in choices]},
+        "required": [name for each in choices for name in _of_type(each, "required", list)],
+        "properties": {
+            name: {"anyOf": [each.get(name) for each in properties]} for names in properties for name in names
+        },
+    }
 
 
 def _has_fixed_values(schema: Mapping[str, Any]) -> bool:

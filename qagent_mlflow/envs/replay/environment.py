@@ -81,8 +81,12 @@ class ReplayEnvironment(Environment):
         seen = f"{system}\n{json.dumps(thread.tools, ensure_ascii=False)}".casefold()
         for position, recorded in enumerate(history):
             if position in thread.decisions:
-                decision = Decision(await self._as_reference(recorded), self._tools, self._marks, seen)
+                reference = await self._as_reference(recorded)
+                decision = Decision(reference, self._tools, self._marks, seen)
                 reply = await self._ask(agent, history[:position], seed + len(out))
+                if reply and reference.calls and not (recorded.calls or reply.calls or reply.cut_off):
+                    # The agent's own code reads its calls from the text, so the model may write them there.
+                    reply = await self._as_reference(reply)
                 replayed = decision.judge(reply).model_copy(update={"has_schemas": self._has_schemas})
                 reply = reply or Message(role="assistant", content="")
                 out.append(reply.model_copy(update={"replayed": replayed}))
@@ -102,11 +106,12 @@ class ReplayEnvironment(Environment):
         """Give the recorded calls the errors that the model's would get, so that equal calls agree."""
         if not self._tools:
             return recorded.model_copy(update={"calls": recorded.calls or written_calls(recorded.content)})
+        written = (call for call in written_calls(recorded.content) if not call.error)
         calls = [
             call.model_copy(update={"error": (await self.call(call.name or "", call.arguments)).error})
             if isinstance(call.arguments, dict)
             else call
-            for call in recorded.calls
+            for call in recorded.calls or written
         ]
         return recorded.model_copy(update={"calls": tuple(calls)})
 

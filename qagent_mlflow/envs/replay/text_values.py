@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import suppress
 from datetime import datetime
 from enum import Enum, auto
@@ -30,15 +30,21 @@ _WORD = re.compile(r"[#$€£]?(?<!\w)-?\w+(?:[.,:/@+-]\w+)*[+#]*")
 # Chinese, Japanese and Korean put no space around a number.
 _UNSPACED_SCRIPT = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+")
 _THOUSANDS = re.compile(r"-?\d{1,3}(?:,\d{3})+(?:\.\d+)?")
-# Left out are "one", "may" and "march", which mostly mean something else.
+# Left out is "one", which mostly means something else.
 _NUMBERS = {
     word: str(number)
     for number, word in enumerate("two three four five six seven eight nine ten eleven twelve".split(), 2)
 }
-_DATES = frozenset(
-    """monday tuesday wednesday thursday friday saturday sunday today tomorrow yesterday january february
-    april june july august september october november december""".split()
-)
+# Words are compared in lower case, so capitals tell the months March and May from the verbs.
+_MONTHS = "january february MARCH april MAY june july august september october november december".split()
+_DAYS = "monday tuesday wednesday thursday friday saturday sunday today tomorrow yesterday".split()
+_DATES = frozenset(_MONTHS + _DAYS)
+_MONTHS_BESIDE_A_NUMBER = {"march": "MARCH", "sept": "september"} | {
+    month[:3].lower(): month for month in _MONTHS
+}
+_HALF_OF_DAY = re.compile(r"(?<=\d)\s*([ap])\.?m\b")
+# These carry meaning in a short text with a number, such as a filter or a schedule.
+_SIGNS = re.compile(r"[<>*%$€£=]|!=|(?<![\w.])\.(?=\d)|(?P<number>\d(?:[\d.,]*\d)?)")
 # A string of this many words is prose, whatever its argument is called.
 _PROSE_WORDS = 8
 
@@ -77,7 +83,7 @@ def same_text(recorded: str, replied: str, role: Role, history: str) -> bool:
         return not _changes_a_fact(ours, theirs, history)
     # The case of a lone word with digits, such as a booking's code, is part of it.
     is_code = len(ours) == 1 and _is_fact(ours[0]) and "@" not in ours[0]
-    return ours == theirs and not is_code
+    return ours == theirs and not is_code and _signs(recorded) == _signs(replied)
 
 
 def _changes_a_fact(ours: list[str], theirs: list[str], history: str) -> bool:
@@ -90,18 +96,48 @@ def _changes_a_fact(ours: list[str], theirs: list[str], history: str) -> bool:
         a == b or (_is_fact(a) and _is_fact(b)) for a, b in zip(ours, theirs, strict=True)
     ):
         return ours != theirs
-    before, after = ({word for word in words if _is_fact(word)} for words in (ours, theirs))
-    if before <= after or after <= before:
-        return False
     first, second = (Counter(word for word in words if not _is_fact(word)) for words in (ours, theirs))
-    if (first & second).total() >= 0.8 * max(first.total(), second.total()):
+    is_alike = (first & second).total() >= 0.8 * max(first.total(), second.total())
+    here, there = _facts_by_place(ours), _facts_by_place(theirs)
+    if is_alike and any(_replaces(here[place], there[place]) for place in here.keys() & there.keys()):
         return True
-    return any(fact not in history for fact in after - before)
+    before, after = ({word for word in words if _is_fact(word)} for words in (ours, theirs))
+    if not _replaces(before, after):
+        return False
+    if is_alike:
+        return True
+    shown = " ".join(_words(history))
+    return not all(re.search(rf"(?<!\d){re.escape(fact)}(?!\d)", shown) for fact in after - before)
+
+
+def _replaces(before: set[str], after: set[str]) -> bool:
+    return not (before <= after or after <= before)
+
+
+def _facts_by_place(words: list[str]) -> dict[tuple[str, str], set[str]]:
+    """Group the facts by the words on both sides of them."""
+    around = ["", *("#" if _is_fact(word) else word for word in words), ""]
+    found = defaultdict(set)
+    for at, word in enumerate(words):
+        if _is_fact(word):
+            found[around[at], around[at + 2]].add(word)
+    return found
+
+
+def _signs(text: str) -> list[str]:
+    """Return the signs of a text that has both signs and numbers, with a 0 for each number."""
+    found = ["0" if each["number"] else each[0] for each in _SIGNS.finditer(text)]
+    return found if "0" in found and len(set(found)) > 1 else []
 
 
 def _words(text: str) -> list[str]:
     spaced = _UNSPACED_SCRIPT.sub(r" \g<0> ", unicodedata.normalize("NFKC", text).casefold())
-    words = (word.lstrip("#$€£") for word in _WORD.findall(spaced))
+    words = [word.lstrip("#$€£") for word in _WORD.findall(_HALF_OF_DAY.sub(r"\1m", spaced))]
+    for at, word in enumerate(words):
+        if word in _MONTHS_BESIDE_A_NUMBER and any(
+            each[:1].isdigit() for each in words[max(at - 1, 0) : at + 2]
+        ):
+            words[at] = _MONTHS_BESIDE_A_NUMBER[word]
     return [_plain_number(word) for word in words if word not in _FILLERS] or text.casefold().split()
 
 

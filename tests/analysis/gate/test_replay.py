@@ -126,7 +126,8 @@ def test_traffic_without_calls_cannot_pass(server, tmp_path):
     baseline = replay(server, log)
     server.script = lambda body: says("zx qq")
     assert [each.name for each in decide(baseline, replay(server, log), POLICY).open_checks] == [
-        "baseline makes valid calls"
+        "recorded calls are compared",
+        "baseline makes valid calls",
     ]
 
 
@@ -167,3 +168,17 @@ def test_the_chance_of_a_pass_at_500_conversations(points, least, most):
         20, lambda random: replay_verdict(replay_evidence(random, 500, 3, Replayer(points))) == "PASS"
     )
     assert least <= passed <= most
+
+
+def test_a_replay_that_compares_no_call_cannot_pass(tmp_path):
+    records = [{"messages": [user(str(number)), assistant("Hi")], "tools": TOOLS} for number in range(100)]
+    log, runs = write_log(tmp_path / "log.jsonl", records), []
+    for name in ("baseline", "candidate"):
+
+        def script(body, name=name):
+            calls = [("find_order", {"order_id": "0"})] * (body["messages"][0]["content"] == "0")
+            return says(name, *calls)
+
+        with ScriptedServer(script) as server:
+            runs.append(replay(server, log, name))
+    assert [each.name for each in decide(*runs, POLICY).open_checks] == ["recorded calls are compared"]

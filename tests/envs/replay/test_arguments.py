@@ -14,6 +14,8 @@ SCHEMA = {
         "limit": {"type": "integer", "description": "Rows to return (default: 10)."},
         "label": {"type": "string", "description": "A free-text label."},
         "notify": {"type": "boolean", "default": True},
+        "comment": {"anyOf": [{"const": "too late"}, {"$ref": "#/$defs/Reason"}]},
+        "cause": {"oneOf": [{"$ref": "#/properties/cause"}, {"properties": {"note": {"enum": ["x", "y"]}}}]},
         "cache": {"type": "boolean", "description": "Defaults to true."},
     },
     "$defs": {"Reason": {"enum": ["no longer needed", "ordered by mistake"]}},
@@ -54,6 +56,11 @@ SAME = [
     ("notify", ABSENT, True),
     ("attendees", ["Ann", "Bo"], ["Bo", "Ann"]),
     ("items", [{"sku": "A1", "note": "gift"}, {"sku": "B2"}], [{"sku": "B2"}, {"sku": "A1"}]),
+    ("title", "Lunch on Monday at 3", "Lunch at 3 on Monday"),
+    ("note", "Order 2 lamps and 3 bulbs", "Order 3 bulbs and 2 lamps"),
+    ("title", "Dentist on Jan 5 at 3 p.m.", "Dentist on January 5 at 3pm"),
+    ("note", "You may call Jan", "Call her back"),
+    ("filter", "price > 1,000", "Price>1000"),
     ("expression", "2 * (3 + 4)", "2*(3+4)"),
 ]
 CHANGED = [
@@ -80,6 +87,18 @@ CHANGED = [
     ("title", "Lunch on Monday", "Lunch on Tuesday"),
     ("title", "Water the plants", " "),
     ("note", "Refund $50 for the lamp", "The customer gets 500 dollars back"),
+    ("note", "Refund $55 for the lamp", "The customer gets 200 dollars back"),
+    ("note", "Order 2 lamps and 3 bulbs", "Please order 3 lamps and 3 bulbs"),
+    ("memo", "Move it from 5 to 7", "Please move it from 7 to 5"),
+    ("title", "Dentist on May 3", "Dentist on June 3"),
+    ("title", "Dentist on 5 Jan", "Dentist on 5 Feb"),
+    ("title", "Call at 3 pm", "Call at 3 am"),
+    ("schedule", "0 9 * * 1", "0 9 1 * *"),
+    ("filter", "price > 100", "price < 100"),
+    ("dose", ".5 mg", "5 mg"),
+    ("price", "about $5", "about €5"),
+    ("comment", "too late", "ordered by mistake"),
+    ("comment", ABSENT, "too late"),
     ("query", "SELECT name FROM users", "SELECT name FROM orders"),
     (
         "command",
@@ -116,6 +135,7 @@ def test_a_change_is_named_by_its_path_and_paired_lists_keep_their_order():
     comparison = ArgumentComparison({"properties": 5, "required": "x", "$ref": "#"}, Marks(), "")
     ours, theirs = ({"items": [{"sku": "A1", "qty": qty}]} for qty in (2, 3))
     assert comparison.changed("order", ours, theirs) == ["order.items.qty"]
+    assert changed("cause", {"note": "x"}, {"note": "y"}) == ["tool.cause.note"]
     ours, theirs = ({"old": ["A1", "B2"], "new": new} for new in (["C3", "D4"], ["D4", "C3"]))
     assert comparison.changed("exchange", ours, theirs) == ["exchange.new"]
 

@@ -132,6 +132,21 @@ def test_an_agent_that_writes_its_calls_as_text_is_compared_on_them(server, tmp_
     assert "tools" not in server.requests[0]
 
 
+@pytest.mark.parametrize("tools", [None, TOOLS])
+@pytest.mark.parametrize("key", ["arguments", "parameters", "args", "input", None])
+@pytest.mark.parametrize(("amount", "agreement"), [(11, 1), (12, 0)])
+def test_a_written_calls_arguments_count_under_any_key(server, tmp_path, tools, key, amount, agreement):
+    def written(arguments):
+        call = {"name": "refund"} | ({key: arguments} if key else arguments)
+        return f"<tool_call>{json.dumps(call)}</tool_call>"
+
+    record = {"messages": [user("Refund W00001."), assistant(written(REFUND[1]))], "tools": tools}
+    replied = REFUND[1] | {"amount": amount}
+    server.script = lambda body: says(None, ("refund", replied)) if tools else says(written(replied))
+    found = measures_of(replay(server, write_log(tmp_path / "log", [record])))
+    assert (found["agreement/tool"], found["agreement/arguments"]) == (1, agreement)
+
+
 def test_without_schemas_tools_are_inferred_and_the_user_is_told_what_is_unchecked(server, tmp_path):
     log = write_log(tmp_path / "log", [{"messages": chat(1)}])
     server.script = lambda body: says(None, ("refund", {"amount": "all"}))
