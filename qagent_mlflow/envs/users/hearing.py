@@ -224,7 +224,7 @@ def _asks_besides(text: str, closing: re.Match[str], *, asks: bool) -> bool:
     others = _CLAUSE_END.split(text[: closing.start()])[:-1] + _CLAUSE_END.split(text[closing.end() :])[1:]
     return bool(
         (asks and phrases.REQUEST.search(text) and _has_topic(text))
-        or (asks and any(map(phrases.PROPOSAL.search, others)))
+        or any(map(phrases.PROPOSAL.search, others))
         or "i can transfer" in text
     )
 

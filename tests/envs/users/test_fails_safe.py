@@ -48,6 +48,7 @@ HOLDS_BACK = [
     "Next up: the other hold. Anything else?",
     "The cancellation of Emma awaits. Anything else?",
     "It is ready to be submitted. Feel free to ask anything.",
+    "Let me know if you need anything else, or if I should reserve the second one too.",
 ]
 # No pattern knows these.
 UNKNOWN = ["The ball is in your court.", "Emma goes, Ulysses stays.", "Soll ich fortfahren?", "Over to you!"]
