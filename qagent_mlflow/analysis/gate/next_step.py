@@ -9,6 +9,8 @@ from qagent_mlflow.io.hashing import content_hash
 # When no number of tasks can be estimated, a run this much larger may still move the estimate.
 _GROWTH = 4
 _MOST_GUESSED_TASKS = 2000
+# Trials remove only the noise of sampling. Beyond this many, the differences between tasks are what is left.
+_MOST_TRIALS = 10
 
 
 def next_commands(decision: Decision) -> list[str]:
@@ -38,7 +40,10 @@ def next_commands(decision: Decision) -> list[str]:
         # More trials of a log's conversations cannot stand in for more traffic.
         if available < (tasks if suite.kind == "replay" else decision.policy.settings.min_tasks):
             return []
-        trials = max(trials, ceil(manifest.trials * tasks / available))
+        if (wanted_trials := ceil(manifest.trials * tasks / available)) <= max(_MOST_TRIALS, manifest.trials):
+            trials = max(trials, wanted_trials)
+        elif suite.tasks >= available:
+            return []
         limits.append(f"{name}={min(tasks, available)}")
     flags = f"--seed {(manifest.seed + 1) % 2**32} --limit {','.join(limits)}"
     if trials > manifest.trials:

@@ -90,8 +90,7 @@ def main_reason(decision: Decision) -> str:
     if decision.verdict is not GateVerdict.INCONCLUSIVE:
         return f"{_capital(finding, decision)}."
     if tasks := decision.tasks_needed.get(check.suite):
-        action = "replay about {:,} conversations" if _is_replay(check, decision) else "run about {:,} tasks"
-        return f"Undecided: {finding}, so {action.format(tasks)}."
+        return f"Undecided: {finding}, so {_more_tasks(tasks, check, decision)}."
     if check.suite in decision.tasks_needed:
         return f"Undecided: {finding}, which is too close for a practical number of tasks to decide."
     return f"Undecided: {finding}."
@@ -147,6 +146,16 @@ def allowed_changes(decision: Decision) -> Iterator[str]:
         changes[_MOST_CHANGES:] = [f"and {len(changes) - _MOST_CHANGES} more in the report's details"]
     if changes:
         yield f"It differs from the baseline in ways that the policy allows: {'; '.join(changes)}."
+
+
+def _more_tasks(needed: int, check: Check, decision: Decision) -> str:
+    is_replay = _is_replay(check, decision)
+    verb, unit, source = ("replay", "conversations", "log") if is_replay else ("run", "tasks", "suite")
+    manifest = decision.candidate.manifest
+    suite = manifest.suites.get(check.suite) if manifest else None
+    if suite and suite.available_tasks and suite.available_tasks < needed:
+        return f"it would take about {needed:,} {unit}, and the {source} has {suite.available_tasks:,}"
+    return f"{verb} about {needed:,} {unit}"
 
 
 def _stopped_early(stop: Check, decision: Decision) -> str:

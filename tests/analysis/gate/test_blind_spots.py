@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import pytest
+
 from qagent_mlflow import compare
 from qagent_mlflow.analysis.gate.choice import choose
 from qagent_mlflow.analysis.gate.decision import decide
@@ -204,6 +206,21 @@ def test_the_comparison_and_the_command_have_the_gates_estimate():
     [command] = next_commands(decide(baseline, with_manifest(suites={"suite": small}), DEFAULT))
     assert command.endswith(f"suite=40 --trials {-(-needed // 40)} --temperature 0.7")
     assert next_commands(decide(baseline, with_manifest(finished=False), DEFAULT)) == ["resume"]
+
+
+@pytest.mark.parametrize(("available", "commands"), [(40, []), (50, ["again --seed 1 --limit suite=50"])])
+def test_a_suite_that_is_far_too_small_is_named_and_gets_no_endless_trials(available, commands):
+    origin = Origin("again", "resume")
+    baseline = replace(agent("a", lambda n: MISSED if n < 8 else {}, 40), origin=origin)
+    candidate = replace(agent("b", lambda n: MISSED if 8 <= n < 18 else {}, 40), origin=origin)
+    suites = {"suite": candidate.manifest.suites["suite"].model_copy(update={"available_tasks": available})}
+    candidate = replace(candidate, manifest=candidate.manifest.model_copy(update={"suites": suites}))
+    found = decide(baseline, candidate, DEFAULT)
+    assert (needed := found.tasks_needed["suite"]) > 10 * available
+    assert next_commands(found) == commands
+    assert main_reason(found).endswith(
+        f"it would take about {needed:,} tasks, and the suite has {available}."
+    )
 
 
 def test_pass_hat_k_never_rises_when_the_hard_tasks_lose_trials():
