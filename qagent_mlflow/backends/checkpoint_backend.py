@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +14,10 @@ from qagent_mlflow.backends.server.model import ServerModel
 from qagent_mlflow.config.options import DEFAULT_CONCURRENCY, ArmSettings
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.hashing import content_hash
-from qagent_mlflow.manifest import PrecisionSpec, Weights
+from qagent_mlflow.manifest import Engine, PrecisionSpec, Weights
 from qagent_mlflow.precision.calibration.samples import read_samples
 from qagent_mlflow.precision.checkpoint import Checkpoint, fingerprint
-from qagent_mlflow.precision.checks import check_precision, starting_checkpoint
+from qagent_mlflow.precision.checks import check_build_options, check_precision, starting_checkpoint
 from qagent_mlflow.precision.gguf.names import is_gguf
 from qagent_mlflow.precision.gguf_build import gguf_recipe, prepare_gguf
 from qagent_mlflow.precision.gpus import gpu_count
@@ -62,6 +62,8 @@ class CheckpointBackend(Backend):
             check_reply_fits(
                 arm.settings.max_tokens, arm.settings.context_length or checkpoint.context_length
             )
+            if arm.precision.needs_quantizing:
+                check_build_options(checkpoint, arm.precision, arm.settings.quantize)
 
     def takes_tools(self, arm: Arm, checkpoint: Checkpoint) -> bool:
         """Return whether the chat template can show tools to the model."""
@@ -98,6 +100,17 @@ class CheckpointBackend(Backend):
         calibration = arm.settings.quantize.calibration if arm.precision.needs_quantizing else None
         files = source.revision or [fingerprint(source).sha256, source.chat_template]
         return [files, calibration and content_hash(read_samples(calibration))]
+
+    def installed_version(self) -> str | None:
+        """Return the engine's version as the manifest has it. Raises InputError if it is not installed."""
+        return None
+
+    def is_unchanged(self, arm: Arm, engine: Engine) -> bool:
+        # A finished run may be reported on a machine that has no engine.
+        with suppress(InputError):
+            if arm.backend.runs_here and self.installed_version() not in (None, engine.version):
+                return False
+        return self.template_hash(arm) in (None, engine.chat_template_hash)
 
 
 def wants_gguf(precision: Precision, settings: ArmSettings) -> bool:

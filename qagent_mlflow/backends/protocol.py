@@ -43,6 +43,8 @@ class Arm:
     # The weights that the user says an endpoint serves, from --checkpoint.
     declared_checkpoint: str | None = None
     early_stopping: EarlyStopping | None = None
+    # The suite and the name of each scenario that helped a search to make these weights.
+    seen_scenarios: tuple[tuple[str, str], ...] = ()
 
     @property
     def label(self) -> str:
@@ -128,6 +130,10 @@ class Backend(Protocol):
 
     def weights_identity(self, arm: Arm) -> object:
         """Return a JSON value that changes whenever the arm's weights do, without starting the model."""
+
+    def template_hash(self, arm: Arm) -> str | None:
+        """Return the hash of the chat template that the engine would use, if that is known beforehand."""
+        return None
 
     def requested_gpus(self, arm: Arm) -> int | None:
         """Return the number of GPUs that the arm's settings ask for, if they ask."""

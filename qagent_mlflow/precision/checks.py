@@ -58,22 +58,28 @@ def starting_checkpoint(model: str | None, precision: Precision, revision: str |
     return checkpoint
 
 
-def check_build(source: Checkpoint, precision: Precision, options: QuantizeOptions) -> None:
+def check_build_options(source: Checkpoint, precision: Precision, options: QuantizeOptions) -> None:
+    """Refuse what no machine could build. This needs no GPU, download or optional package."""
     choose_group_size(source, precision.group_size or options.group_size)
     check_family(source, precision.method)
     if options.eight_bit_blocks and precision.method == "awq":
         raise InputError("vLLM cannot load AWQ with some blocks at 8 bits. Use gptq4 with eight_bit_blocks.")
     check_blocks(options.eight_bit_blocks, source)
-    require_extra("quantize", "gptqmodel", "torch", "transformers")
-    if precision.method == "rtn":
-        return
     wanted = options.calibration_tokens
-    if wanted and wanted < FEWEST_TOKENS:
+    if precision.method != "rtn" and wanted and wanted < FEWEST_TOKENS:
         raise InputError(
             f"calibration_tokens is {wanted}, which is too few to calibrate on. Raise it to {FEWEST_TOKENS} "
             "or more."
         )
-    if options.calibration or (wanted or 0) > BUILT_IN_TOKENS_AT_LEAST or quantizing_device() == "cuda":
+
+
+def check_build(source: Checkpoint, precision: Precision, options: QuantizeOptions) -> None:
+    check_build_options(source, precision, options)
+    require_extra("quantize", "gptqmodel", "torch", "transformers")
+    if precision.method == "rtn":
+        return
+    wanted = options.calibration_tokens or 0
+    if options.calibration or wanted > BUILT_IN_TOKENS_AT_LEAST or quantizing_device() == "cuda":
         chosen = choose_calibration(source, options)
         token_rows(chosen.samples, load_tokenizer(source), chosen.tokens, source.context_length)
 

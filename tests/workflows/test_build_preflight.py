@@ -13,8 +13,10 @@ from qagent_mlflow.precision.stored_format import read_quantization
 from qagent_mlflow.workflows.common.arms import plan_sweep
 from qagent_mlflow.workflows.doctor.config import check_suites_and_arms
 from qagent_mlflow.workflows.doctor.resources import resource_results
+from qagent_mlflow.workflows.sweep.dry_run import dry_run
 from tests.precision.tiny import described
 from tests.support.episodes import TOOLS
+from tests.support.gguf_models import write_gguf
 from tests.support.stored_formats import ACCEPTED, REFUSED
 
 
@@ -66,3 +68,31 @@ def test_calibrating_on_evaluated_tasks_is_refused(tiny_model, tmp_path):
     check(seed=2)
     with pytest.raises(InputError, match=f"of the evaluated tasks of {TOOLS}"):
         check(seed=1)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"precisions": "bf16,gptq4-g48"}, "48"),
+        ({"quantize": {"eight_bit_blocks": ["99.mlp"]}}, "99.mlp"),
+        ({"quantize": {"calibration_tokens": 5}}, "too few to calibrate on"),
+        ({"precisions": "bf16,int4=http://127.0.0.1:9/v1", "register": "agent"}, "must know which weights"),
+    ],
+)
+def test_a_dry_run_refuses_what_could_never_be_built_or_registered(tiny_model, options, message):
+    with pytest.raises(InputError, match=message):
+        dry_run(
+            load_config(**{"model": str(tiny_model), "tasks": TOOLS, "precisions": "bf16,gptq4"} | options)
+        )
+
+
+@pytest.mark.parametrize("imatrix", [False, True])
+def test_calibration_text_that_a_gguf_arm_would_not_use_gets_a_warning(tmp_path, caplog, imatrix):
+    (text := tmp_path / "own.txt").write_text("Lamps give light.")
+    options = {
+        "model": str(write_gguf(tmp_path / "tiny-f16.gguf")),
+        "precisions": "fp16,q4_k_m",
+        "tasks": TOOLS,
+    }
+    dry_run(load_config(quantize={"calibration": text, "imatrix": imatrix}, **options))
+    assert caplog.text.count("does not use the calibration text") == (not imatrix)

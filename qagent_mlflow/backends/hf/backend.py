@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import metadata
 from pathlib import Path
 
 from qagent_mlflow.agent.protocols import Model
@@ -40,6 +41,9 @@ class HfBackend(CheckpointBackend):
         if not checkpoint.chat_template:
             raise InputError(f"{checkpoint.name} has no chat template. Use an instruction-tuned model.")
         checked_context_length(checkpoint, settings.context_length)
+
+    def installed_version(self) -> str | None:
+        return next((each.version for each in metadata.distributions(name="transformers")), None)
 
     def memory(self, arm: Arm, *, on_gpu: bool) -> MemoryNeed:
         # Quantized weights are unpacked as they load, so they take as much as the baseline's.

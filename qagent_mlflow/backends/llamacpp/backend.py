@@ -1,5 +1,6 @@
 """The `llamacpp` back end's implementation of the back-end protocol."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -22,6 +23,8 @@ from qagent_mlflow.precision.checkpoint import Checkpoint
 from qagent_mlflow.precision.gguf import programs
 from qagent_mlflow.precision.gguf.names import NEED_IMATRIX, is_gguf
 from qagent_mlflow.precision.gguf_build import check_gguf_build, converter_path, first_file, uses_imatrix
+
+logger = logging.getLogger(__name__)
 
 
 class LlamacppBackend(CheckpointBackend):
@@ -59,8 +62,25 @@ class LlamacppBackend(CheckpointBackend):
     def check_installed(self, arm: Arm) -> None:
         programs.version()
 
+    def installed_version(self) -> str:
+        return programs.version()
+
+    def template_hash(self, arm: Arm) -> str | None:
+        source = source_checkpoint(arm)
+        template = served_template(source, arm.settings)
+        # The converter decides what becomes of the template of a model that is not GGUF yet.
+        is_known = source.gguf or template != source.chat_template
+        return content_hash(template) if template and is_known else None
+
     def check_checkpoint(self, arm: Arm, checkpoint: Checkpoint) -> None:
         serve_plan(checkpoint, arm.settings)
+        options = arm.settings.quantize
+        if arm.precision.is_made_from_model and options.calibration and not options.imatrix:
+            logger.warning(
+                "%s does not use the calibration text %s. Pass --imatrix to make a GGUF file with it.",
+                arm.label,
+                options.calibration,
+            )
 
     def check(self, arm: Arm) -> None:
         super().check(arm)

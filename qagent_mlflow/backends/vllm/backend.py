@@ -17,7 +17,7 @@ from qagent_mlflow.backends.protocol import Arm, MemoryNeed
 from qagent_mlflow.backends.vllm.arguments import count, read_extra
 from qagent_mlflow.backends.vllm.capacity import capacity, weight_bytes
 from qagent_mlflow.backends.vllm.command import ServePlan, cache_type, serve_plan, served_template
-from qagent_mlflow.backends.vllm.program import check_vllm, server_command
+from qagent_mlflow.backends.vllm.program import check_vllm, installed_version, server_command
 from qagent_mlflow.backends.vllm.stored_formats import check_stored_format
 from qagent_mlflow.io.hashing import content_hash
 from qagent_mlflow.io.output_folder import server_log
@@ -47,6 +47,13 @@ class VllmBackend(CheckpointBackend):
 
     def check_installed(self, arm: Arm) -> None:
         check_vllm()
+
+    def installed_version(self) -> str:
+        return installed_version()
+
+    def template_hash(self, arm: Arm) -> str | None:
+        template = served_template(source_checkpoint(arm), arm.settings.vllm)
+        return template and content_hash(template)
 
     def check_checkpoint(self, arm: Arm, checkpoint: Checkpoint) -> None:
         check_stored_format(checkpoint)

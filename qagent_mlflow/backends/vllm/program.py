@@ -63,12 +63,17 @@ def server_environment(program: Path) -> dict[str, str]:
     }
 
 
-def check_vllm() -> str:
+def installed_version() -> str:
     """Return the version of the vLLM that `serve` would start."""
     program = find_program()
     folders = [str(folder) for folder in program.resolve().parent.parent.glob("lib*/python*/*-packages")]
     installed = next(iter(metadata.distributions(name="vllm", path=folders)), None)
-    version = installed.version if installed else _ask_version(program)
+    return installed.version if installed else _ask_version(program)
+
+
+def check_vllm() -> str:
+    """Return the installed version, with a warning if qagent was not checked with it."""
+    version = installed_version()
     if not version.startswith(f"{CHECKED_RELEASE}."):
         logger.warning(
             "qagent was checked with vLLM %s, and this is vLLM %s, whose flags and parser names may "

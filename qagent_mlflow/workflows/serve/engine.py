@@ -103,6 +103,10 @@ def plan_arm(
     # A commit on the hub cannot change, so its weights are not downloaded just to be hashed here.
     if not checkpoint.revision or options.checkpoint:
         check_hash(name, manifest, checkpoint.name, fingerprint(checkpoint).sha256)
+    # That hash does not cover the template, and --dry-run starts no engine that would show it.
+    was, now = manifest.engine.chat_template_hash, arm.backend.template_hash(arm)
+    if was and now and was != now and not options.replaces_engine:
+        raise _refusal(_difference(name, "chat template", was, now), arm.backend.name)
     return arm
 
 
@@ -147,7 +151,15 @@ def _check_engine(name: str, evaluated: Engine, started: Engine, options: ServeO
         # For prompted calls, the manifest has qagent's own tag as the parser.
         if None in (was, now) or was == now or (key, started.tool_format) == ("tool_parser", "prompted"):
             continue
-        difference = f"{name} was evaluated with the {title} {was}, and here it is {now}."
+        difference = _difference(name, title, was, now)
         if key in _MUST_MATCH and not options.replaces_engine:
-            raise RunError(f"{difference} To serve it all the same, pass --backend {started.backend}.")
+            raise _refusal(difference, started.backend)
         logger.warning("%s", difference)
+
+
+def _difference(name: str, title: str, was: object, now: object) -> str:
+    return f"{name} was evaluated with the {title} {was}, and here it is {now}."
+
+
+def _refusal(difference: str, backend: str) -> RunError:
+    return RunError(f"{difference} To serve it all the same, pass --backend {backend}.")

@@ -16,6 +16,7 @@ from qagent_mlflow.precision.calibration.samples import read_samples
 from qagent_mlflow.traffic.source import experiment_in
 from qagent_mlflow.workflows.common.arms import plan_sweep
 from qagent_mlflow.workflows.common.task_counts import warn_of_too_few_tasks
+from qagent_mlflow.workflows.doctor.config import check_registrable
 from qagent_mlflow.workflows.sweep.baseline_conflicts import check_baseline
 from qagent_mlflow.workflows.sweep.stored_baseline import reuse_baseline
 
@@ -43,6 +44,7 @@ def dry_run(config: Config, candidates: int | None = None) -> DryRun:
     if stored:
         check_baseline(stored, plan.arms, policy)
     config, arms = plan.config, plan.arms
+    check_registrable(config.register, arms)
     for arm in arms:
         _check_offline(arm)
     precisions = {arm.label: _described(arm) for arm in arms}

@@ -10,9 +10,11 @@ import mlflow
 import psutil
 import pytest
 
-from qagent_mlflow import RunError, evaluate, load_config
+from qagent_mlflow import InputError, RunError, evaluate, load_config
+from qagent_mlflow.io.hashing import content_hash
 from qagent_mlflow.manifest import Engine, Weights
 from qagent_mlflow.precision.checkpoint import fingerprint, inspect_checkpoint
+from qagent_mlflow.precision.gguf import programs
 from qagent_mlflow.tracking import registry
 from qagent_mlflow.workflows.common.versions.files import download_version
 from qagent_mlflow.workflows.serve.command import deployment
@@ -36,6 +38,29 @@ def after(command, flag):
 
 def engines():
     return [each for each in psutil.Process().children(recursive=True) if each.name() == "llama-server"]
+
+
+@needs_llamacpp
+def test_a_finished_run_is_not_reused_once_its_template_or_engine_has_changed(store, monkeypatch):
+    (template := store / "own.jinja").write_text(TEMPLATE)
+    options = {
+        "tasks": TOOLS,
+        "limit": 1,
+        "max_turns": 1,
+        "traces": 0,
+        "checks": False,
+        "output": store / "out",
+    }
+    model = str(write_gguf(store / "tiny-f16.gguf"))
+    config = load_config(model=model, llamacpp={"args": f"--chat-template-file {template}"}, **options)
+    assert evaluate(config, "fp16").run_id == evaluate(config, "fp16").run_id
+    template.write_text(TEMPLATE + "\n")
+    with pytest.raises(InputError, match=r"other settings: engine\.chat_template_hash"):
+        evaluate(config, "fp16")
+    template.write_text(TEMPLATE)
+    monkeypatch.setattr(programs, "version", lambda: "99999 (newer)")
+    with pytest.raises(InputError, match=r"other settings: engine\.version"):
+        evaluate(config, "fp16")
 
 
 @needs_llamacpp
@@ -122,3 +147,22 @@ def test_a_version_of_the_first_release_downloads_and_gives_vllms_command_withou
     assert [after(command, flag) for flag in flags] == ["fp8_per_tensor", "128", "2", "127.0.0.1"]
     assert "--enforce-eager" in command
     assert any("`qagent serve` does that for you" in note for note in plan.notes)
+
+
+def test_no_command_is_printed_for_the_same_weights_with_another_template(store, tiny_model):
+    copy = shutil.copytree(tiny_model, store / "copy")
+    source = inspect_checkpoint(str(tiny_model))
+    weights = Weights(
+        model=source.name,
+        precision="bf16",
+        checkpoint=source.name,
+        checkpoint_hash=fingerprint(source).sha256,
+    )
+    engine = Engine(
+        backend="vllm", tool_format="prompted", chat_template_hash=content_hash(source.chat_template)
+    )
+    uri = first_release_version(weights, engine, {})
+    assert deployment(uri, 8000, ServeOptions(checkpoint=str(copy))).command
+    (copy / "chat_template.jinja").write_text(source.chat_template + "Be brief.")
+    with pytest.raises(RunError, match="was evaluated with the chat template"):
+        deployment(uri, 8000, ServeOptions(checkpoint=str(copy)))
