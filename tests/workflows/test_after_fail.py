@@ -27,6 +27,21 @@ def test_a_fail_leads_to_a_search_that_reuses_the_baseline(tmp_path):
     assert control[-3:] == ["--output", str(folder), "--control"]
 
 
+def test_the_commands_keep_the_failed_arms_own_model_and_engine(tmp_path):
+    (converter := tmp_path / "convert.py").touch()
+    own = {
+        "label": "edge",
+        "precision": "q4_k_m",
+        "model": "org/other",
+        "llamacpp": {"converter": str(converter)},
+    }
+    plan = plan_sweep(load_config(model="org/model", tasks=TOOLS, precisions=["bf16", own]))
+    choice = choose(runs(150, 1, bf16=Agent(), edge=Agent(0.1)), POLICY, 1)
+    search, wider, _ = commands_after_fail(plan, choice, tmp_path).values()
+    flags = f"--model org/other --backend llamacpp --converter {converter}"
+    assert (search.endswith(flags), wider.endswith(f"{flags} --precisions q8_0")) == (True, True)
+
+
 def test_new_errors_at_an_endpoint_lead_to_a_repair_arm(tmp_path):
     urls = "bf16=http://127.0.0.1:9/a/v1,gptq4=http://127.0.0.1:9/b/v1"
     [repair] = commands(tmp_path, Agent(factors={"unknown_tool": 5}), urls, control=True)

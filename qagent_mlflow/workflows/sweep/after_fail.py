@@ -5,7 +5,9 @@ from pathlib import Path
 
 from qagent_mlflow.analysis.gate.checks import GateVerdict
 from qagent_mlflow.analysis.gate.choice import Choice
+from qagent_mlflow.backends.protocol import Arm
 from qagent_mlflow.io.output_folder import CONFIG_FILE
+from qagent_mlflow.precision.gguf.names import is_gguf
 from qagent_mlflow.workflows.common.arms import Plan
 
 
@@ -21,9 +23,8 @@ def commands_after_fail(plan: Plan, choice: Choice, folder: Path) -> dict[str, s
     again = ["sweep", "--config", str(folder / CONFIG_FILE), "--output", str(folder)]
     found: dict[str, list[str]] = {}
     local = [arm for arm in plan.candidates if arm.label in failed and not arm.is_endpoint]
-    if model := next((arm.settings.model for arm in local), None):
-        # A stored baseline may be of other weights than the candidates.
-        reuse += ["--model", model] if config.baseline else []
+    if local and local[0].settings.model:
+        reuse += _own_flags(local[0], plan)
         found["find the smallest checkpoint that passes"] = ["search", *reuse]
         widest = "q8_0" if local[0].backend.loads_gguf else "gptq8"
         if not choice.smallest and widest not in {arm.precision.name for arm in plan.arms}:
@@ -39,3 +40,16 @@ def commands_after_fail(plan: Plan, choice: Choice, folder: Path) -> dict[str, s
         runs = [str(folder / name) for name in (baseline.name, next(iter(failed)))]
         found["see every check behind the FAIL"] = ["gate", *runs, *policy]
     return {purpose: shlex.join(["qagent", *words]) for purpose, words in found.items()}
+
+
+def _own_flags(failed: Arm, plan: Plan) -> list[str]:
+    """Return the flags for the failed arm's model and engine, where --baseline would not supply them."""
+    ours, shared = failed.settings, plan.config
+    # A stored baseline may be of other weights and on another engine than this sweep's options say.
+    is_stored = bool(shared.baseline)
+    flags = ["--model", str(ours.model)] * (is_stored or ours.model != shared.model)
+    if ours.backend != shared.backend or (failed.backend.loads_gguf and not is_gguf(ours.model)):
+        flags += ["--backend", failed.backend.name]
+    if (converter := ours.llamacpp.converter) and (is_stored or converter != shared.llamacpp.converter):
+        flags += ["--converter", str(converter)]
+    return flags
