@@ -319,6 +319,8 @@ class Manifest(Record):
     # How many candidates its sweep tried, and the policy by which the sweep judged them.
     sweep_candidates: int | None = None
     sweep_policy_hash: str | None = None
+    # The suite and the name of each scenario that helped a search to make this candidate.
+    seen_scenarios: tuple[tuple[str, str], ...] = ()
     weights: Weights
     engine: Engine
     sampling: Sampling
@@ -331,6 +333,11 @@ class Manifest(Record):
     @property
     def planned(self) -> int:
         return self.trials * sum(suite.tasks for suite in self.suites.values())
+
+    @property
+    def has_quantized_weights(self) -> bool:
+        """Whether the label, the checkpoint or the endpoint says that the weights are quantized."""
+        return self.weights.is_quantized or self.engine.served_spec.is_quantized
 
     @property
     def is_from_first_release(self) -> bool:

@@ -1,6 +1,6 @@
 """What a reader must know before trusting a table of metrics."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from qagent_mlflow.analysis.build_warnings import build_warnings
 from qagent_mlflow.analysis.facts import EpisodeFacts, listed_tasks
@@ -23,9 +23,9 @@ def run_caveats(
     summary: Summary,
     manifest: Manifest | None,
     server_changes: Sequence[str],
-    parsed_in_baseline: Collection[str] = (),
+    baseline: Summary,
 ) -> Iterator[str]:
-    """`parsed_in_baseline` names the suites in which a baseline shows that this run's tool parser works."""
+    """`baseline` has the suites in which a baseline shows that this run's tool parser works."""
     if manifest and manifest.stopped_early:
         yield (
             f"The run was stopped early, with {len(episodes)} of {manifest.planned} episodes, so its figures "
@@ -41,7 +41,7 @@ def run_caveats(
     if manifest:
         yield from build_warnings(manifest.weights.quantization, manifest.weights.build_check)
     yield from server_changes
-    yield from debris_caveats(summary)
+    yield from debris_caveats(summary, baseline)
     for name, planned in manifest.suites.items() if manifest else ():
         yield from (f"{name}: {note}" for note in planned.notes)
         if planned.skipped:
@@ -70,7 +70,7 @@ def run_caveats(
             yield f"{name}: nearly every call is malformed. " + (
                 "The baseline's calls parse with the same engine, chat template and tool parser, so the "
                 "fault is in what this candidate writes."
-                if name in parsed_in_baseline
+                if name in baseline
                 else "Check that --tool-format and the tool parser fit the model."
             )
         for each in [each for each in suite.signatures if each.channel is Channel.OTHER][:3]:
@@ -86,22 +86,32 @@ def run_caveats(
                 )
 
 
-def suites_that_parse(baseline: Summary, engine: Engine, candidate_engine: Engine) -> list[str]:
+def suites_that_parse(baseline: Summary, engine: Engine, candidate_engine: Engine) -> Summary:
     """Return the suites in which most of the baseline's calls parse, if the candidate has the same parser.
 
     Endpoints do not say which parser they have, so two of them may differ in it.
     """
     if engine.is_endpoint or engine.differences(candidate_engine).keys() - _NOT_ABOUT_PARSING:
-        return []
+        return {}
     calling = {name: suite for name, suite in baseline.items() if suite.tool_calls >= _MANY_CALLS}
-    return [name for name, suite in calling.items() if suite.errors["malformed_call"] < suite.tool_calls / 2]
+    return {
+        name: suite
+        for name, suite in calling.items()
+        if suite.errors["malformed_call"] < suite.tool_calls / 2
+    }
 
 
-def debris_caveats(summary: Summary) -> Iterator[str]:
+def debris_caveats(summary: Summary, baseline: Summary) -> Iterator[str]:
     for name, suite in summary.items():
         if debris := [each for each in suite.signatures if each.message == DEBRIS]:
+            is_clean = name in baseline and all(each.message != DEBRIS for each in baseline[name].signatures)
+            cause = (
+                "The baseline has none with the same engine, chat template and tool parser, so this "
+                "candidate writes the format differently."
+                if is_clean
+                else "Check the server's tool parser before you blame the weights."
+            )
             yield (
                 f"{name}: {sum(each.count for each in debris)} unknown_tool errors have a leftover of the "
-                f"call format in the tool's name, as in {debris[0].tool!r:.60}. Check the server's tool "
-                "parser before you blame the weights."
+                f"call format in the tool's name, as in {debris[0].tool!r:.60}. {cause}"
             )

@@ -67,7 +67,11 @@ class Run:
 
     def caveats_against(self, baseline: "Run | None") -> list[str]:
         """Return the caveats, without blaming a tool parser that works for the baseline."""
-        parsed = []
-        if self.manifest and baseline and baseline.manifest:
-            parsed = suites_that_parse(baseline.summary, baseline.manifest.engine, self.manifest.engine)
+        parsed = self.suites_parsed_in(baseline)
         return list(run_caveats(self.facts, self.summary, self.manifest, self.server_changes, parsed))
+
+    def suites_parsed_in(self, baseline: "Run | None") -> Summary:
+        """Return the baseline's suites that show that this run's tool parser works."""
+        if not (self.manifest and baseline and baseline.manifest):
+            return {}
+        return suites_that_parse(baseline.summary, baseline.manifest.engine, self.manifest.engine)

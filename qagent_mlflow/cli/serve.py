@@ -15,7 +15,6 @@ from qagent_mlflow.cli.process import stdout_to_stderr
 from qagent_mlflow.report.text import printable
 
 if TYPE_CHECKING:
-    from qagent_mlflow.tracking.registry import Version
     from qagent_mlflow.workflows.serve.command import Deployment
 
 logger = logging.getLogger(__name__)
@@ -42,7 +41,6 @@ logger = logging.getLogger(__name__)
 @as_json
 def serve(version: str, port: int, dry_run: bool, as_json: bool, **given: str | None) -> None:
     """Serve models:/NAME@ALIAS as it was evaluated, with OpenAI's API, on 127.0.0.1."""
-    from qagent_mlflow.workflows.common.versions.tags import VERDICT
     from qagent_mlflow.workflows.serve import command
     from qagent_mlflow.workflows.serve.engine import ServeOptions
 
@@ -53,13 +51,13 @@ def serve(version: str, port: int, dry_run: bool, as_json: bool, **given: str | 
         _print_deployment(plan, as_json)
         return
 
-    def announce(found: "Version", url: str) -> None:
+    def announce(uri: str, verdict: str | None, url: str) -> None:
         ready.append(url)
-        _warn_unless_passed(found.uri, found.tag(VERDICT))
+        _warn_unless_passed(uri, verdict)
         if as_json:
-            click.echo(json.dumps({"version": found.uri, "base_url": url}))
+            click.echo(json.dumps({"version": uri, "base_url": url}))
         else:
-            click.echo(printable(f"Serving {found.uri} at {url}"))
+            click.echo(printable(f"Serving {uri} at {url}"))
 
     try:
         command.serve(version, port, options, announce)

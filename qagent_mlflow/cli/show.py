@@ -35,7 +35,8 @@ def run(result: "Run", as_json: bool) -> None:
 
 def evaluation(result: "Evaluation", as_json: bool) -> None:
     if as_json:
-        document(run_id=result.run_id, output=result.output, version=result.version, **_fields(result.run))
+        own = {"output": result.output, "version": result.version, "policy": result.policy}
+        document(run_id=result.run_id, **own, **_fields(result.run))
     elif not result.nested:
         run(result.run, as_json=False)
         places({"Episodes": result.output, "Version": result.version}, result.how_to_view)

@@ -400,6 +400,9 @@ class Config(ArmSettings):
     sweep_policy_hash: Annotated[str | None, Identity.NONE, NoFlag] = Field(
         None, description="The hash of the policy by which the run's sweep judges it."
     )
+    seen_scenarios: Annotated[tuple[tuple[str, str], ...], Identity.NONE, NoFlag] = Field(
+        (), description="The suite and the name of each scenario that helped a search to make the candidate."
+    )
 
     @property
     def candidate_count(self) -> int:

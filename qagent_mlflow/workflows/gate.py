@@ -21,6 +21,7 @@ from qagent_mlflow.manifest import Weights
 from qagent_mlflow.report import gate as report
 from qagent_mlflow.report.release import Release, release_of_decision
 from qagent_mlflow.role import Role
+from qagent_mlflow.workflows.common.gate_inputs import history_in_sweep
 from qagent_mlflow.workflows.common.sources import Source, as_run_id, is_version
 from qagent_mlflow.workflows.compare import REPORT_FILE, load_runs, log_comparison, save_report
 
@@ -87,7 +88,7 @@ def gate(
     found = _find(target, promote) if target else None
     # An alias is read once, so that the version that is judged is the one that is tagged.
     reference = _find(str(baseline), None) if is_version(baseline) else None
-    itself = _is_itself(reference or baseline, found, promote)
+    itself = _is_itself(reference or baseline, found, promote, rules.hash)
     if found and not version:
         candidate = (checkpoint and found.run_id) or found.uri
     ours, theirs = load_runs([reference.uri if reference else baseline, candidate], error_rules)
@@ -102,6 +103,8 @@ def gate(
             f"The baseline holds the episodes of {found.uri} itself. Give the full-precision reference."
         )
     attempts = _earlier_attempts(found, theirs, rules.settings.min_tasks)
+    if not (found or isinstance(candidate, Run)):
+        attempts = history_in_sweep(candidate).extensions
     decision = decide(ours, theirs, rules, extensions=attempts, is_itself=itself)
     decision = _with_earlier_candidates(decision, [reference or baseline, found, candidate])
     if not decision.evidence:
@@ -135,7 +138,9 @@ def _find(uri: str, alias: str | None) -> "Version":
     return registry.find_version(uri)
 
 
-def _is_itself(baseline: "Version | Source", version: "Version | None", alias: str | None) -> bool:
+def _is_itself(
+    baseline: "Version | Source", version: "Version | None", alias: str | None, policy_hash: str
+) -> bool:
     """Return whether this repeats `gate @champion N --promote champion` after the alias moved to N.
 
     Any other comparison of a version with itself is a mistake, and could only pass.
@@ -144,14 +149,14 @@ def _is_itself(baseline: "Version | Source", version: "Version | None", alias: s
         return False
     from qagent_mlflow.tracking import registry
     from qagent_mlflow.tracking.store import few_retries
-    from qagent_mlflow.workflows.common.versions.tags import VERDICT
+    from qagent_mlflow.workflows.common.versions.tags import POLICY_HASH, VERDICT
 
     run_id = as_run_id(baseline) if isinstance(baseline, str | Path) else baseline.run_id
     if baseline != version and not (run_id and run_id == version.run_id):
         return False
     with few_retries():
         promoted = alias and registry.aliases_of(version.name).get(alias) == version.number
-    if not (promoted and version.tag(VERDICT) == GateVerdict.PASS):
+    if not (promoted and (version.tag(VERDICT), version.tag(POLICY_HASH)) == (GateVerdict.PASS, policy_hash)):
         raise InputError(f"The baseline is {version.uri} itself. Give the full-precision reference.")
     return True
 

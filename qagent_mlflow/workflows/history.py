@@ -13,8 +13,9 @@ from qagent_mlflow.tracking import registry
 from qagent_mlflow.tracking.download import read_artifact
 from qagent_mlflow.tracking.registry import Version
 from qagent_mlflow.tracking.results import metric_name
-from qagent_mlflow.tracking.store import existing_run, few_retries, parent_of, require_store
+from qagent_mlflow.tracking.store import existing_run, few_retries, require_store
 from qagent_mlflow.workflows.common.versions import tags
+from qagent_mlflow.workflows.common.versions.verdicts import latest_verdict
 
 _MEASURES = ("success", "failure/wrong_write", "path/one_shot", "agreement/action", "output_tokens")
 
@@ -56,9 +57,8 @@ def _summary(version: Version, aliases: Mapping[str, str]) -> VersionSummary:
         and (manifest := read_artifact(run.info.run_id, MANIFEST_FILE, read_manifest))
     ):
         return found
-    if not verdict and (parent := parent_of(run)):
-        verdict = parent.data.tags.get(f"{tags.VERDICT}.{run.info.run_name}")
-        found = replace(found, verdict=verdict, verdict_by=verdict and "sweep")
+    if not verdict and (verdict := latest_verdict(version)):
+        found = replace(found, verdict=verdict, verdict_by="sweep")
     engine = manifest.engine
     named = " ".join(filter(None, [engine.name, engine.version]))
     return replace(

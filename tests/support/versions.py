@@ -35,7 +35,18 @@ def new_store(folder):
         yield variables
 
 
-def add_version(name, label, *, lost=0, suites=("shop",), is_baseline=False, address=None, **engine):
+def add_version(
+    name,
+    label,
+    *,
+    lost=0,
+    unscored=0,
+    manifest=None,
+    suites=("shop",),
+    is_baseline=False,
+    address=None,
+    **engine,
+):
     """Register a run of 60 tasks a suite, of which the first `lost` fail. Call it within a store."""
     number = next(_NUMBERS)
     said = [
@@ -44,15 +55,20 @@ def add_version(name, label, *, lost=0, suites=("shop",), is_baseline=False, add
         )
     ]
     episodes = [
-        episode(str(task), reward=task >= lost, suite=suite, messages=said, started_at=number)
+        episode(
+            str(task),
+            reward=None if task < unscored else task >= lost,
+            suite=suite,
+            messages=said,
+            started_at=number,
+        )
         for suite in suites
         for task in range(60)
     ]
     place = address or f"s3://weights/{number}"
     weights = Weights(model="org/model", precision=label, checkpoint=place, checkpoint_bytes=10**9)
-    manifest = manifest_of(
-        episodes, weights, engine=Engine(**{"backend": "vllm", "tool_format": "native"} | engine)
-    )
+    engine = Engine(**{"backend": "vllm", "tool_format": "native"} | engine)
+    manifest = manifest_of(episodes, weights, engine=engine, unscored=unscored, **manifest or {})
     folder = save(Path(f"run-{number}").absolute(), episodes, manifest)
     run = load_run(folder)
     with mlflow.start_run(run_name=label) as tracked:

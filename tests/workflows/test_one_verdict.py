@@ -48,3 +48,18 @@ def test_the_gate_repeats_the_sweeps_verdict_and_its_command_decides(tmp_path):
         good.script = shop_clerk(1235, last_words="All done.")
         decided = json.loads(run(*sweep, "--control=off", "--json", cwd=tmp_path).stdout)
     assert (decided["gates"]["int8"]["verdict"], decided["smallest_passing"]) == ("PASS", "int8")
+
+
+def test_the_gate_counts_the_sweeps_earlier_looks_and_serve_knows_its_verdict(tmp_path):
+    with ScriptedServer(shop_clerk()) as baseline, ScriptedServer(shop_clerk(last_words="Done.")) as good:
+        flags = ["--precisions", f"bf16={baseline.url},int8={good.url}", "--tasks", TOOLS, "--traces", 0]
+        flags += ["--register", "agent", "--checkpoint", "bf16=s3://a/bf16,int8=s3://a/int8", "--json"]
+        for limit in (30, 45):
+            words = ["sweep", *flags, "--limit", limit, "--output", f"out{limit}"]
+            swept = json.loads(run("qagent", *words, cwd=tmp_path).stdout)
+    assert (swept["gates"]["int8"]["verdict"], swept["gates"]["int8"]["alpha"]) == ("INCONCLUSIVE", 0.005)
+    for candidate in ("out45/int8", swept["precisions"]["int8"]["run_id"]):
+        gated = run("qagent", "gate", "out45/bf16", candidate, "--json", cwd=tmp_path, expect=3)
+        assert json.loads(gated.stdout)["alpha"] == 0.005
+    served = run("qagent", "serve", swept["versions"]["int8"], "--dry-run", "--json", cwd=tmp_path)
+    assert json.loads(served.stdout)["verdict"] == "INCONCLUSIVE"

@@ -10,6 +10,7 @@ from qagent_mlflow import InputError, gate
 from qagent_mlflow.analysis.gate.policy import load_policy
 from qagent_mlflow.analysis.gate.weakening import weakenings
 from qagent_mlflow.cli.commands import qagent
+from qagent_mlflow.manifest import Sampling, ServerChanges
 from qagent_mlflow.report.gate import reasons
 from qagent_mlflow.tracking import registry
 from qagent_mlflow.workflows.history import history
@@ -53,6 +54,60 @@ def test_the_same_weights_with_another_cache_or_engine_are_no_evidence(store):
         gate(reference.uri, plain.run_id, version=cached.uri)
     with pytest.raises(InputError, match="it ran on hf, and the version runs on vllm"):
         gate(reference.uri, elsewhere.run_id, version=plain.uri)
+
+
+def test_an_endpoint_that_says_it_is_quantized_is_no_reference(store):
+    served = {"backend": "server", "served_model": "qwen3:8b", "revealed": {"quantization": "q4_k_m"}}
+    version = add_version("tagged", "prod", is_baseline=True, **served)
+    assert registry.aliases_of("tagged") == {}
+    with pytest.raises(InputError, match="because of its quantized weights"):
+        gate(add_version("tagged", "bf16").uri, version.uri, promote="reference")
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        ({"tool_format": "prompted"}, "its tool_format is prompted, not native"),
+        ({"tool_parser": "mistral"}, "its tool_parser is mistral, not hermes"),
+        ({"manifest": {"sampling": Sampling(temperature=0.7)}}, "its temperature is 0.7, not 0.0"),
+    ],
+)
+def test_the_same_weights_with_another_parser_or_sampling_are_no_evidence(store, other, message):
+    stack = {"address": "s3://weights/parsed", "tool_parser": "hermes"}
+    baseline, version = add_version("parsed", "bf16"), add_version("parsed", "gptq4", **stack)
+    evidence = add_version("parsed", "gptq4", **stack | other)
+    with pytest.raises(InputError, match=message):
+        gate(baseline.uri, evidence.run_id, version=version.uri, promote="champion")
+
+
+def test_the_reference_does_not_move_to_weaker_evidence(store, caplog):
+    def reference_after(**changes):
+        whole = {"is_baseline": True, "address": "s3://weights/kept", "suites": ("shop", "bank")}
+        add_version("kept", "bf16", **whole | changes)
+        return registry.aliases_of("kept")["reference"]
+
+    cut = {"server_changes": ServerChanges(cut_prompts=3)}
+    weaker = [{"suites": ("shop",)}, {"unscored": 20}, {"manifest": cut}]
+    assert [reference_after(**changes) for changes in ({}, *weaker, {})] == ["1", "1", "1", "1", "5"]
+    assert "which has 120 episodes to this baseline's 60. If this baseline should replace it" in caplog.text
+
+
+def test_a_smaller_repair_run_is_no_earlier_look(store):
+    stack = {"address": "s3://weights/repaired"}
+    baseline = add_version("repaired", "bf16", suites=("shop", "bank"))
+    version = add_version("repaired", "gptq4", suites=("shop", "bank"), **stack)
+    smaller = add_version("repaired", "gptq4", **stack)
+    assert gate(baseline.uri, version.uri).decision.looks.extensions == 1
+    registry.set_tags(smaller, {"qagent.repair_prompt.shop": "Use only the listed tools."})
+    assert gate(baseline.uri, version.uri).decision.looks.extensions == 0
+
+
+def test_a_champion_cannot_meet_a_new_policy_by_being_compared_with_itself(store, tmp_path):
+    baseline, version = add_version("itself", "bf16"), add_version("itself", "gptq4")
+    assert gate(baseline.uri, version.uri, promote="champion").promoted == "champion"
+    strict = policy(tmp_path, "min_tasks: 40")
+    with pytest.raises(InputError, match=r"itself\. Give the full-precision reference"):
+        gate("models:/itself@champion", version.uri, promote="champion", policy=strict)
 
 
 def test_an_unsafe_replacement_is_recorded_and_can_be_undone(store, tmp_path):

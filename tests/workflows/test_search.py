@@ -9,7 +9,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from qagent_mlflow import InputError, load_config, search
+from qagent_mlflow import InputError, load_config, load_run, search
 from qagent_mlflow.workflows.search import ladder as ladder_module
 from qagent_mlflow.workflows.search.ladder import plan_ladder
 from tests.precision.tiny import described
@@ -76,6 +76,19 @@ def test_the_smallest_that_passes_is_found_logged_and_registered(endpoints, tmp_
     assert found["release"]["steps"][0]["command"].endswith(f"{found['versions']['int5']} --promote champion")
     compared = json.loads(run("qagent", "compare", found["output"], "--json", cwd=tmp_path).stdout)
     assert compared["release"] == found["release"] | {"steps": []}
+
+
+@pytest.mark.slow
+def test_a_rung_that_was_registered_on_fewer_tasks_is_held_to_that_before_it_can_win(endpoints, tmp_path):
+    servers, precisions = endpoints(bf16=0, int8=0, int4=0)
+    flags = ["--tasks", TOOLS, "--traces", 0, "--json"]
+    first = ["--precisions", f"bf16={servers['bf16'].url},int4={servers['int4'].url}", "--limit", 30]
+    run("qagent", "sweep", *first, *flags, *declared(["bf16", "int4"]), cwd=tmp_path)
+    # 60 tasks that agree pass one of two candidates, but not at a second look.
+    flags += [*precisions, "--limit", 60, *declared(servers)]
+    found = json.loads(run("qagent", "search", *flags, cwd=tmp_path).stdout)
+    assert (found["precision"], list(found["versions"])) == ("int8", ["bf16", "int8"])
+    assert found["trail"][0]["verdict"] == "INCONCLUSIVE"
 
 
 @pytest.mark.slow
@@ -183,6 +196,8 @@ def test_the_entry_point_builds_a_default_ladder_with_mixed_rungs(tmp_path):
     plain, *mixed = found["trail"]
     assert all(4 < each["bits"] <= 5 and each["bytes"] > plain["bytes"] for each in mixed)
     assert min(each["divergence"] for each in mixed) < plain["divergence"]
+    seen = [load_run(tmp_path / "out" / label).manifest.seen_scenarios for label in found["ladder"]]
+    assert list(map(len, seen)) == [0, 2, 2]
 
 
 def labels(model, **options):
@@ -198,6 +213,7 @@ def test_the_default_ladder_suits_the_model_and_the_device(tmp_path, monkeypatch
     assert labels(model) == ["gptq4", "awq4", "gptq4-g32", "awq4-g32", *mixed]
     assert labels(model, max_size="5.8GB") == labels(model, max_bits=4)[:2] == ["gptq4", "awq4"]
     assert labels(model, quantize={"group_size": 64}) == ["gptq4", "awq4", *mixed]
+    assert labels(model, precisions="gptq8", quantize={"group_size": 64}) == ["gptq4", "awq4", *mixed[:-1]]
     experts = described(tmp_path / "experts", **QWEN_7B, model_type="olmoe", num_experts=8)
     assert labels(experts) == ["gptq4", "gptq4-g32", "gptq4-mix4.5", "gptq8"]
 

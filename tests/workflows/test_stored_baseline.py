@@ -10,10 +10,12 @@ import pytest
 
 from qagent_mlflow import InputError, compare, evaluate, gate, load_config, load_run, sweep
 from qagent_mlflow.analysis.gate.next_step import next_commands
+from qagent_mlflow.analysis.gate.policy import load_policy
 from qagent_mlflow.tracking import registry
 from qagent_mlflow.workflows.sweep.dry_run import dry_run
+from qagent_mlflow.workflows.sweep.stored_baseline import reuse_baseline
 from tests.support.commands import PROJECT, run
-from tests.support.episodes import CODE, TOOLS, save
+from tests.support.episodes import CODE, TOOLS, episode, save
 from tests.support.server import ScriptedServer, shop_clerk
 from tests.support.versions import checkpoint, new_store
 
@@ -44,13 +46,17 @@ def candidate(team, **options):
 
 def test_the_nightly_example_and_then_a_sweep_judge_candidates_by_the_stored_baseline(team):
     (team.folder / "agent.yaml").write_text(f"tasks: {TOOLS}\nlimit: 60\nseed: 7\nmax_errors: 4\ntraces: 0")
+    (team.folder / "our policy.yaml").write_text("schema: 2\nmin_tasks: 40")
     script = ["-c", "import os, sys; os.execvp('sh', sys.argv[1:])", "sh", PROJECT / "examples/nightly.sh"]
     flags = ["--base-url", team.engine.url, "--checkpoint", checkpoint(team.folder / "nightly")]
+    flags += ["--policy", "our policy.yaml"]
     night = run(
         "python", *script, "agent", "--config", "agent.yaml", *flags, cwd=team.folder, **team.variables
     )
     assert "@champion is on models:/agent/2" in night.stdout
     assert (team.folder / "history.png").exists()
+    used = registry.find_version("models:/agent/2").tag("qagent.policy_hash")
+    assert used == load_policy(team.folder / "our policy.yaml").hash
 
     config = candidate(team, checkpoint="s3://weights/gptq8", register="agent", output=team.folder / "second")
     result = sweep(config)
@@ -117,6 +123,22 @@ def test_a_baseline_is_refused_if_its_tasks_or_rules_have_changed_or_are_unknown
             dry_run(candidate(team, baseline=str(folder)))
     with pytest.raises(InputError, match="has no manifest"):
         dry_run(candidate(team, baseline=str(save(tmp_path / "bare", stored.episodes))))
+
+
+def test_a_baseline_with_too_many_unscored_episodes_is_refused(team, tmp_path):
+    stored = team.first.run
+    lost = [episode(each.task_id, reward=None, suite=TOOLS) for each in list(stored.episodes)[:20]]
+    folder = save(tmp_path / "run", [*lost, *list(stored.episodes)[20:]], stored.manifest)
+    with pytest.raises(InputError, match=f"20 of its 60 episodes of {TOOLS} are unscored"):
+        dry_run(candidate(team, baseline=str(folder)))
+
+
+def test_a_candidate_gets_the_context_and_tool_format_of_the_baselines_own_mapping(team, tmp_path):
+    folder = shutil.copytree(team.first.output, tmp_path / "run")
+    own = {"label": "bf16", "precision": "bf16", "context_length": 8192, "tool_format": "native"}
+    (folder / "config.yaml").write_text(json.dumps({"model": "org/model", "precisions": [own]}))
+    config, _ = reuse_baseline(load_config(baseline=str(folder), precisions="awq4=org/new"))
+    assert (config.context_length, config.tool_format) == (8192, "native")
 
 
 def test_settings_that_agree_or_that_the_policy_allows_are_no_conflict(team, tmp_path):

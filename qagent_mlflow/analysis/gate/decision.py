@@ -1,7 +1,7 @@
 """Decides PASS, FAIL or INCONCLUSIVE from two runs and a policy."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from qagent_mlflow.analysis.caveats import debris_caveats
@@ -25,6 +25,7 @@ from qagent_mlflow.analysis.gate.policy import Policy
 from qagent_mlflow.analysis.gate.rules import Rule
 from qagent_mlflow.analysis.pairing import by_suite, pair_tasks
 from qagent_mlflow.analysis.run import Run
+from qagent_mlflow.analysis.scenarios import scenario_of
 from qagent_mlflow.analysis.stack import StackDifference, stack_differences
 from qagent_mlflow.config.loading import key_name
 from qagent_mlflow.errors import InputError
@@ -155,12 +156,13 @@ class Decision:
         if swept_by and swept_by != self.policy.hash and not self.in_sweep:
             yield f"Its sweep used another policy ({swept_by[:12]}), so the sweep's verdict may differ."
         for run in (self.baseline, self.candidate):
-            yield from (f"{run.name}: {text}" for text in debris_caveats(run.summary))
+            debris = debris_caveats(run.summary, run.suites_parsed_in(self.baseline))
+            yield from (f"{run.name}: {text}" for text in debris)
             if not run.manifest:
                 yield f"{run.name} has no manifest, so its template, sampling and completeness are unchecked."
         if self.baseline.facts == self.candidate.facts and self.baseline.episodes == self.candidate.episodes:
             yield "The baseline and the candidate are the very same episodes."
-        elif self.baseline.manifest and self.baseline.manifest.weights.is_quantized:
+        elif self.baseline.manifest and self.baseline.manifest.has_quantized_weights:
             yield (
                 "The baseline is quantized. Compare with full precision, because losses within "
                 "the margin can add up from one release to the next."
@@ -224,7 +226,7 @@ def decide(
         max(candidates, candidate.sweep_candidates),
         bool(candidate.manifest and candidate.manifest.watched),
     )
-    return Decision(
+    decision = Decision(
         baseline,
         candidate,
         policy,
@@ -232,6 +234,29 @@ def decide(
         evidence,
         checks + run_checks(evidence, policy, looks, intervals=True),
     )
+    return _held_to_unseen(decision)
+
+
+def _held_to_unseen(decision: Decision) -> Decision:
+    """Let a PASS stand only if it also holds without the scenarios that helped to make the candidate."""
+    seen = decision.candidate.manifest.seen_scenarios if decision.candidate.manifest else ()
+    if not seen or decision.verdict is not GateVerdict.PASS:
+        return decision
+
+    def without_seen(run: Run) -> Run:
+        unseen = (
+            each for each in run.facts if (each.suite, scenario_of(each.task_id, each.labels)) not in seen
+        )
+        return Run(run.name, [run.episodes[each.index] for each in unseen], None)
+
+    evidence = decide(
+        without_seen(decision.baseline), without_seen(decision.candidate), decision.policy
+    ).evidence
+    if verdict_of(run_checks(evidence, decision.policy, decision.looks)) is GateVerdict.PASS:
+        return decision
+    reason = f"It does not pass without the {len(seen)} tasks whose transcripts chose its 8-bit blocks."
+    unmet = conditions.unmet_condition("", "passes on unseen tasks", reason)
+    return replace(decision, checks=[*decision.checks, unmet])
 
 
 def _stopped_early(baseline: Run, candidate: Run, policy: Policy) -> Iterator[Check]:

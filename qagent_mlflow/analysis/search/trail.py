@@ -1,13 +1,11 @@
 """What a search tried, and what it found."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from qagent_mlflow.analysis.gate.checks import GateVerdict, run_checks, verdict_of
-from qagent_mlflow.analysis.gate.conditions import unmet_condition
-from qagent_mlflow.analysis.gate.decision import Decision, decide
+from qagent_mlflow.analysis.gate.checks import GateVerdict
+from qagent_mlflow.analysis.gate.decision import Decision
 from qagent_mlflow.analysis.run import Run
-from qagent_mlflow.analysis.scenarios import scenario_of
 from qagent_mlflow.analysis.search.procedure import Attempt, Outcome, search_verdict
 from qagent_mlflow.analysis.stats.gaffke import gaffke_bounds
 from qagent_mlflow.manifest import Weights
@@ -130,23 +128,3 @@ def size_of(weights: Weights) -> tuple[float | None, int | None]:
     # fp8 is made as the 16-bit files load, so their size is not its own.
     is_made_on_loading = weights.is_quantized and not weights.quantization and not weights.declared
     return bits, None if is_made_on_loading else weights.checkpoint_bytes
-
-
-def held_to_unseen(decision: Decision, seen: Collection[tuple[str, str]]) -> Decision:
-    """Let a PASS stand only if it also holds without the scenarios that helped to make the candidate."""
-    if decision.verdict is not GateVerdict.PASS:
-        return decision
-
-    def without_seen(run: Run) -> Run:
-        unseen = (
-            each for each in run.facts if (each.suite, scenario_of(each.task_id, each.labels)) not in seen
-        )
-        return Run(run.name, [run.episodes[each.index] for each in unseen], None)
-
-    evidence = decide(
-        without_seen(decision.baseline), without_seen(decision.candidate), decision.policy
-    ).evidence
-    if verdict_of(run_checks(evidence, decision.policy, decision.looks)) is GateVerdict.PASS:
-        return decision
-    reason = f"It does not pass without the {len(seen)} tasks whose transcripts chose its 8-bit blocks."
-    return replace(decision, checks=[*decision.checks, unmet_condition("", "passes on unseen tasks", reason)])

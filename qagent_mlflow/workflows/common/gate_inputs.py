@@ -1,4 +1,4 @@
-"""Stores what a sweep or a search gave its gate, so that `compare` later reaches the same verdicts.
+"""Stores what a sweep or a search gave its gate, so that `compare` and `gate` reach the same verdicts.
 
 The episodes do not hold the policy, whose file may change, or what the registry knew of earlier attempts.
 """
@@ -67,7 +67,7 @@ def load_stored_gate(source: str | Path) -> StoredGate:
     """Read the gate's inputs from the folder or the parent run of a sweep or a search."""
     with tempfile.TemporaryDirectory() as scratch:
         if file := _find(source, GATE_INPUTS_FILE, Path(scratch)):
-            inputs = parse_record(GateInputs, read_text(file, "file of the gate's inputs"), str(file))
+            inputs = _read(file)
             policy = restore_policy(inputs.policy, inputs.policy_name, str(file))
             return StoredGate(policy, inputs.histories, is_exact=True)
         config = _find(source, CONFIG_FILE, Path(scratch))
@@ -80,6 +80,29 @@ def load_stored_gate(source: str | Path) -> StoredGate:
             "default policy and may differ from the sweep's. Pass --policy to name the file."
         )
         return StoredGate(load_policy(), {}, is_exact=False, warning=warning)
+
+
+def history_in_sweep(source: str | Path) -> History:
+    """Return what a sweep or a search counted against the run, which is given by its folder or its id."""
+    if run_id := as_run_id(source):
+        from qagent_mlflow.tracking.store import existing_run, few_retries, parent_of
+
+        with few_retries():
+            run = existing_run(run_id)
+            if not (run and (parent := parent_of(run))):
+                return History()
+        sweep, name = parent.info.run_id, run.info.run_name
+    else:
+        path = user_path(source).resolve()
+        folder = path if path.is_dir() else path.parent
+        sweep, name = folder.parent, folder.name
+    with tempfile.TemporaryDirectory() as scratch:
+        file = _find(sweep, GATE_INPUTS_FILE, Path(scratch))
+        return _read(file).histories.get(name, History()) if file else History()
+
+
+def _read(file: Path) -> GateInputs:
+    return parse_record(GateInputs, read_text(file, "file of the gate's inputs"), str(file))
 
 
 def _find(source: str | Path, name: str, scratch: Path) -> Path | None:

@@ -11,7 +11,7 @@ from qagent_mlflow.analysis.gate.checks import GateVerdict
 from qagent_mlflow.analysis.gate.decision import Decision
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.analysis.search.procedure import Attempt, Outcome
-from qagent_mlflow.analysis.search.trail import Trail, Try, held_to_unseen
+from qagent_mlflow.analysis.search.trail import Trail, Try
 from qagent_mlflow.config.loading import load_config
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.output_folder import CONFIG_FILE, LADDER_FILE, is_sweep_folder, parent_command
@@ -42,8 +42,6 @@ class _Result(BaseModel):
 
 class _Ladder(BaseModel):
     labels: list[str]
-    blocks: dict[str, list[str]] | None = None
-    seen: list[tuple[str, str]] = []
 
 
 @dataclass(frozen=True)
@@ -59,8 +57,6 @@ class StoredSearch:
         runs, labels, tries = {run.name: run for run in self.runs}, self.ladder.labels, []
         for each in self.tries:
             outcome, decision = each.outcome, decide(runs[each.label], len(labels)) if each.verdict else None
-            if decision and each.label in (self.ladder.blocks or {}):
-                decision = held_to_unseen(decision, self.ladder.seen)
             if decision and outcome.value in GateVerdict.__members__:
                 outcome = Outcome(decision.verdict)
             attempt = Attempt(labels.index(each.label), outcome, each.episodes)

@@ -48,6 +48,8 @@ class Evaluation:
     how_to_view: list[str]
     # With --register: models:/NAME/NUMBER.
     version: str | None = None
+    # The policy file that the options named, for the gate that follows.
+    policy: Path | None = None
 
 
 def evaluate(config: Config, precision: str | None = None) -> Evaluation:
@@ -97,7 +99,7 @@ def evaluate(config: Config, precision: str | None = None) -> Evaluation:
                 nested = parent_of(tracked) is not None
         version = _register(config.register, run, run_id)
         resuming.write_link(folder, run_id, logged=True)
-    return Evaluation(run, folder, run_id, nested, how_to_view(tracked), version)
+    return Evaluation(run, folder, run_id, nested, how_to_view(tracked), version, config.policy)
 
 
 def _register(name: str | None, run: Run, run_id: str) -> str | None:
@@ -117,6 +119,7 @@ def _sweep_fields(config: Config) -> dict[str, object]:
         "role": config.role,
         "sweep_candidates": config.candidate_count,
         "sweep_policy_hash": config.sweep_policy_hash,
+        "seen_scenarios": config.seen_scenarios,
     }
 
 

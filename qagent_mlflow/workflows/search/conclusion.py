@@ -5,9 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from qagent_mlflow.analysis.gate.checks import GateVerdict
-from qagent_mlflow.analysis.gate.decision import decide
-from qagent_mlflow.analysis.search.procedure import Outcome
-from qagent_mlflow.analysis.search.trail import Trail, Try
+from qagent_mlflow.analysis.search.trail import Trail
 from qagent_mlflow.config.options import Config
 from qagent_mlflow.errors import RunError
 from qagent_mlflow.io.output_folder import save_file
@@ -23,7 +21,7 @@ from qagent_mlflow.workflows.common.gate_inputs import save_gate_inputs
 from qagent_mlflow.workflows.common.parameters import arm_parameters, shared_parameters
 from qagent_mlflow.workflows.common.publish import log_differing_traces, log_sampled_traces
 from qagent_mlflow.workflows.common.stored_search import SEARCH_FILE
-from qagent_mlflow.workflows.common.versions.registering import earlier_attempts, register_run
+from qagent_mlflow.workflows.common.versions.registering import register_run
 from qagent_mlflow.workflows.compare import REPORT_FILE, log_comparison
 from qagent_mlflow.workflows.search.ladder import Ladder
 from qagent_mlflow.workflows.sweep.after_pass import step_to_ship
@@ -101,24 +99,7 @@ def _registered(result: Search, config: Config, baseline_id: str) -> Search:
             config.register, trail.baseline, baseline_id, is_baseline=True
         ).uri
     version = register_run(config.register, decision.candidate, winner.run_id, is_baseline=False)
-    with store_errors(RunError, "Run the same command again."):
-        attempts = earlier_attempts(version, decision.candidate, decision.policy.settings.min_tasks)
-    if attempts:
-        trail = replace(
-            trail, tries=[_after(attempts, each) if each is winner else each for each in trail.tries]
-        )
-    return replace(result, trail=trail, versions=versions | {winner.label: version.uri})
-
-
-def _after(attempts: int, winner: Try) -> Try:
-    """Judge the winner as the gate will, now that the registry shows it to have been tried on fewer tasks."""
-    assert winner.decision
-    was = winner.decision
-    decision = decide(
-        was.baseline, was.candidate, was.policy, candidates=was.looks.candidates, extensions=attempts
-    )
-    attempt = replace(winner.attempt, outcome=Outcome(decision.verdict))
-    return replace(winner, attempt=attempt, decision=replace(decision, in_sweep=True))
+    return replace(result, versions=versions | {winner.label: version.uri})
 
 
 def _with_earlier_candidates(trail: Trail, ladder: Ladder, parent: TrackedRun) -> Trail:

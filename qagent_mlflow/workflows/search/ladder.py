@@ -15,7 +15,7 @@ from qagent_mlflow.precision.planned_size import Size, planned_size
 from qagent_mlflow.precision.sizes import has_experts
 from qagent_mlflow.report.search import shown_size
 from qagent_mlflow.role import Role
-from qagent_mlflow.workflows.common.arm_entries import Entry
+from qagent_mlflow.workflows.common.arm_entries import Entry, listed_precisions
 from qagent_mlflow.workflows.common.arms import Plan, own_precision, plan_sweep
 from qagent_mlflow.workflows.sweep.stored_baseline import StoredBaseline, reuse_baseline
 
@@ -61,7 +61,9 @@ def plan_ladder(given: Config) -> Ladder:
             raise InputError(f"A search has no {name} arm. Remove `{name}`, or run `qagent sweep`.")
     config, stored = _with_baseline(given)
     baseline, listed = ((), config.precisions) if stored else (config.precisions[:1], config.precisions[1:])
-    entries = listed or _default_entries(config)
+    own = listed_precisions(stored.config if stored else config)[:1]
+    taken = {config.baseline_label, *(name for each in own for name in (each.label, each.name))}
+    entries = listed or [each for each in _default_entries(config) if str(each) not in taken]
     plan = plan_sweep(config.model_copy(update={"precisions": (*baseline, *entries)}))
     rungs = []
     for arm, entry in zip(plan.candidates, plan.config.precisions[len(baseline) :], strict=True):

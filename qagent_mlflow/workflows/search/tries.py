@@ -8,16 +8,18 @@ from qagent_mlflow.analysis.gate.policy import Policy
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.analysis.search.forecast import PAUSE_REASON
 from qagent_mlflow.analysis.search.procedure import Attempt, Outcome, Step, next_step
-from qagent_mlflow.analysis.search.trail import Try, held_to_unseen, size_of
+from qagent_mlflow.analysis.search.trail import Try, size_of
 from qagent_mlflow.backends.protocol import Arm, EarlyStopping
 from qagent_mlflow.errors import RunError
 from qagent_mlflow.io.output_folder import EPISODES_FILE
 from qagent_mlflow.io.text import read_lines
 from qagent_mlflow.precision.planned_size import Size
 from qagent_mlflow.report.search import try_line
+from qagent_mlflow.tracking.store import store_errors
 from qagent_mlflow.workflows.common.arms import Plan
 from qagent_mlflow.workflows.common.completion_check import is_done
 from qagent_mlflow.workflows.common.traffic import with_pinned_traffic
+from qagent_mlflow.workflows.common.versions.registering import earlier_attempts, planned_version
 from qagent_mlflow.workflows.search.ladder import Ladder, Rung, is_too_large
 from qagent_mlflow.workflows.search.proposals import Proposals, propose_blocks, save_proposals
 from qagent_mlflow.workflows.sweep.children import Children
@@ -77,11 +79,10 @@ class Climb:
 
     def _judged(self, at: int, rung: Rung, run: Run) -> Try:
         assert run.manifest
+        attempts, rungs = self._earlier_attempts(run), len(self.ladder.rungs)
         decision = replace(
-            decide(self.baseline, run, self.policy, candidates=len(self.ladder.rungs)), in_sweep=True
+            decide(self.baseline, run, self.policy, candidates=rungs, extensions=attempts), in_sweep=True
         )
-        if rung.high_share:
-            decision = held_to_unseen(decision, self.proposals.seen)
         bits, size = size_of(run.manifest.weights)
         found = Size(bits or rung.size.bits, size or rung.size.bytes)
         outcome, note = Outcome(decision.verdict), run.manifest.stopped_early
@@ -91,12 +92,20 @@ class Climb:
             outcome, note = Outcome.SKIPPED, "It passes, but came out larger than allowed."
         return Try(rung.label, Attempt(at, outcome, len(run.facts)), found.bits, found.bytes, decision, note)
 
+    def _earlier_attempts(self, run: Run) -> int:
+        """Count the looks that the gate will count once this run is registered."""
+        if not ((name := self.ladder.config.register) and run.manifest):
+            return 0
+        with store_errors(RunError, "Run the same command again."):
+            return earlier_attempts(planned_version(name, run.manifest), run, self.policy.settings.min_tasks)
+
     def _arm(self, at: int, *, may_pause: bool = False) -> Arm:
         # The largest rung decides between FAIL and INCONCLUSIVE, so only a sure FAIL may stop it.
         may_drop = at < len(self.ladder.rungs) - 1
         baseline = str(self.children.folder / self.baseline.name)
         stopping = EarlyStopping(baseline, self.ladder.config.policy, may_drop, may_pause)
-        return replace(self.children.plan.candidates[at], early_stopping=stopping)
+        seen = self.proposals.seen if self.ladder.rungs[at].high_share else ()
+        return replace(self.children.plan.candidates[at], early_stopping=stopping, seen_scenarios=seen)
 
     def _rank_blocks(self, at: int) -> str | None:
         if self.proposals.blocks is None and not self._ranking_error:

@@ -22,6 +22,7 @@ from qagent_mlflow.tracking.store import few_retries
 from qagent_mlflow.workflows.common.versions import tags
 from qagent_mlflow.workflows.common.versions.files import fetch
 from qagent_mlflow.workflows.common.versions.stack import STACK_FILE, Stack, read_stack, stack_of_run
+from qagent_mlflow.workflows.common.versions.verdicts import latest_verdict
 from qagent_mlflow.workflows.serve.chat import evaluated_prompting
 from qagent_mlflow.workflows.serve.engine import ServeOptions, connect, endpoint_facts, plan_arm
 from qagent_mlflow.workflows.serve.http import serve_http
@@ -45,10 +46,12 @@ class Deployment:
     unknown: list[str] = field(default_factory=list)
 
 
-def serve(uri: str, port: int, options: ServeOptions, on_ready: Callable[[Version, str], None]) -> None:
-    """Serve until interrupted. `on_ready` gets the version and the server's base URL."""
+def serve(
+    uri: str, port: int, options: ServeOptions, on_ready: Callable[[str, str | None, str], None]
+) -> None:
+    """Serve until interrupted. `on_ready` gets the version, its verdict and the server's base URL."""
     version = registry.find_version(uri)
-    stack = _stack_of(version)
+    stack, verdict = _stack_of(version), _verdict_of(version)
     # The port is taken first, since an engine can take many minutes to start.
     with _bind(port) as listener:
         arm = _plan(version, stack, options)
@@ -57,7 +60,7 @@ def serve(uri: str, port: int, options: ServeOptions, on_ready: Callable[[Versio
 
             async def answer() -> None:
                 async with connect(version.uri, stack, options, arm, started) as chat:
-                    await serve_http(chat, listener, lambda url: on_ready(version, url))
+                    await serve_http(chat, listener, lambda url: on_ready(version.uri, verdict, url))
 
             asyncio.run(answer())
 
@@ -86,7 +89,7 @@ def deployment(uri: str, port: int, options: ServeOptions) -> Deployment:
             notes += _engine_notes(manifest.engine)
         if options.backend:
             notes.append(f"You chose the {arm.backend.name} back end. The verdict may not hold there.")
-    verdict = version.tag(tags.VERDICT)
+    verdict = _verdict_of(version)
     return Deployment(version.uri, verdict, command, request, prompting.repair_prompt, notes, known, unknown)
 
 
@@ -106,6 +109,11 @@ def _engine_notes(engine: Engine) -> Iterator[str]:
         )
     if engine.template_date:
         yield f"The chat template prints the date, which stays {engine.template_date} as in the evaluation."
+
+
+def _verdict_of(version: Version) -> str | None:
+    with few_retries():
+        return latest_verdict(version)
 
 
 def _stack_of(version: Version) -> Stack:

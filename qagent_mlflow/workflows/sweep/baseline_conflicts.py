@@ -23,7 +23,7 @@ _HASHES = {
 
 
 def check_baseline(baseline: StoredBaseline, arms: Sequence[Arm], policy: Policy) -> None:
-    _check_usable(baseline)
+    _check_usable(baseline, policy)
     settings = arms[0].settings
     jobs = [
         EpisodeJob(entry.name, suite, task, 0)
@@ -40,7 +40,7 @@ def check_baseline(baseline: StoredBaseline, arms: Sequence[Arm], policy: Policy
             )
 
 
-def _check_usable(baseline: StoredBaseline) -> None:
+def _check_usable(baseline: StoredBaseline, policy: Policy) -> None:
     run, manifest = baseline.run, baseline.manifest
     if not manifest.finished or len(run.episodes) < manifest.planned:
         finish = f" To finish it:\n{run.origin.resume}" if run.origin else ""
@@ -48,6 +48,14 @@ def _check_usable(baseline: StoredBaseline) -> None:
             f"The baseline {baseline.source} has {len(run.episodes)} of its {manifest.planned} episodes, "
             f"and did not finish.{finish}"
         )
+    for name, suite in run.summary.items():
+        if suite.unscored > (most := policy.settings.max_unscored) * suite.episodes:
+            resume = f" To play them again:\n{run.origin.resume}" if run.origin else ""
+            raise InputError(
+                f"No candidate could pass against the baseline {baseline.source}: {suite.unscored} of its "
+                f"{suite.episodes} episodes of {name} are unscored, and the policy's max_unscored is "
+                f"{most:.1%}.{resume}"
+            )
     if changes := outdated_rules(manifest) or run.server_changes:
         again = f" To run it again:\n{run.origin.again}" if run.origin else " Run it again."
         cause = "this release of qagent plays episodes by other rules: " if outdated_rules(manifest) else ""

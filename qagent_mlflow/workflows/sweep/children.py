@@ -110,6 +110,7 @@ def child_config(sweep: Config, arm: Arm) -> Config:
         **(dict(arm.settings) | shared),
         role=arm.role,
         sweep_policy_hash=load_policy(sweep.policy).hash,
+        seen_scenarios=arm.seen_scenarios,
         precisions=sweep.precisions,
         checkpoint=sweep.checkpoint,
         baseline_label=sweep.baseline_label,

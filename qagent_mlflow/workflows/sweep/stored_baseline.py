@@ -26,6 +26,8 @@ from qagent_mlflow.workflows.common.sources import as_run_id, is_version, load_r
 _SPARE_LABEL = "baseline"
 # An endpoint's address and names say nothing about where the candidates are.
 _OF_ITS_ENDPOINT = {"base_url", "model", "backend"}
+# A baseline's mapping may set these for itself, but a candidate can pass only if it has them too.
+_OF_THE_TEST = {"context_length", "tool_format"}
 
 logger = logging.getLogger(__name__)
 
@@ -141,7 +143,12 @@ def _inherited(baseline: StoredBaseline, given: Config) -> dict[str, Any]:
     # A log goes on growing, so a new sample of it would have other conversations.
     if (sample := baseline.config.traffic_sample) and sample.exists() and not given.traffic:
         names |= {"traffic_sample"}
-    return baseline.config.model_dump(include=names | {"server_errors"}, exclude_defaults=True)
+    options = baseline.config.model_dump(include=names | {"server_errors"}, exclude_defaults=True)
+    for precision in listed_precisions(baseline.config):
+        options |= settings_of(baseline.config, precision).model_dump(
+            include=_OF_THE_TEST, exclude_defaults=True
+        )
+    return options
 
 
 def _without_baseline_entry(config: Config, baseline: StoredBaseline) -> Config:

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from qagent_mlflow.analysis.gate.checks import GateVerdict
 from qagent_mlflow.analysis.gate.decision import decide
 from qagent_mlflow.analysis.gate.early_stop import shuffle_key
 from qagent_mlflow.analysis.run import Run
@@ -11,8 +10,7 @@ from qagent_mlflow.analysis.search.procedure import (
     Outcome,
     search_verdict,
 )
-from qagent_mlflow.analysis.search.trail import held_to_unseen
-from tests.support.episodes import episode
+from tests.support.episodes import episode, manifest_of
 from tests.support.gating import POLICY
 from tests.support.replay_simulation import Replayer, replay_evidence
 from tests.support.searching import LADDERS, searched, walk
@@ -121,21 +119,17 @@ def test_failures_that_finish_first_drop_nothing():
 
 
 def test_a_pass_that_rests_on_the_tasks_which_shaped_the_candidate_does_not_stand():
-    def run(name, failed):
-        return Run(
-            name,
-            [
-                episode(f"task{task}", 0, task not in failed, suite="suite", runs=[name])
-                for task in range(100)
-            ],
-            None,
-        )
+    def run(name, failed, seen=()):
+        episodes = [
+            episode(f"task{task}", 0, task not in failed, suite="suite", runs=[name]) for task in range(100)
+        ]
+        scenarios = tuple(("suite", f"task{task}") for task in seen)
+        return Run(name, episodes, manifest_of(episodes, seen_scenarios=scenarios))
 
-    decision = decide(run("baseline", range(10)), run("mixed", range(90, 97)), POLICY)
-    assert decision.verdict is GateVerdict.PASS
-    elsewhere, its_gains = ({("suite", f"task{task}") for task in tasks} for tasks in ((50, 51), range(10)))
-    assert held_to_unseen(decision, elsewhere).verdict is GateVerdict.PASS
-    assert held_to_unseen(decision, its_gains).verdict is GateVerdict.INCONCLUSIVE
+    def verdict(seen):
+        return decide(run("baseline", range(10)), run("mixed", range(90, 97), seen), POLICY).verdict
+
+    assert [verdict(seen) for seen in ((), (50, 51), range(10))] == ["PASS", "PASS", "INCONCLUSIVE"]
 
 
 def test_a_replay_is_forecast_though_some_conversations_have_no_call():

@@ -4,6 +4,7 @@ import logging
 import re
 from pathlib import Path
 
+from qagent_mlflow.analysis.gate.policy import load_policy
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.backends import backend_class
 from qagent_mlflow.errors import InputError, RunError
@@ -37,13 +38,13 @@ def register_run(name: str, run: Run, run_id: str, *, is_baseline: bool) -> Vers
             version = registry.create_version(name, source, run_id, tags.tags_of(run.manifest), about)
             logger.info("Registered %s as %s", run.name, version.uri)
         if is_baseline and not quantized_part(run.manifest):
-            _make_reference(version)
+            _make_reference(version, run)
     return version
 
 
 def quantized_part(manifest: Manifest | None) -> str | None:
     """Name what is quantized in a run's stack. None if nothing is known to be."""
-    if manifest and manifest.weights.is_quantized:
+    if manifest and manifest.has_quantized_weights:
         return "weights"
     return "KV cache" if manifest and tags.served_in(manifest).kv_cache else None
 
@@ -80,9 +81,17 @@ def check_evidence(version: Version, weights: Weights | None, run: Run) -> None:
             )
     if served and (difference := _serving_difference(served, run.manifest)):
         raise InputError(f"{other}: the weights are the same, but {difference}. {_USE_OWN_RUN}")
+    if run.manifest and (found := tags.reply_differences(version, run.manifest)):
+        named = "; ".join(f"its {key} is {ours}, not {theirs}" for key, (ours, theirs) in found.items())
+        raise InputError(f"{other}: the weights are the same, but {named}. {_USE_OWN_RUN}")
     for suite, prompt in tags.repair_prompts(run.manifest).items():
         if version.tag(tags.REPAIR + suite) != prompt:
             raise InputError(f"{other}: they differ in the repair prompt for {suite}. {_USE_OWN_RUN}")
+
+
+def planned_version(name: str, manifest: Manifest) -> Version:
+    """Return the version that registering the run would make. It has no number, source or run yet."""
+    return Version(name, "", "", None, tags.tags_of(manifest))
 
 
 def earlier_attempts(version: Version, run: Run, least: int) -> int:
@@ -92,7 +101,10 @@ def earlier_attempts(version: Version, run: Run, least: int) -> int:
     sizes = {
         int(each.tag(tags.EPISODES) or 0)
         for each in registry.versions_of(version.name)
-        if _identity(each) == _identity(version) and each.tag(tags.SEED) == str(run.manifest.seed)
+        if _identity(each) == _identity(version)
+        and each.tag(tags.SEED) == str(run.manifest.seed)
+        # A repair prompt makes another stack of the same weights, which may play only some of the suites.
+        and bool(each.tags_under(tags.REPAIR)) == bool(version.tags_under(tags.REPAIR))
     }
     return sum(least <= size < run.manifest.planned for size in sizes)
 
@@ -125,25 +137,44 @@ def _upload_model(manifest: Manifest, run_id: str) -> str:
     return upload_model(run_id, {STACK_FILE: stack}, files, backend_class(manifest.engine.backend).extra)
 
 
-def _make_reference(version: Version) -> None:
+def _make_reference(version: Version, run: Run) -> None:
     """Move @reference to a newer run of the same weights.
 
-    Moving it to other weights is the team's decision.
+    Moving it to other weights, or to weaker evidence, is the team's decision.
     """
     if number := registry.aliases_of(version.name).get(REFERENCE):
         held = registry.find_version(f"models:/{version.name}/{number}")
-        if _identity(held) != _identity(version):
+        if number == version.number:
+            return
+        if reason := _reason_to_keep(held, version, run):
             logger.warning(
-                "The alias @%s stays on %s, whose weights differ from this baseline's. Move it yourself if "
-                "this baseline should replace it.",
+                "The alias @%s stays on %s, %s. If this baseline should replace it, run: %s",
                 REFERENCE,
                 held.uri,
+                reason,
+                registry.alias_command(version.name, REFERENCE, version.number),
             )
             return
-        if int(number) >= int(version.number):
+        if int(number) > int(version.number):
             return
         registry.set_tags(version, {tags.PREVIOUS + REFERENCE: number})
+        back = registry.alias_command(version.name, REFERENCE, number)
+        logger.info(
+            "Moving @%s from %s to %s. To move it back, run: %s", REFERENCE, held.uri, version.uri, back
+        )
     registry.set_alias(version, REFERENCE)
+
+
+def _reason_to_keep(held: Version, version: Version, run: Run) -> str | None:
+    assert run.manifest
+    planned, episodes = run.manifest.planned, int(held.tag(tags.EPISODES) or 0)
+    if _identity(held) != _identity(version):
+        return "whose weights differ from this baseline's"
+    if planned < episodes:
+        return f"which has {episodes:,} episodes to this baseline's {planned:,}"
+    if run.manifest.unscored > load_policy().settings.max_unscored * planned:
+        return f"because {run.manifest.unscored:,} of this baseline's {planned:,} episodes are unscored"
+    return "because this baseline's server changed the test" if run.server_changes else None
 
 
 def _identity(version: Version) -> tuple[str | None, ...]:

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 
-from qagent_mlflow.manifest import FLOAT_DTYPES, Manifest, PrecisionSpec
+from qagent_mlflow.manifest import FLOAT_DTYPES, Manifest, PrecisionSpec, Sampling
 from qagent_mlflow.precision.declarations import address
 from qagent_mlflow.precision.spec import Precision
 from qagent_mlflow.tracking.registry import Version
@@ -22,6 +22,8 @@ _CHECKPOINT, _SPEC, _QUANTIZATION = "qagent.checkpoint", "qagent.precision_spec"
 _SERVING, _BACKEND, _CACHE, _TEMPLATE = (
     f"qagent.{name}" for name in ("serving", "backend", "kv_cache", "chat_template_hash")
 )
+_PARSING, _SAMPLING = "qagent.parsing", "qagent.sampling"
+_PARSING_FIELDS = {"tool_format", "tool_parser", "reasoning_parser"}
 _ENDPOINT = "endpoint"
 
 
@@ -46,6 +48,19 @@ def served_by(version: Version) -> Served | None:
         return Served(None if backend == _ENDPOINT else backend, version.tag(_CACHE), version.tag(_TEMPLATE))
     engine = version.tag(_SERVING)
     return _served(json.loads(engine), version.tag(PRECISION)) if engine else None
+
+
+def reply_differences(version: Version, manifest: Manifest) -> dict[str, tuple[object, object]]:
+    """Return how the run sampled or parsed replies otherwise than the version, as (run's, version's)."""
+    # A version of the first release has its parsers only in the longer tag.
+    parsing = json.loads(version.tag(_PARSING) or version.tag(_SERVING) or "{}")
+    theirs = {key: parsing[key] for key in _PARSING_FIELDS & parsing.keys()}
+    # An endpoint does not reveal its parsers.
+    ours = manifest.engine.model_dump(include=_PARSING_FIELDS, exclude_none=True)
+    if sampling := version.tag(_SAMPLING):
+        theirs |= Sampling.model_validate_json(sampling).model_dump()
+        ours |= manifest.sampling.model_dump()
+    return {key: (ours[key], theirs[key]) for key in ours if key in theirs and ours[key] != theirs[key]}
 
 
 def is_model(version: Version) -> bool:
@@ -89,7 +104,8 @@ def tags_of(manifest: Manifest) -> dict[str, str]:
         _CACHE: served.kv_cache,
         _TEMPLATE: served.chat_template_hash,
         _SERVING: manifest.engine.model_dump_json(exclude_none=True),
-        "qagent.sampling": manifest.sampling.model_dump_json(exclude_none=True),
+        _PARSING: manifest.engine.model_dump_json(include=_PARSING_FIELDS, exclude_none=True),
+        _SAMPLING: manifest.sampling.model_dump_json(exclude_none=True),
         _QUANTIZATION: weights.quantization and json.dumps(weights.quantization),
     } | {REPAIR + suite: prompt for suite, prompt in repair_prompts(manifest).items()}
     return {key: str(value) for key, value in tags.items() if value is not None}
