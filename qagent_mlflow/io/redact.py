@@ -9,6 +9,7 @@ MASK = "[redacted]"
 _SECRET_VARIABLE = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
 # Shorter values are placeholders such as EMPTY, and masking them would garble ordinary text.
 _SHORTEST_SECRET = 8
+_LONGER_PLACEHOLDERS = {"anything", "placeholder", "something", "whatever"}
 _SECRET_AFTER = re.compile(
     r"""(?ix)
     ( \b (?: api[-_]?key | hf[-_]token | access[-_]token | password ) ["']? \s* [:=] \s* \[? ["']?
@@ -31,7 +32,7 @@ def redact(text: str, *secrets: str | None) -> str:
 def mask(text: str, secrets: Iterable[str]) -> str:
     """Mask exactly these secrets. This suits a model's reply, in which `password = ...` is just code."""
     for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= _SHORTEST_SECRET:
+        if len(secret) >= _SHORTEST_SECRET and secret not in _LONGER_PLACEHOLDERS:
             text = text.replace(secret, MASK)
     return text
 

@@ -104,6 +104,7 @@ class ScriptedServer(ThreadingHTTPServer):
         # More JSON pages, by path.
         self.pages = {}
         self.models = [{"id": MODEL, "max_model_len": 32768}]
+        self.answers_to_any_name = False
         # Of episodes only, without the probes.
         self.requests = []
         self.keys = set()
@@ -132,9 +133,10 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.keys.add(self.headers.get("Authorization"))
-        if self.path != "/v1/chat/completions" or body["model"] not in [
-            card["id"] for card in self.server.models
-        ]:
+        names = [card["id"] for card in self.server.models]
+        if self.path != "/v1/chat/completions" or not (
+            self.server.answers_to_any_name or body["model"] in names
+        ):
             answer = Raw(404, "no such model")
         elif body["messages"][-1]["content"] == "Say hello.":
             answer = self.server.probe(body)

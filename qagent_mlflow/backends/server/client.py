@@ -81,7 +81,7 @@ class Client:
         `ping` is a small request that the server accepts.
         """
         self._ping = ping
-        self._first_weights = self._weights = await self._listed_weights(ping["model"])
+        self._first_weights = self._weights = _listed_weights(await self.model_cards(), ping["model"])
         self._may_have_restarted = False
         self._cached_tokens = self._prompt_tokens = 0
         self._counters_at_start = await self._counters()
@@ -166,13 +166,12 @@ class Client:
         """A server that was restarted may serve other weights under the same name. vLLM lists them."""
         if self._may_have_restarted and self._first_weights:
             self._may_have_restarted = False
-            self._weights = await self._listed_weights(name) or self._weights
+            cards = await self.model_cards()
+            self._may_have_restarted |= not cards
+            self._weights = _listed_weights(cards, name) or self._weights
         if self._weights == self._first_weights:
             return completion
         return replace(completion, model=f"{completion.model or name} (now {self._weights})")
-
-    async def _listed_weights(self, name: str) -> str | None:
-        return str((await self.model_cards()).get(name, {}).get("root") or "") or None
 
     async def _back_off(self, failures: int, fault: SetupFault) -> None:
         asked = fault.retry_after if isinstance(fault, Refused) else 0
@@ -246,3 +245,11 @@ class Client:
     async def _get(self, url: str, body: Mapping[str, Any] | None = None) -> bytes:
         async with asyncio.timeout(GET_SECONDS):
             return await exchange(self._session, self._endpoint, url, orjson.dumps(body) if body else None)
+
+
+def _listed_weights(cards: Mapping[str, Mapping[str, Any]], name: str) -> str | None:
+    """A server with one model may answer to any name and echo it, as SGLang does."""
+    if len(cards) == 1:
+        [(only, card)] = cards.items()
+        return str(card.get("root") or only)
+    return str(cards.get(name, {}).get("root") or "") or None

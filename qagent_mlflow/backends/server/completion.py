@@ -9,7 +9,9 @@ from qagent_mlflow.backends.server.http import Refused
 
 _REASONING_KEYS = ("reasoning", "reasoning_content")
 _OUT_OF_TOKENS = ("length", "max_tokens", "model_length", "model_context_window_exceeded")
-_ABORTED = re.compile(r"abort|error|cancel|timeout|malformed|insufficient_system|^(un)?load$", re.IGNORECASE)
+_ABORTED = re.compile(
+    r"abort|error|cancel|timeout|malformed|insufficient_system|content_filter|^(un)?load$", re.IGNORECASE
+)
 _LONGEST_NAME = 200
 _LONGEST_ERROR = 1000
 

@@ -43,8 +43,6 @@ WORDINGS = (
     Wording(Cause.CONTEXT_OVERFLOW, r"context (window|length|limit)( \w+){0,2} (exceeded|reached)"),
     Wording(Cause.CONTEXT_OVERFLOW, r"(prompt|input|conversation) (is )?too long|context (the )?overflows"),
     Wording(Cause.CONTEXT_OVERFLOW, r"reduce the length of the (messages|prompt|input)"),
-    # vLLM
-    Wording(Cause.CONTEXT_OVERFLOW, r"cannot be greater than max_model_len"),
     # SGLang and Gemini
     Wording(Cause.CONTEXT_OVERFLOW, r"(exceeds|longer than) the maximum (allowed length|number of tokens)"),
     Wording(Cause.CONTEXT_OVERFLOW, r"exceeds the KV memory budget"),
@@ -80,6 +78,10 @@ WORDINGS = (
     Wording(Cause.MALFORMED_CALL, r"tool_use_failed|tool call validation failed|malformed_function_call"),
     # A chat template that raises an error will raise it again.
     Wording(Cause.SETUP, r"jinja|template ?error|template: \S*:\d+|only supports single tool-calls"),
+    # vLLM refuses --max-tokens itself, however short the conversation is.
+    Wording(Cause.SETUP, r"cannot be greater than max_model_len"),
+    # A gateway withheld the reply, so what the model wrote is not known.
+    Wording(Cause.SETUP, r'finish_reason": "content_filter"'),
     # TGI answers a failure of its model server with status 424.
     Wording(Cause.RETRY, r"request failed during generation"),
 )

@@ -36,6 +36,8 @@ class TruncationDetector:
         self._has_grown = counting.grows_with_turns
         # The last request of each conversation, with its count.
         self._previous: dict[object, tuple[Request, int]] = {}
+        # The conversations whose count stayed the same on their last request.
+        self._flat: set[object] = set()
         self._largest = 0
         self._lengths_at_largest: set[int] = set()
 
@@ -53,6 +55,7 @@ class TruncationDetector:
 
     def forget(self, conversation: object) -> None:
         self._previous.pop(conversation, None)
+        self._flat.discard(conversation)
 
     def _check_fit(self, prompt_tokens: int, reply_tokens: int) -> None:
         """Ollama cuts a prompt to fill its context exactly, and drops more to make room for a reply."""
@@ -64,13 +67,16 @@ class TruncationDetector:
             raise PromptCut(f"the prompt and the reply did not fit in its context of {context} tokens")
 
     def _check_growth(self, earlier: Request, before: int, request: Request, now: int) -> None:
+        # Dropped reasoning can offset the new turns by chance, but not exactly and twice in a row.
+        is_stuck = now == before and request.conversation in self._flat
+        (self._flat.add if now == before else self._flat.discard)(request.conversation)
         if now > before:
             self._has_grown = True
             return
         # Many templates drop earlier reasoning once the user speaks again. A token is at least a byte.
         user_spoke = any(turn.role == "user" for turn in request.turns[len(earlier.turns) :])
         droppable = sum(len((turn.reasoning or "").encode()) for turn in earlier.turns) if user_spoke else 0
-        if self._has_grown and now + droppable <= before:
+        if self._has_grown and (is_stuck or now + droppable <= before):
             raise PromptCut(f"it counted {before} prompt tokens, and {now} when the conversation had grown")
 
     def _check_first_request(self, request: Request, count: int) -> None:

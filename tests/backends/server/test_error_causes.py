@@ -7,6 +7,7 @@ import pytest
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.backends.server.endpoint import Endpoint
 from qagent_mlflow.backends.server.model import ServerModel
+from qagent_mlflow.errors import RunError
 from tests.support.episodes import episode, jobs, play, play_all, play_on
 from tests.support.server import MODEL, Raw, reference_calls, says, turn_of
 
@@ -165,3 +166,29 @@ def test_a_key_that_a_reply_echoes_is_masked_and_other_text_is_left_alone(server
     [played] = play_on(model, jobs(), max_turns=1)
     assert "hunter2" not in played.to_json()
     assert played.messages[2].content == "password = input() # [redacted]"
+
+
+def test_a_placeholder_key_that_is_an_ordinary_word_is_not_masked_in_replies(server):
+    server.script = lambda body: says("Is there anything else?")
+    model = ServerModel(Endpoint(server.url, {"Authorization": "Bearer anything"}), MODEL)
+    [played] = play_on(model, jobs(), max_turns=1)
+    assert played.messages[2].content == "Is there anything else?"
+
+
+@pytest.mark.parametrize(
+    ("answer", "words"),
+    [
+        (
+            error(400, "max_tokens=8192 cannot be greater than max_model_len=max_total_tokens=4096."),
+            "max_tokens=8192",
+        ),
+        ({"choices": [{"message": {"content": ""}, "finish_reason": "content_filter"}]}, "content_filter"),
+        ({"choices": [{"message": {"content": "I"}, "finish_reason": "content_filter"}]}, "content_filter"),
+    ],
+    ids=str,
+)
+def test_a_refusal_that_shows_nothing_of_the_model_leaves_the_episode_unscored(server, answer, words):
+    fails_first_turn(server, answer)
+    with pytest.raises(RunError, match=f"1 unscored: .*{words}"):
+        play(server)
+    assert len(server.requests) <= 2

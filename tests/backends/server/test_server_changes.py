@@ -8,6 +8,7 @@ import pytest
 
 from qagent_mlflow import gate, load_run
 from qagent_mlflow.agent.journal import open_journal
+from qagent_mlflow.agent.protocols import Turn
 from qagent_mlflow.backends.chat.messages import probe_request
 from qagent_mlflow.backends.server.truncation import TokenCounting, TruncationDetector
 from qagent_mlflow.errors import PromptCut
@@ -135,3 +136,37 @@ def test_a_reply_that_cannot_have_fitted_in_the_revealed_context_shows_a_cut(pro
     detector = TruncationDetector(TokenCounting(counts_cached=True), 512)
     with pytest.raises(PromptCut) if is_cut else nullcontext():
         assert detector.check(replace(probe_request(()), conversation=1), prompt, reply) is None
+
+
+@pytest.mark.parametrize("root", [{}, {"root": "org/old"}])
+def test_a_server_that_comes_back_with_another_model_and_echoes_the_old_name_is_noticed(
+    server, tmp_path, root
+):
+    clerk = shop_clerk()
+    server.models[0], server.answers_to_any_name = {"id": server.models[0]["id"], **root}, True
+
+    def script(body):
+        if len(server.requests) == 5:
+            server.models[0] = {"id": "org/other"}
+            return Raw(503, "restarting")
+        return clerk(body) | {"model": "agent"}
+
+    server.script = script
+    run = recorded(server, tmp_path, jobs(count=3))
+    assert run.manifest.server_changes.models == ("agent", "agent (now org/other)")
+
+
+@pytest.mark.parametrize(
+    ("counts", "is_cut"), [((900, 990, 990, 990), True), ((900, 900, 990, 990, 950), False)]
+)
+def test_a_count_that_is_stuck_shows_a_cut_though_reasoning_could_have_been_dropped(counts, is_cut):
+    detector = TruncationDetector(TokenCounting(counts_cached=True, grows_with_turns=True), None)
+    request = replace(probe_request(()), conversation=1)
+    exchange = (Turn("assistant", "Well?", reasoning="Hmm. " * 400), Turn("user", "Go on."))
+
+    def converse():
+        for step, count in enumerate(counts, 1):
+            detector.check(replace(request, turns=request.turns + exchange * step), count, 7)
+
+    with pytest.raises(PromptCut) if is_cut else nullcontext():
+        assert converse() is None
