@@ -56,7 +56,7 @@ def test_plain_text_may_begin_like_json(tmp_path, text):
         ('[{"text": "a"}, {"text": 5}]', "Row 2 of"),
         ('{"messages": [{"from": "human", "value": "x"}]}', "no role"),
         ('{"messages": [{"role": "user", "value": "x"}]}', "content is not text"),
-        ('{"messages": [{"role": "user", "content": [{"type": "image"}]}]}', "content is not text"),
+        ('{"messages": [{"role": "user", "content": [{"type": "image"}]}]}', "holds an image"),
     ],
 )
 def test_says_where_a_file_is_wrong(tmp_path, content, message):

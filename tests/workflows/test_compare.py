@@ -8,7 +8,7 @@ from qagent_mlflow.analysis.gate.decision import decide
 from qagent_mlflow.analysis.gate.policy import load_policy
 from qagent_mlflow.workflows.common.gate_inputs import save_gate_inputs
 from tests.support.commands import PROJECT, artifacts, run, runs_by_name
-from tests.support.episodes import episode, save
+from tests.support.episodes import episode, manifest_of, save
 from tests.support.simulation import Agent, runs
 
 PUBLIC = PROJECT.parent / "shared" / "data" / "trajectories"
@@ -117,8 +117,12 @@ def test_a_sweep_is_judged_by_the_policy_and_the_history_that_it_stored(tmp_path
 
 
 def test_a_searchs_mixed_rung_must_still_pass_without_the_tasks_that_made_it(tmp_path):
-    for name in ("bf16", "mixed"):
-        solved(tmp_path / name, 60)
+    def store_runs(seen):
+        for name, its_own in (("bf16", ()), ("mixed", seen)):
+            episodes = [episode(str(task), runs=[name]) for task in range(60)]
+            save(tmp_path / name, episodes, manifest_of(episodes, seen_scenarios=its_own))
+
+    store_runs(())
     (tmp_path / "config.yaml").write_text("precisions: [bf16]")
     tried = {"label": "mixed", "outcome": "PASS", "verdict": "PASS", "episodes": 60}
     ladder = {"labels": ["mixed"], "blocks": {"mixed": ["0.mlp"]}, "seen": []}
@@ -129,6 +133,5 @@ def test_a_searchs_mixed_rung_must_still_pass_without_the_tasks_that_made_it(tmp
         json.dumps({"trail": [dict.fromkeys(("bits", "bytes", "reason")) | tried]})
     )
     assert compare(tmp_path).release.ship == "mixed"
-    seen = [["suite", str(task)] for task in range(40)]
-    (tmp_path / "ladder.json").write_text(json.dumps(ladder | {"seen": seen}))
+    store_runs(tuple(("suite", str(task)) for task in range(40)))
     assert compare(tmp_path).release.ship is None
