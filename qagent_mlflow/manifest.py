@@ -314,6 +314,8 @@ class Manifest(Record):
     server_changes: ServerChanges = ServerChanges()
     # Of the command that completed the run. The same command again need not start the model.
     request_hash: str | None = None
+    # The endpoint that played the latest episodes. It is no setting, since two arms differ in it anyway.
+    endpoint_url: str | None = None
     # None for a run that was not part of a sweep.
     role: Role | None = None
     # How many candidates its sweep tried, and the policy by which the sweep judged them.

@@ -40,6 +40,7 @@ class Journal:
         self.on_begin: Callable[[], None] = lambda: None
         # Stored in the manifest at the end. See `holds_complete_run`.
         self.request_hash: str | None = None
+        self.endpoint_url: str | None = None
         # The manifest's fields that say what the run is within its sweep.
         self.sweep_fields: dict[str, Any] = {}
         self._episodes = folder / EPISODES_FILE
@@ -55,6 +56,7 @@ class Journal:
             raise InputError(
                 f"{packed} is a compressed run. Unpack it to resume, or choose another --output."
             )
+        manifest = manifest.model_copy(update={"endpoint_url": self.endpoint_url})
         stored = read_episodes(self._episodes) if self._episodes.exists() else []
         kept = [index for index, episode in enumerate(stored) if episode.settled]
         if stored:
@@ -156,11 +158,24 @@ class Journal:
                 f"{self.folder} holds a run with other settings: {'; '.join(changes)}. "
                 f"{advice}Use the same settings to resume it, or choose another --output."
             )
+        self._check_same_endpoint(earlier, manifest)
         extensions = earlier.extensions + (manifest.planned > earlier.planned)
         resumed_at = (*earlier.resumed_at, manifest.created_at) if mixed else earlier.resumed_at
         history = {"created_at": earlier.created_at, "extensions": extensions, "resumed_at": resumed_at}
         kept = {name: getattr(earlier, name) for name in ("serving", "watched", "sweep_candidates")}
         return manifest.model_copy(update=history | kept)
+
+    def _check_same_endpoint(self, earlier: Manifest, manifest: Manifest) -> None:
+        """Keep a finished run from standing for another endpoint, which may reveal nothing but a name.
+
+        An interrupted run may follow a server that came back at another address, and says so in a caveat.
+        """
+        was, now = earlier.endpoint_url, manifest.endpoint_url
+        if was and now and was != now and not manifest.weights.declared and is_complete(self.folder):
+            raise InputError(
+                f"{self.folder} holds a finished run of the endpoint {was}, and this command names {now}. "
+                "To test that endpoint, choose another --output. To keep the run, give the earlier URL."
+            )
 
     def _check_planned(self, stored: Sequence[Episode], planned: Mapping[tuple[str, str, int], str]) -> None:
         for episode in stored:

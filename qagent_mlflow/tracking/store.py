@@ -11,6 +11,7 @@ from urllib.parse import unquote
 import mlflow
 from mlflow.entities import Run
 from mlflow.exceptions import MlflowException
+from mlflow.tracking import fluent
 from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID, MLFLOW_RUN_NAME
 
 from qagent_mlflow.errors import InputError, QagentError, RunError
@@ -178,6 +179,18 @@ def try_store(experiment: str | None) -> str:
     return redact(tracking_uri())
 
 
+def _start_existing(run_id: str | None, *, nested: bool = False) -> Run:
+    """Start this run, or the one in MLFLOW_RUN_ID, whatever the caller chose with `mlflow.set_experiment`.
+
+    MLflow refuses a run of another experiment, and has no public way to set that choice aside.
+    """
+    chosen, fluent._active_experiment_id = fluent._active_experiment_id, None
+    try:
+        return mlflow.start_run(run_id, nested=nested)
+    finally:
+        fluent._active_experiment_id = chosen
+
+
 def _reopen(earlier: Run) -> Run:
     if waiting := os.environ.pop("MLFLOW_RUN_ID", None):
         # `mlflow run` always makes a run. It stays empty, under the one that goes on.
@@ -185,7 +198,7 @@ def _reopen(earlier: Run) -> Run:
         client.set_tag(waiting, MLFLOW_PARENT_RUN_ID, earlier.info.run_id)
         client.set_tag(waiting, MLFLOW_RUN_NAME, "(resumed)")
         client.set_terminated(waiting)
-    run = mlflow.start_run(earlier.info.run_id, nested=mlflow.active_run() is not None)
+    run = _start_existing(earlier.info.run_id, nested=mlflow.active_run() is not None)
     if ERROR_TAG in run.data.tags:
         mlflow.delete_tag(ERROR_TAG)
     return run
@@ -197,7 +210,7 @@ def _start(name: str, experiment: str | None, earlier: Run | None) -> Run:
     if earlier and not (waiting and (parent_of(waiting) or waiting.info.run_id == earlier.info.run_id)):
         return _reopen(earlier)
     if "MLFLOW_RUN_ID" in os.environ:
-        run = mlflow.start_run()
+        run = _start_existing(None)
         if experiment and mlflow.get_experiment(run.info.experiment_id).name != experiment:
             logger.warning(
                 "--experiment is ignored, because `mlflow run` has already chosen the experiment. To use "

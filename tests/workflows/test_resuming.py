@@ -6,6 +6,7 @@ import resource
 import shutil
 import signal
 
+import mlflow
 import pytest
 
 from qagent_mlflow import InputError, evaluate, load_config, load_run
@@ -168,3 +169,30 @@ def test_a_run_is_extended_from_the_store_twice_and_never_relabelled(server, tmp
             evaluate(load_config(checkpoint="s3://models/v1", trials=2, **options))
         extended = {evaluate(load_config(resume=first.run_id, limit=3)).run_id for _ in range(2)}
     assert (len(extended - {first.run_id}), len(server.requests)) == (1, 3)
+
+
+def test_only_an_interrupted_run_follows_its_endpoint_to_another_url(server, tmp_path):
+    stall, server.script = Stall(2), shop_clerk()
+    command = ("qagent", "evaluate", *FLAGS, "--output", "out", "--base-url")
+    with ScriptedServer(stall) as first:
+        with stall.holding(*command, first.url, cwd=tmp_path) as process:
+            process.kill()
+        run(*command, server.url, cwd=tmp_path)
+        finished = load_run(tmp_path / "out")
+        assert (len(finished.episodes), finished.manifest.endpoint_url) == (4, server.url)
+        refusal = run(*command, first.url, cwd=tmp_path, expect=2).stderr
+    assert f"holds a finished run of the endpoint {server.url}" in " ".join(refusal.split())
+    assert load_run(tmp_path / "out").manifest == finished.manifest
+    assert first.url not in (tmp_path / "out/config.yaml").read_text()
+
+
+def test_a_run_is_reopened_though_the_caller_has_chosen_another_experiment(server, tmp_path, monkeypatch):
+    monkeypatch.setattr("mlflow.tracking.fluent._active_experiment_id", None)
+    given = {"MLFLOW_TRACKING_URI": f"sqlite:///{tmp_path}/mlflow.db", "MLFLOW_EXPERIMENT_ID": "0"}
+    with using_store(given, tmp_path):
+        config = load_config(base_url=server.url, tasks=TOOLS, limit=1, traces=0, output="out")
+        first = evaluate(config)
+        own = mlflow.set_experiment("notebook")
+        assert evaluate(config).run_id == first.run_id
+        with mlflow.start_run() as later:
+            assert later.info.experiment_id == own.experiment_id

@@ -85,7 +85,7 @@ def evaluate(config: Config, precision: str | None = None) -> Evaluation:
             if done:
                 link()
             else:
-                journal.on_begin, journal.watcher = link, watcher
+                journal.on_begin, journal.watcher, journal.endpoint_url = link, watcher, arm.precision.url
                 journal.request_hash, journal.sweep_fields = request_hash(arm), _sweep_fields(config)
                 _play(arm, journal, run_id)
             run = load_run(folder)
