@@ -19,7 +19,7 @@ from qagent_mlflow.backends.server.model import ServerModel
 from qagent_mlflow.backends.vllm import program
 from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.episode import Channel, Message, Termination
-from qagent_mlflow.errors import RunError
+from qagent_mlflow.errors import RunError, SetupFault
 from qagent_mlflow.manifest import Budgets, Sampling
 from qagent_mlflow.precision.checkpoint import inspect_checkpoint
 from tests.backends.vllm.front_end.shim import Shim
@@ -190,9 +190,14 @@ def test_thinking_that_is_cut_off_is_no_answer(shim):
     assert (ending, reply.content, reply.completion_tokens) == (Termination.CUT_OFF, "", 20)
 
 
-@pytest.mark.parametrize(("words", "max_tokens"), [(CONTEXT, 10), (CONTEXT * 200, 10), (1, CONTEXT + 1)])
-def test_every_kind_of_overflow_is_recognised(shim, words, max_tokens):
-    assert episode(shim, task=" snow" * words, max_tokens=max_tokens) == (Termination.CONTEXT_OVERFLOW, [])
+@pytest.mark.parametrize("words", [CONTEXT, CONTEXT * 200])
+def test_every_kind_of_overflow_is_recognised(shim, words):
+    assert episode(shim, task=" snow" * words, max_tokens=10) == (Termination.CONTEXT_OVERFLOW, [])
+
+
+def test_a_max_tokens_beyond_the_whole_context_is_a_fault_of_the_setup(shim):
+    with pytest.raises(SetupFault, match="cannot be greater than max_model_len"):
+        episode(shim, max_tokens=CONTEXT + 1)
 
 
 def test_a_reply_that_fills_the_context_ends_the_episode(shim):
