@@ -34,10 +34,8 @@ class TruncationDetector:
         self._context_length = context_length
         self._counting = counting
         self._has_grown = counting.grows_with_turns
-        # The last request of each conversation, with its count.
-        self._previous: dict[object, tuple[Request, int]] = {}
-        # The conversations whose count stayed the same on their last request.
-        self._flat: set[object] = set()
+        # The last request of each conversation, with the counts of its last three.
+        self._previous: dict[object, tuple[Request, tuple[int, ...]]] = {}
         self._largest = 0
         self._lengths_at_largest: set[int] = set()
 
@@ -46,16 +44,16 @@ class TruncationDetector:
         if not (prompt_tokens and self._counting.counts_cached) or request.conversation is None:
             return
         self._check_fit(prompt_tokens, reply_tokens or 0)
-        previous = self._previous.get(request.conversation)
-        self._previous[request.conversation] = request, prompt_tokens
-        if previous:
-            self._check_growth(*previous, request, prompt_tokens)
+        earlier, counts = self._previous.get(request.conversation, (None, ()))
+        counts = (*counts[-2:], prompt_tokens)
+        self._previous[request.conversation] = request, counts
+        if earlier:
+            self._check_growth(earlier, request, counts)
         elif self._counting.grows_with_text:
             self._check_first_request(request, prompt_tokens)
 
     def forget(self, conversation: object) -> None:
         self._previous.pop(conversation, None)
-        self._flat.discard(conversation)
 
     def _check_fit(self, prompt_tokens: int, reply_tokens: int) -> None:
         """Ollama cuts a prompt to fill its context exactly, and drops more to make room for a reply."""
@@ -66,16 +64,16 @@ class TruncationDetector:
         ):
             raise PromptCut(f"the prompt and the reply did not fit in its context of {context} tokens")
 
-    def _check_growth(self, earlier: Request, before: int, request: Request, now: int) -> None:
-        # Dropped reasoning can offset the new turns by chance, but not exactly and twice in a row.
-        is_stuck = now == before and request.conversation in self._flat
-        (self._flat.add if now == before else self._flat.discard)(request.conversation)
+    def _check_growth(self, earlier: Request, request: Request, counts: tuple[int, ...]) -> None:
+        before, now = counts[-2:]
         if now > before:
             self._has_grown = True
             return
         # Many templates drop earlier reasoning once the user speaks again. A token is at least a byte.
         user_spoke = any(turn.role == "user" for turn in request.turns[len(earlier.turns) :])
         droppable = sum(len((turn.reasoning or "").encode()) for turn in earlier.turns) if user_spoke else 0
+        # Dropped reasoning can offset the new turns by chance, but not exactly and twice in a row.
+        is_stuck = counts == (now, now, now)
         if self._has_grown and (is_stuck or now + droppable <= before):
             raise PromptCut(f"it counted {before} prompt tokens, and {now} when the conversation had grown")
 

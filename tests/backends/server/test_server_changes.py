@@ -13,7 +13,7 @@ from qagent_mlflow.backends.chat.messages import probe_request
 from qagent_mlflow.backends.server.truncation import TokenCounting, TruncationDetector
 from qagent_mlflow.errors import PromptCut
 from tests.support.episodes import CODE, jobs, play_all
-from tests.support.server import Raw, says, shop_clerk, turn_of
+from tests.support.server import MODEL, Raw, says, shop_clerk, turn_of
 
 
 def counted(script, count):
@@ -113,13 +113,22 @@ def test_a_model_that_changes_is_named_stored_and_prevents_a_pass(server, tmp_pa
     assert not blocking(gate(sound, sound))
 
 
-def test_a_server_that_comes_back_with_other_weights_under_the_same_name_is_noticed(server, tmp_path):
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({"root": "org/old"}, {"id": MODEL, "root": "org/new"}),
+        ({"root": "org/old"}, {"id": "org/new"}),
+        ({}, {"id": "org/new"}),
+    ],
+    ids=["under the same name", "under another name", "and never lists a root"],
+)
+def test_a_server_that_comes_back_with_other_weights_is_noticed(server, tmp_path, before, after):
     clerk = shop_clerk()
-    server.models[0]["root"] = "org/old"
+    server.models[0], server.answers_to_any_name = {"id": MODEL, **before}, True
 
     def script(body):
         if len(server.requests) == 5:
-            server.models[0]["root"] = "org/new"
+            server.models[0] = after
             return Raw(503, "restarting")
         return clerk(body) | {"model": "agent"}
 
@@ -136,24 +145,6 @@ def test_a_reply_that_cannot_have_fitted_in_the_revealed_context_shows_a_cut(pro
     detector = TruncationDetector(TokenCounting(counts_cached=True), 512)
     with pytest.raises(PromptCut) if is_cut else nullcontext():
         assert detector.check(replace(probe_request(()), conversation=1), prompt, reply) is None
-
-
-@pytest.mark.parametrize("root", [{}, {"root": "org/old"}])
-def test_a_server_that_comes_back_with_another_model_and_echoes_the_old_name_is_noticed(
-    server, tmp_path, root
-):
-    clerk = shop_clerk()
-    server.models[0], server.answers_to_any_name = {"id": server.models[0]["id"], **root}, True
-
-    def script(body):
-        if len(server.requests) == 5:
-            server.models[0] = {"id": "org/other"}
-            return Raw(503, "restarting")
-        return clerk(body) | {"model": "agent"}
-
-    server.script = script
-    run = recorded(server, tmp_path, jobs(count=3))
-    assert run.manifest.server_changes.models == ("agent", "agent (now org/other)")
 
 
 @pytest.mark.parametrize(
