@@ -11,7 +11,6 @@ from qagent_mlflow.backends.protocol import Arm
 from qagent_mlflow.config.options import ArmSettings
 from qagent_mlflow.envs.catalog import build_suite, find_suites
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.tracking.registry import check_name
 from qagent_mlflow.workflows.doctor.calibration import check_calibration_is_apart
 
 logger = logging.getLogger(__name__)
@@ -54,6 +53,9 @@ def check_registrable(name: str | None, arms: Sequence[Arm]) -> None:
     """Raise InputError if the arms could not become versions of the registered model `name`."""
     if not name:
         return
+    # This imports MLflow, which a dry run otherwise does without.
+    from qagent_mlflow.tracking.registry import check_name
+
     check_name(name)
     if labels := [arm.label for arm in arms if arm.is_endpoint and not arm.declared_checkpoint]:
         raise InputError(
