@@ -156,6 +156,14 @@ class Message(Record):
         return text.strip()
 
 
+class KeptReply(Record):
+    """A reply in an unscored episode. A retry that sends the same request gets it again."""
+
+    request_hash: str
+    # None if the conversation did not fit in the context.
+    reply: Message | None
+
+
 class StateDifference(Record):
     """One place where the final state is not the goal. A value is None where the state has none."""
 
@@ -215,6 +223,8 @@ class Episode(Record):
     fault: str | None = None
     # Unscored for good: playing it again would not help, or would favour short replies.
     final_fault: bool = False
+    # In an episode that a resumed run will play again: what the model has replied so far.
+    kept_replies: tuple[KeptReply, ...] = ()
     # Whether the episode is unscored because the server silently cut its prompt.
     prompt_cut: bool = False
     # Why a tool episode failed. None if it did not, or if its source cannot tell.
@@ -264,6 +274,13 @@ class Episode(Record):
     def to_json(self) -> str:
         # ASCII, so that a write torn at any byte still leaves a file that decodes.
         return self.model_dump_json(ensure_ascii=True)
+
+
+def model_replies(messages: Sequence[Message], kind: SuiteKind) -> list[Message]:
+    """Return the replies of the model under test, without a replay's recorded history."""
+    if kind == "replay":
+        return [message for message in messages if message.replayed]
+    return [message for message in messages if message.role == "assistant"]
 
 
 def same_program(first: str, second: str) -> bool:

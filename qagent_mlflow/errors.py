@@ -38,8 +38,46 @@ class PromptCut(FinalFault):
         return f"the server silently cut the prompt to fit its context: {self.args[0]}"
 
 
-class EndpointDown(RunError):
+class QuotingError(RunError):
+    """An error that quotes a server. The quote is kept apart, because it may hold private text."""
+
+    def __init__(self, message: str, quote: str = "") -> None:
+        super().__init__(message, quote)
+        self.message, self.quote = message, quote
+
+    def __str__(self) -> str:
+        return f"{self.message} The cause: {self.quote}" if self.quote else self.message
+
+    def without_quote(self) -> RunError:
+        return RunError(self.message)
+
+
+class EndpointDown(QuotingError):
     """A server answers nothing any more. It stops the run, since every other episode would fail too."""
+
+
+class StoreError(QagentError):
+    """MLflow's tracking store or registry failed."""
+
+
+class UnusableStore(StoreError, InputError):
+    """The store failed before any work had begun, or refused the user."""
+
+
+class StoreOutage(StoreError, RunError):
+    """The store failed while a run was open."""
+
+
+class FinishedElsewhere(RunError):
+    """Another process finished the same MLflow run first, with other episodes."""
+
+
+def causes_of(error: BaseException) -> list[BaseException]:
+    """Return the error and the errors that led to it."""
+    chain = [error]
+    while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
+        chain.append(cause)
+    return chain
 
 
 def require_extra(extra: str, *modules: str) -> None:

@@ -4,14 +4,21 @@ import logging
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from qagent_mlflow.analysis.play_rules import rule_differences
-from qagent_mlflow.episode import Episode, read_episodes
+from qagent_mlflow.episode import Episode, parse_record, read_episodes
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.io.output_folder import EPISODES_FILE, MANIFEST_FILE, locked, save_file, write_errors
+from qagent_mlflow.io.output_folder import (
+    EPISODES_FILE,
+    MANIFEST_FILE,
+    UNFINISHED_FILE,
+    locked,
+    save_file,
+    write_errors,
+)
 from qagent_mlflow.io.text import read_lines
 from qagent_mlflow.io.writing import write_atomically
 from qagent_mlflow.manifest import Manifest, ServerChanges, Serving, read_manifest
@@ -43,6 +50,9 @@ class Journal:
         self.endpoint_url: str | None = None
         # The manifest's fields that say what the run is within its sweep.
         self.sweep_fields: dict[str, Any] = {}
+        # By key: the episodes that an earlier command began and did not score.
+        self.unfinished: dict[tuple[str, str, int], Episode] = {}
+        self._unfinished = folder / UNFINISHED_FILE
         self._episodes = folder / EPISODES_FILE
         self._manifest = folder / MANIFEST_FILE
         self._synced = 0.0
@@ -68,11 +78,35 @@ class Journal:
         tried = max(manifest.sweep_candidates or 0, self.sweep_fields.get("sweep_candidates") or 0)
         changes = {"watched": manifest.watched or bool(self.stop_when), "sweep_candidates": tried or None}
         self.write_manifest(manifest.model_copy(update=self.sweep_fields | changes))
+        self._load_unfinished(stored, kept)
         if len(kept) < len(stored) or not self._can_be_appended_to():
             self.write(stored[index] for index in kept)
         self.on_begin()
         self.begun = True
         return (stored[index] for index in kept)
+
+    def keep_unfinished(self, episode: Episode) -> None:
+        """Save the replies of an episode that was under way.
+
+        The run is ending already, perhaps on a full disk.
+        """
+        if episode.kept_replies:
+            with suppress(OSError), self._unfinished.open("a", encoding="utf-8") as file:
+                file.write(f"{episode.to_json()}\n")
+
+    def _load_unfinished(self, stored: Sequence[Episode], settled: Sequence[int]) -> None:
+        """Move the unscored episodes to a file of their own, so that a second interruption loses none."""
+        found = []
+        # Without stored episodes, nothing has shown that the file is of this run.
+        if stored and self._unfinished.exists():
+            lines = (line for line in read_lines(self._unfinished, "episodes file") if line.endswith("}\n"))
+            found = [parse_record(Episode, line, str(self._unfinished)) for line in lines]
+        found += [stored[index] for index in sorted(set(range(len(stored))) - set(settled))]
+        self.unfinished = {episode.key: episode for episode in found}
+        if self.unfinished:
+            save_file(self._unfinished, "".join(f"{each.to_json()}\n" for each in self.unfinished.values()))
+        else:
+            self._unfinished.unlink(missing_ok=True)
 
     def write(self, episodes: Iterable[Episode]) -> None:
         with write_errors(self._episodes):
@@ -103,6 +137,7 @@ class Journal:
         self._update(
             finished=True, unscored=unscored, final_faults=final_faults, request_hash=self.request_hash
         )
+        self._unfinished.unlink(missing_ok=True)
 
     def stop_early(self, reason: str, unscored: int) -> None:
         self._update(stopped_early=reason, unscored=unscored, request_hash=self.request_hash)

@@ -113,7 +113,7 @@ class Agent:
         )
         started = time.perf_counter()
         reply = await self.model.reply(request)
-        if isinstance(reply, Overflow):
+        if isinstance(reply, Overflow) or reply.seconds is not None:
             return reply
         return reply.model_copy(update={"seconds": round(time.perf_counter() - started, 4)})
 

@@ -1,11 +1,13 @@
 """Turns one trial of one task into an episode, and decides whose fault a failure is."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Protocol, runtime_checkable
 
 from qagent_mlflow.agent.loop import Agent
 from qagent_mlflow.agent.protocols import Score, Suite, Task
+from qagent_mlflow.agent.retries import RetriedModel
 from qagent_mlflow.episode import Episode, Message, Termination
 from qagent_mlflow.errors import FinalFault, PromptCut, SetupFault
 from qagent_mlflow.io.hashing import content_hash
@@ -39,20 +41,52 @@ class EpisodeJob:
         return int(content_hash([run_seed, *self.key])[:7], 16)
 
 
-async def play(agent: Agent, job: EpisodeJob, run_seed: int) -> Episode:
-    """Play the job's episode. After a fault of the set-up it is tried again, and then left unscored."""
-    seed = job.sampling_seed(run_seed)
+async def play(
+    agent: Agent,
+    job: EpisodeJob,
+    run_seed: int,
+    earlier: Episode | None = None,
+    on_interrupt: Callable[[Episode], None] = lambda episode: None,
+) -> Episode:
+    """Play the job's episode. After a fault of the set-up it is tried again, and then left unscored.
+
+    A retry goes on from the replies that the model has made, those of an `earlier` run included. If the whole
+    run stops, `on_interrupt` gets the episode so far.
+    """
+    seed, model = job.sampling_seed(run_seed), RetriedModel(agent.model, earlier)
+    agent, unscored = agent.through(model), earlier
     for _ in range(ATTEMPTS):
         started = time.time()
         messages = [Message(role="system", content=agent.system)] if agent.system else []
-        score, fault = None, None
         try:
             termination, score = await _attempt(agent, job, messages, seed)
-            break
-        except SetupFault as error:
-            termination, fault = Termination.SETUP_FAULT, error
+            return _episode(agent, job, messages, seed, started, termination, score)
+        except BaseException as error:
+            # The attempt that got furthest is stored, since it shows the most of what the model did.
+            if not unscored or len(messages) >= len(unscored.messages):
+                unscored = _episode(agent, job, messages, seed, started, Termination.SETUP_FAULT, None)
             if isinstance(error, FinalFault):
-                break
+                final = {"final_fault": True, "prompt_cut": isinstance(error, PromptCut)}
+                return unscored.model_copy(update=final | {"fault": redact(str(error)), "kept_replies": ()})
+            kept = model.end_attempt(messages, job.suite.kind)
+            unscored = unscored.model_copy(update={"kept_replies": kept})
+            if not isinstance(error, SetupFault):
+                on_interrupt(unscored)
+                raise
+            unscored = unscored.model_copy(update={"fault": redact(str(error))})
+    assert unscored
+    return unscored
+
+
+def _episode(
+    agent: Agent,
+    job: EpisodeJob,
+    messages: list[Message],
+    seed: int,
+    started: float,
+    termination: Termination,
+    score: Score | None,
+) -> Episode:
     return Episode(
         suite=job.suite_name,
         kind=job.suite.kind,
@@ -72,9 +106,6 @@ async def play(agent: Agent, job: EpisodeJob, run_seed: int) -> Episode:
         asked_to_submit=score.asked_to_submit if score else None,
         private=getattr(job.suite, "private", False),
         labels=dict(job.task.labels),
-        fault=redact(str(fault)) if fault else None,
-        final_fault=isinstance(fault, FinalFault),
-        prompt_cut=isinstance(fault, PromptCut),
         prompt_tokens=sum(message.prompt_tokens or 0 for message in messages),
         completion_tokens=sum(message.completion_tokens or 0 for message in messages),
         started_at=round(started, 3),

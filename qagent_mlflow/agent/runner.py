@@ -2,8 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AsyncExitStack, closing, suppress
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, closing, contextmanager, nullcontext, suppress
 
 from qagent_mlflow.agent.adaptive_concurrency import AdaptiveLimit
 from qagent_mlflow.agent.blocking import run_blocking
@@ -17,7 +18,9 @@ from qagent_mlflow.agent.protocols import Cached, Model, ModelUnderTest, Reports
 from qagent_mlflow.agent.setup import set_up
 from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.episode import Episode
-from qagent_mlflow.errors import RunError
+from qagent_mlflow.errors import QagentError, QuotingError, RunError
+from qagent_mlflow.io.output_folder import ERROR_FILE, save_file
+from qagent_mlflow.io.redact import redact
 from qagent_mlflow.manifest import Serving
 
 # Episodes that may wait for the judge while others use the model. A crash would lose their replies.
@@ -64,7 +67,8 @@ async def _run(
         started = time.monotonic()
         try:
             seed = options.seed if options.sampling_seed is None else options.sampling_seed
-            await _play_all(agents, seed, limit, progress)
+            with _quotes_withheld(journal) if options.is_private else nullcontext():
+                await _play_all(agents, seed, limit, progress, journal)
         finally:
             if journal and limit.replies:
                 # A disk that is full has already stopped the run, or will at the next write.
@@ -73,19 +77,47 @@ async def _run(
     progress.conclude()
 
 
+@contextmanager
+def _quotes_withheld(journal: Journal | None) -> Iterator[None]:
+    """Keep the text of an error that may quote private traffic in the output folder."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, QuotingError) and error.quote:
+            message, text = error.message, str(error)
+        elif isinstance(error, QagentError):
+            raise
+        else:
+            message = f"The run stopped on a {type(error).__name__}, which is a fault in qagent."
+            text = traceback.format_exc()
+        if journal:
+            save_file(journal.folder / ERROR_FILE, f"{redact(text)}\n")
+            message += f" The cause may quote the traffic, so it is only in {journal.folder / ERROR_FILE}."
+        raise RunError(message) from None
+
+
 class _Stop(Exception):
     """Cancels the episodes under way."""
 
 
 async def _play_all(
-    agents: Mapping[str, Agent], seed: int, limit: ConcurrencyLimit, progress: RunProgress
+    agents: Mapping[str, Agent],
+    seed: int,
+    limit: ConcurrencyLimit,
+    progress: RunProgress,
+    journal: Journal | None,
 ) -> None:
     unfinished = asyncio.Semaphore(limit.most + _MAX_WAITING_EPISODES)
 
     async def play_one(job: EpisodeJob) -> None:
         limited = LimitedModel(agents[job.suite_name].model, limit)
+        agent = agents[job.suite_name].through(limited)
         try:
-            progress.add(await play(agents[job.suite_name].through(limited), job, seed))
+            if journal:
+                earlier = journal.unfinished.pop(job.key, None)
+                progress.add(await play(agent, job, seed, earlier, journal.keep_unfinished))
+            else:
+                progress.add(await play(agent, job, seed))
         finally:
             limited.leave()
             unfinished.release()

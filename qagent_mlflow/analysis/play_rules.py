@@ -5,11 +5,12 @@ Raise a part's version when a change to qagent could change the outcome of an ep
 
 from qagent_mlflow.manifest import Engine, Manifest, SuiteRun
 
-CURRENT_VERSIONS = {"agreement": 1, "parser": 2, "submission": 2, "user": 2}
+CURRENT_VERSIONS = {"agreement": 1, "parser": 2, "submission": 2, "tool_errors": 2, "user": 2}
 _SUBJECTS = {
     "agreement": "how a reply is compared with the recorded one",
     "parser": "how tool calls are read",
     "submission": "whether an agent with no final program is asked to submit one",
+    "tool_errors": "whether a tool that raises on the model's arguments counts against the model",
     "user": "how the simulated user behaves",
 }
 
@@ -21,6 +22,7 @@ def current_rules(suite: SuiteRun, engine: Engine) -> dict[str, int]:
         "agreement": suite.kind == "replay",
         "parser": has_tools and engine.tool_format == "native",
         "submission": has_tools and suite.kind == "coding",
+        "tool_errors": "domain_file_hash" in suite.environment,
         # A model that plays the user shares the scripted user's reading of the agent. Solo mode has no user.
         "user": not (suite.user_simulator or "solo").startswith("solo"),
     }
@@ -52,7 +54,7 @@ def outdated_rules(manifest: Manifest) -> list[str]:
 def _rules(manifest: Manifest, name: str) -> dict[str, int]:
     suite, engine = manifest.suites[name], manifest.engine
     if suite.rules is not None:
-        return suite.rules
+        return {part: 1 for part in current_rules(suite, engine) if part == "tool_errors"} | suite.rules
     # The manifest is from before rules were recorded. A server's own parser was already that of version 2.
     # Only an in-process engine named a parser and had no settings.
     in_process = engine.tool_parser is not None and not engine.settings

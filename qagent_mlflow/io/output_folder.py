@@ -12,6 +12,10 @@ from qagent_mlflow.io.writing import write_atomically
 EPISODES_FILE = "episodes.jsonl"
 MANIFEST_FILE = "manifest.json"
 CONFIG_FILE = "config.yaml"
+# The episodes that were begun and not scored, from which a resumed run goes on.
+UNFINISHED_FILE = "unfinished.jsonl"
+# The whole text of an error that may quote private traffic.
+ERROR_FILE = "error.log"
 # In a sweep that reuses a stored baseline: the config that plays that baseline anew.
 BASELINE_CONFIG_FILE = "baseline.yaml"
 # In a search: its ladder, which also tells its folder from a sweep's.

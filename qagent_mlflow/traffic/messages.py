@@ -11,6 +11,7 @@ import orjson
 
 from qagent_mlflow.agent.calls import load_json
 from qagent_mlflow.traffic.conversation import Function, Turn, Unusable
+from qagent_mlflow.traffic.tool_schemas import NO_PARAMETERS, schema_in
 
 _ROLES = {
     "system": "system",
@@ -27,7 +28,6 @@ _THINKING_PARTS = ("thinking", "reasoning", "redacted_thinking")
 _CALL_PARTS = ("tool_use", "tool_call", "function_call")
 _RESULT_PARTS = ("tool_result", "tool_call_response", "function_call_output")
 _OUT_OF_TOKENS = ("length", "max_tokens", "incomplete")
-_NO_PARAMETERS = {"type": "object", "properties": {}}
 _CHAT_JSON = re.compile(r'[\s\[]*\{\s*(?=").*?"(?:messages|role|choices|model)"\s*:', re.DOTALL)
 
 
@@ -116,12 +116,12 @@ def read_tools(tools: Any) -> list[Function]:
     for tool in decoded(tools) or ():
         function = decoded(tool).get("function") or decoded(tool)
         if isinstance(function.get("name"), str):
-            parameters = decoded(first(function, "parameters", "input_schema", "inputSchema"))
+            parameters = decoded(schema_in(function))
             found.append(
                 {
                     "name": function["name"],
                     "description": str(function.get("description") or ""),
-                    "parameters": parameters if isinstance(parameters, dict) else _NO_PARAMETERS,
+                    "parameters": parameters if isinstance(parameters, dict) else NO_PARAMETERS,
                 }
             )
     return found

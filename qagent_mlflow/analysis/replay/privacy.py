@@ -60,7 +60,7 @@ def own_replies(episode: Episode) -> Episode:
 def without_text(episode: Episode) -> Episode:
     """Keep only the model's replies, and of those only counts, comparisons and the names of known tools."""
     messages = tuple(_without_text(each, each.replayed) for each in episode.messages if each.replayed)
-    return episode.model_copy(update={"messages": messages})
+    return episode.model_copy(update={"messages": messages, "kept_replies": ()})
 
 
 def _without_text(message: Message, replayed: Replayed) -> Message:

@@ -14,7 +14,7 @@ from qagent_mlflow.backends.ray.cluster import ReplicaResources, real_home
 from qagent_mlflow.backends.ray.worker import Worker
 from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.episode import Message
-from qagent_mlflow.errors import EndpointDown, QagentError, RunError
+from qagent_mlflow.errors import EndpointDown, QagentError, QuotingError, RunError
 from qagent_mlflow.manifest import Engine
 
 # The runner bounds the number of requests.
@@ -41,7 +41,7 @@ class RemoteModel:
         except RayTaskError as error:
             if isinstance(error.cause, QagentError):
                 raise error.cause from None
-            raise RunError(f"A replica failed: {error}") from None
+            raise QuotingError("A replica failed.", str(error)) from None
         except RayError as error:
             if "No module named 'qagent_mlflow" in str(error):
                 raise RunError(

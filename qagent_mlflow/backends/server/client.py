@@ -21,6 +21,7 @@ from qagent_mlflow.backends.server.http import Refused, decode, exchange, is_ret
 from qagent_mlflow.backends.server.metrics import counters, labels_of
 from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.errors import EndpointDown, QagentError, SetupFault
+from qagent_mlflow.io.hashing import content_hash
 
 _ATTEMPTS = 5
 _ATTEMPTS_AT_START = 3
@@ -63,6 +64,10 @@ class Client:
         self._url = endpoint.url
         self._ping: Mapping[str, Any] | None = None
         self._answers = 0
+        self._is_private = options.is_private
+        # What the server's answers showed before the run began, when no request held any private text.
+        self._counts_tokens = False
+        self._model_names: set[str | None] = {None}
         # How often the server has said that it has too much to do.
         self.overloads = 0
         # What the server's list of models gave as the weights, when the run began and most recently.
@@ -149,6 +154,7 @@ class Client:
         try:
             payload = await self.watch.wait_for(answer, body["max_tokens"])
             completion = parse_completion(decode(payload, self._endpoint), body["max_tokens"])
+            completion = self._checked(completion)
         except SetupFault as fault:
             if isinstance(fault, Refused):
                 fault.classify(self._own_wordings)
@@ -160,6 +166,19 @@ class Client:
         if completion.cached_tokens is not None and completion.prompt_tokens:
             self._cached_tokens += min(completion.cached_tokens, completion.prompt_tokens)
             self._prompt_tokens += completion.prompt_tokens
+        return completion
+
+    def _checked(self, completion: Completion) -> Completion:
+        """Refuse a reply that a gateway made up, and keep private text out of the model's name."""
+        if not self._ping:
+            self._counts_tokens |= bool(completion.prompt_tokens)
+            self._model_names.add(completion.model)
+            return completion
+        counts = completion.prompt_tokens, completion.completion_tokens
+        if self._counts_tokens and (counts == (0, 0) or (completion.is_empty and not any(counts))):
+            raise Refused(200, "no model ran: the reply counts no tokens, though this server counts them")
+        if self._is_private and completion.model not in self._model_names:
+            return replace(completion, model=f"another model ({content_hash(completion.model)[:8]})")
         return completion
 
     async def _with_weights_named(self, completion: Completion, name: str) -> Completion:
@@ -177,8 +196,9 @@ class Client:
         asked = fault.retry_after if isinstance(fault, Refused) else 0
         if asked > _LONGEST_RETRY_AFTER:
             raise EndpointDown(
-                f"The endpoint {self._url} asks for a pause of {asked:.0f} s ({fault}), which is longer "
-                "than qagent waits. Try again after that pause."
+                f"The endpoint {self._url} asks for a pause of {asked:.0f} s, which is longer than qagent "
+                "waits. Try again after that pause.",
+                str(fault),
             )
         # The jitter keeps requests that failed together from coming back together.
         backoff = endpoints.FIRST_BACKOFF_SECONDS * 2 ** (failures - 1) * random.uniform(0.75, 1.25)
@@ -200,7 +220,7 @@ class Client:
                     self._url, self._counters_at_start = url, Counter(prefix_cache_queries=0)
                 if fault := await self._ping_fault(ping, _PINGS):
                     raise EndpointDown(
-                        f"The endpoint {self._url} has stopped answering ({fault}). Check its server."
+                        f"The endpoint {self._url} has stopped answering. Check its server.", str(fault)
                     )
             except QagentError as error:
                 self._down = error if isinstance(error, EndpointDown) else EndpointDown(str(error))

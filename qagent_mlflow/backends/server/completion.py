@@ -31,6 +31,10 @@ class Completion:
     cached_tokens: int | None
     model: str | None
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self.text.strip() or self.reasoning or self.calls or self.lost_call)
+
 
 def parse_completion(body: Any, max_tokens: int) -> Completion:
     try:
@@ -71,6 +75,8 @@ def _check_not_aborted(choice: dict[str, Any], completion: Completion) -> None:
         raise Refused(200, f"the server aborted the reply: {_shown(details)}")
     if is_empty and not finish and not completion.completion_tokens:
         raise Refused(200, "the server aborted the reply: it has no text, no tokens and no finish reason")
+    if is_empty and completion.prompt_tokens == 0 and not completion.cut_off:
+        raise Refused(200, "no model ran: the reply is empty, and counts no prompt tokens")
 
 
 def _shown(value: object) -> str:

@@ -49,6 +49,8 @@ WORDINGS = (
     # llama.cpp. Its slots can share one KV cache, which the others may have filled.
     Wording(Cause.CONTEXT_OVERFLOW, r"exceed_context_size|context shift is disabled"),
     Wording(Cause.CONTEXT_OVERFLOW, r"context size has been exceeded", ambiguous=True),
+    # LiteLLM
+    Wording(Cause.CONTEXT_OVERFLOW, r"ContextWindowExceededError"),
     # TGI
     Wording(Cause.CONTEXT_OVERFLOW, r"`inputs` (tokens \+ `max_new_tokens`|must have less than)"),
     # llama.cpp
@@ -87,6 +89,8 @@ WORDINGS = (
 )
 # A login, an address or a rate limit. What the model wrote cannot cause these, whatever their text says.
 _NEVER_THE_MODELS = (401, 402, 403, 404, 429)
+# How OpenAI's client words the status in its exceptions.
+_RECORDED_STATUS = re.compile(r"Error code: (\d{3})")
 
 
 def classify(status: int, body: str, own: ServerErrorOptions) -> Wording:
@@ -100,3 +104,14 @@ def classify(status: int, body: str, own: ServerErrorOptions) -> Wording:
         if found:
             return min(found, key=lambda pair: pair[0])[1]
     return Wording(Cause.RETRY if status in (200, 408, 429) or status >= 500 else Cause.SETUP, "")
+
+
+def recorded_cause(error: str) -> Cause:
+    """Return the cause of an error that another harness recorded.
+
+    An ambiguous one counts against the model only if it persists, which a single record cannot show.
+    """
+    status = _RECORDED_STATUS.search(error)
+    if any(wording.ambiguous and re.search(wording.pattern, error, re.I) for wording in WORDINGS):
+        return Cause.RETRY
+    return classify(int(status[1]) if status else 500, error, ServerErrorOptions()).cause

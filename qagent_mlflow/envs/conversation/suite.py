@@ -44,7 +44,7 @@ class DomainEnvironment(Environment):
         world = self._world
         # The loop lets a user's tool through only in solo mode.
         toolbox = world.agent_tools if name in world.agent_tools else world.user_tools
-        outcome = await toolbox.run(world.state, name, arguments)
+        outcome = await toolbox.run_for_agent(world.state, name, arguments)
         return replace(outcome, ends=not outcome.error and name in world.domain.ending_tools)
 
     async def respond(self, text: str) -> Reaction:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from functools import cache
 
@@ -10,6 +11,7 @@ from qagent_mlflow.envs.domain.domain import Domain, State
 from qagent_mlflow.envs.domain.task import DomainTask, Step
 from qagent_mlflow.envs.state_difference import explain_failure, state_differences
 from qagent_mlflow.envs.toolbox import Toolbox
+from qagent_mlflow.envs.toolbox.crashes import ToolCrash
 from qagent_mlflow.episode import ReferenceCall, ToolCall
 
 _toolbox = cache(Toolbox)
@@ -41,7 +43,11 @@ class World:
         # A part of the solution can leave a value, such as a balance, that is neither the start nor the goal.
         made = [(call.name, call.arguments) for call in succeeded]
         right_steps = [step for step in self.task.solution if (step.tool, step.arguments) in made]
-        harmless = [self._outcome_of(()), *([self._outcome_of(right_steps)] if right_steps else [])]
+        harmless = [self._outcome_of(())]
+        if right_steps:
+            # A step can crash without the steps before it.
+            with suppress(ToolCrash):
+                harmless.append(self._outcome_of(right_steps))
         missed = [
             ReferenceCall(name=step.tool, arguments=step.arguments, by=step.by)
             for step in self.task.solution

@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable, Iterable
 from concurrent import futures
 from contextlib import suppress
+from copy import deepcopy
 from functools import partial
 from typing import Any, get_type_hints
 
@@ -15,6 +16,7 @@ from pydantic_core import to_jsonable_python
 
 from qagent_mlflow.agent.protocols import Tool, ToolResult
 from qagent_mlflow.envs.toolbox.alarm import OutOfTime, alarm, can_use_alarm
+from qagent_mlflow.envs.toolbox.crashes import ToolCrash
 from qagent_mlflow.envs.toolbox.schema_tool import SchemaTool
 from qagent_mlflow.envs.toolbox.threads import TOOL_LOOP, ToolThread
 from qagent_mlflow.episode import Channel
@@ -89,6 +91,24 @@ class Toolbox:
             await asyncio.wait_for(asyncio.wrap_future(thread.future), self._timeout)
         return self._result(thread, name)
 
+    async def run_for_agent(self, state: object, name: str, arguments: object) -> ToolResult:
+        """Run the call of the model under test. A crash that its arguments cause is its failed call."""
+        try:
+            return await self.run(state, name, arguments)
+        except ToolCrash as crash:
+            failed = crash.as_failed_call()
+            if failed and await self._crashes_again(state, name, arguments):
+                return failed
+            raise
+
+    async def _crashes_again(self, state: object, name: str, arguments: object) -> bool:
+        """A tool that takes the same arguments a moment later had a passing fault of its own."""
+        try:
+            await self.run(deepcopy(state), name, arguments)
+        except ToolCrash:
+            return True
+        return False
+
     def _needs_thread(self) -> bool:
         """Plain tools stay on the caller's thread where they can, as they may share a sqlite3 connection."""
         return self.has_async_tools or not (self._timeout is None or can_use_alarm())
@@ -126,7 +146,7 @@ class Toolbox:
         except ToolError as error:
             return ToolResult(f"Error: {error}", error.channel)
         except (Exception, SystemExit, asyncio.CancelledError) as error:
-            raise SetupFault(f"the tool {name} crashed with {type(error).__name__}: {error}") from error
+            raise ToolCrash(name, arguments, error) from error
         return ToolResult(text)
 
 

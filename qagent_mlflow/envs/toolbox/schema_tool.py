@@ -12,12 +12,15 @@ from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012, SchemaResource
 
 from qagent_mlflow.agent.protocols import Tool
+from qagent_mlflow.traffic.tool_schemas import NO_PARAMETERS, SCHEMA_ADVICE, schema_in
+
+_SCHEMA_KEYWORDS = {"type", "properties", "$ref", "allOf", "anyOf", "oneOf"}
 
 
 class SchemaTool:
     """A tool's definition with its handler, which gets the call's arguments as keywords.
 
-    The definition is an entry of `tools` in the Chat Completions or the Responses API. If the handler's first
+    The definition is a tool as OpenAI's APIs, Anthropic's API or MCP list it. If the handler's first
     parameter is not in the schema and has no default, it gets the episode's state.
     """
 
@@ -65,9 +68,9 @@ def _read_definition(definition: Any) -> Tool:
     function = definition.get("function", definition) if isinstance(definition, Mapping) else None
     if not isinstance(function, Mapping) or not isinstance(name := function.get("name"), str) or not name:
         raise TypeError('A SchemaTool\'s definition needs a name, as in {"name": ..., "parameters": ...}.')
-    if "input_schema" in function:
-        raise TypeError(f"The tool {name} has its schema under input_schema. Rename that key to parameters.")
-    parameters = json.loads(json.dumps(function.get("parameters") or {"type": "object", "properties": {}}))
+    if (schema := schema_in(function)) is None:
+        raise TypeError(f"The tool {name} has no schema. {SCHEMA_ADVICE}")
+    parameters = json.loads(json.dumps(schema or NO_PARAMETERS))
     try:
         Draft202012Validator.check_schema(parameters)
         root = DRAFT202012.create_resource(parameters)
@@ -83,6 +86,8 @@ def _read_definition(definition: Any) -> Tool:
         raise TypeError(f"The parameters of {name} refer to {reference}. Put it in their $defs.") from None
     if not isinstance(parameters, dict) or parameters.get("type", "object") != "object":
         raise TypeError(f'The parameters of {name} must have "type": "object".')
+    if not parameters.keys() & _SCHEMA_KEYWORDS:
+        raise TypeError(f"The parameters of {name} are not a JSON Schema. {SCHEMA_ADVICE}")
     return Tool(name, str(function.get("description") or ""), parameters)
 
 

@@ -1,13 +1,12 @@
 """Makes an episode of one task's result and, if BFCL rejected it, its row in the score file."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from qagent_mlflow.agent.calls import malformed
 from qagent_mlflow.analysis.error_text import Rule
-from qagent_mlflow.backends.server.error_causes import Cause, classify
-from qagent_mlflow.config.options import DEFAULT_MAX_ERRORS, ServerErrorOptions
+from qagent_mlflow.backends.server.error_causes import Cause, recorded_cause
+from qagent_mlflow.config.options import DEFAULT_MAX_ERRORS
 from qagent_mlflow.envs.bfcl.data import to_task
 from qagent_mlflow.envs.bfcl.failure import explain_bfcl_failure
 from qagent_mlflow.envs.bfcl.sets import task_labels
@@ -21,7 +20,6 @@ SUITE = "bfcl_multi_turn"
 # Older releases of BFCL raise this on a few tasks, whatever the model does.
 BROKEN_TASK = "Error during inference: Holdout turn should not have user message."
 _LONGEST_FAULT = 1000
-_STATUS = re.compile(r"Error code: (\d{3})")
 # The tools with which a reference solution changes the state.
 WRITING_TOOLS = frozenset(
     """
@@ -79,8 +77,7 @@ def _played(row: Json, rejection: Json | None, rules: Sequence[Rule]) -> dict[st
 
 def _crashed(error: str) -> dict[str, Any]:
     """BFCL keeps only the error of an episode that raised one. The error tells whose fault it was."""
-    status = _STATUS.search(error)
-    cause = classify(int(status[1]) if status else 500, error, ServerErrorOptions()).cause
+    cause = recorded_cause(error)
     failed = {"reward": 0, "failure": Failure()}
     if error == BROKEN_TASK:
         # It fails in both runs, so it is never damage. Unscored, it would keep equal runs from passing.

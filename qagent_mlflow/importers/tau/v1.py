@@ -9,6 +9,7 @@ from typing import Any
 
 from qagent_mlflow.agent.calls import load_json
 from qagent_mlflow.analysis.error_text import Rule
+from qagent_mlflow.backends.server.error_causes import Cause, recorded_cause
 from qagent_mlflow.episode import UNKNOWN_TASK_HASH, Termination
 from qagent_mlflow.importers.imported import Imported
 from qagent_mlflow.importers.tau import episodes
@@ -36,9 +37,6 @@ _TOOL_WORDS = {
     "airline": re.compile("reservation|flight"),
     "retail": re.compile("order|product|find_user_id"),
 }
-_OVERFLOW = re.compile(
-    r"context.?(length|window|size)|maximum model length|(prompt|input) is too long", re.IGNORECASE
-)
 # tau-bench crashes in these lines on a reply that it cannot parse, which is the model's doing.
 _UNPARSED_REPLY = re.compile(
     r'in message_to_action|\baction_parsed\b|action\.kwargs\["content"\]\)\s*[~^ ]*\s*KeyError'
@@ -133,7 +131,7 @@ def _react_call(written: str) -> Call:
 
 def _ending(result: _Result, steps: Sequence[Step]) -> Ending:
     if result.error or result.traceback or not steps:
-        if _OVERFLOW.search(result.error):
+        if recorded_cause(result.error) is Cause.CONTEXT_OVERFLOW:
             return Ending(Termination.CONTEXT_OVERFLOW, result.reward or 0)
         if _UNPARSED_REPLY.search(result.traceback):
             return Ending(Termination.AGENT_ERROR, result.reward or 0)

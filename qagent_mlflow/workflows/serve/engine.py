@@ -19,7 +19,14 @@ from qagent_mlflow.workflows.common.versions.stack import Stack
 from qagent_mlflow.workflows.serve.chat import Chat, evaluated_prompting
 
 # With another value of one of these, the evaluation would say nothing about what is served.
-_MUST_MATCH = ("chat_template_hash", "tool_format", "kv_cache_dtype")
+_MUST_MATCH = (
+    "chat_template_hash",
+    "tool_format",
+    "tool_parser",
+    "reasoning_parser",
+    "kv_cache_dtype",
+    "context_length",
+)
 _ENGINE_FACTS = {
     "name": "engine",
     "version": "engine's version",

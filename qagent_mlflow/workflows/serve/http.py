@@ -12,7 +12,7 @@ from aiohttp import web
 
 from qagent_mlflow.backends.process.managed_server import HOST
 from qagent_mlflow.backends.server.http import Refused
-from qagent_mlflow.errors import PromptCut, QagentError, SetupFault
+from qagent_mlflow.errors import PromptCut, QagentError, QuotingError, SetupFault
 from qagent_mlflow.io.redact import redact
 from qagent_mlflow.workflows.serve.chat import Chat
 from qagent_mlflow.workflows.serve.chat_request import BadRequest, read_request
@@ -37,7 +37,7 @@ async def serve_http(chat: Chat, listener: socket.socket, on_ready: Callable[[st
             return _error(400 if refused or isinstance(fault, PromptCut) else 502, fault)
         except QagentError as error:
             if not failure.done():
-                failure.set_exception(error)
+                failure.set_exception(error.without_quote() if isinstance(error, QuotingError) else error)
             return _error(503, error)
         if not asked.stream:
             return web.json_response(completion)
@@ -80,7 +80,8 @@ async def _json_body(request: web.Request) -> object:
 def _error(status: int, error: Exception, code: str | None = None) -> web.Response:
     kind = "invalid_request_error" if status == 400 else "server_error"
     if status != 400:
-        logger.warning("A request failed: %s", error)
+        # The engine's own words may quote a user's request, so only that user's client gets them.
+        logger.warning("A request failed in the engine, and was answered with HTTP %d.", status)
     return web.json_response(
         {"error": {"message": redact(str(error)), "type": kind, "code": code}}, status=status
     )
