@@ -19,6 +19,7 @@ dependencies:
       - accelerate>=1.10
       - aiohttp>=3.10
       - click>=8.2
+      - requests>=2.28
       - compressed-tensors
       - docker>=7.1
       - filelock>=3.15

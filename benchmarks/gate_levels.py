@@ -7,8 +7,8 @@ from collections import Counter
 import numpy as np
 
 from benchmarks.common import Targets
-from qagent_mlflow.analysis.gate.checks import GateVerdict
 from qagent_mlflow.analysis.gate.policy import DEFAULT_POLICY_FILE, Policy, load_policy
+from qagent_mlflow.analysis.gate.results import GateVerdict
 from tests.support.gating import DAMAGES, HIDDEN_DAMAGES, POLICY, REFERENCE, early_stop, extended, gated
 from tests.support.simulation import Agent, at_most, rate
 

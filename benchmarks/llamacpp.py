@@ -20,7 +20,7 @@ from qagent_mlflow import load_config
 from qagent_mlflow.agent.journal import open_journal
 from qagent_mlflow.harness.evaluate import run_suites
 from qagent_mlflow.manifest import read_manifest
-from qagent_mlflow.workflows.common.arms import plan_evaluation
+from qagent_mlflow.plan.arms import plan_evaluation
 from tests.support.gguf_models import write_gguf
 
 REAL_TASKS, TINY_TASKS = 16, 400

@@ -7,7 +7,7 @@ from collections import Counter
 import numpy as np
 
 from benchmarks.common import Targets
-from qagent_mlflow.analysis.gate.checks import GateVerdict
+from qagent_mlflow.analysis.gate.results import GateVerdict
 from tests.support.replay_simulation import Replayer, replay_evidence, replay_verdict
 
 CONVERSATIONS = 500

@@ -10,13 +10,13 @@ from .errors import InputError as InputError
 from .errors import QagentError as QagentError
 from .errors import RunError as RunError
 from .manifest import Manifest as Manifest
-from .workflows.common.sources import load_run as load_run
+from .store.sources import load_run as load_run
 from .workflows.compare import compare as compare
 from .workflows.evaluate.command import evaluate as evaluate
 from .workflows.frames import comparison_frame as comparison_frame
 from .workflows.frames import episodes_frame as episodes_frame
 from .workflows.frames import tool_calls_frame as tool_calls_frame
-from .workflows.gate import gate as gate
+from .workflows.gate.command import gate as gate
 from .workflows.history import history as history
 from .workflows.quantize import quantize as quantize
 from .workflows.search.command import search as search

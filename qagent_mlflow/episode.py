@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -14,6 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.spool import Spool
 from qagent_mlflow.io.text import read_lines
+from qagent_mlflow.migrations import Json, upgrade_episode
 
 SCHEMA_VERSION = 1
 # For an imported task whose content the file does not hold. Only its id can pair it.
@@ -237,7 +238,7 @@ class Episode(Record):
     first_verdict: Verdict | None = None
     # Whether the agent had to be asked for its final program. None if the rules never asked for one.
     asked_to_submit: bool | None = None
-    # Whether its text must stay out of MLflow, CI files and logs. See analysis/replay/privacy.py.
+    # Whether its text must stay out of MLflow, CI files and logs. See analysis/privacy.py.
     private: bool = False
     # The task's, such as its difficulty.
     labels: dict[str, str] = Field(default_factory=dict)
@@ -292,8 +293,11 @@ def same_program(first: str, second: str) -> bool:
 R = TypeVar("R", bound=Record)
 
 
-def parse_record(kind: type[R], text: str, where: str) -> R:
-    """Read one stored record. `where` names its file and line in error messages."""
+def parse_record(kind: type[R], text: str, where: str, upgrade: Callable[[Json], Json] = dict) -> R:
+    """Read one stored record. `where` names its file and line in error messages.
+
+    `upgrade` is the record's function in migrations.py, if it has one.
+    """
     try:
         data = orjson.loads(text)
     except orjson.JSONDecodeError as error:
@@ -311,7 +315,7 @@ def parse_record(kind: type[R], text: str, where: str) -> R:
             f"{where} has schema {version}, and this qagent reads up to {SCHEMA_VERSION}. Upgrade qagent."
         )
     try:
-        return kind.model_validate(data)
+        return kind.model_validate(upgrade(data))
     except ValidationError as error:
         first = error.errors()[0]
         field = ".".join(map(str, first["loc"]))
@@ -335,14 +339,15 @@ def read_episodes(path: str | Path) -> Sequence[Episode]:
                 f"{path} holds indented JSON or an array, and an episodes file has one episode a line. "
                 "Convert it with `jq -c .`, or with `jq -c '.[]'` if it is an array."
             )
-        episode = parse_record(Episode, line, f"Line {number} of {path}")
+        episode = parse_record(Episode, line, f"Line {number} of {path}", upgrade_episode)
         if episode.key in seen:
             raise InputError(
                 f"Line {number} of {path} repeats trial {episode.trial} of task {episode.task_id!r}. "
                 "Keep each run in a file of its own."
             )
         seen.add(episode.key)
-        episodes.append(episode, line)
+        # Only an unscored episode can differ from its line, by an upgrade.
+        episodes.append(episode, line if episode.scored else episode.to_json())
     return episodes
 
 

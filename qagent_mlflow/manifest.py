@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,6 +11,7 @@ from pydantic import Field, JsonValue
 
 from qagent_mlflow.episode import Episode, Record, SuiteKind, parse_record
 from qagent_mlflow.io.text import read_text
+from qagent_mlflow.migrations import upgrade_manifest
 from qagent_mlflow.role import Role
 
 ToolFormat = Literal["native", "prompted"]
@@ -26,7 +29,6 @@ _WIDTH_CLAIM = re.compile(
     r"|q([48])|i?q([1-8])_(?:[01kms]|x+s|nl))(?:[-_.]|$)"
 )
 _MOST_MODELS = 10
-_MAY_BE_UNREVEALED = ("version", "chat_template_hash", "context_length", "kv_cache_dtype", "revealed.")
 
 
 class PrecisionSpec(Record):
@@ -115,7 +117,7 @@ class Weights(Record):
 
     @property
     def spec(self) -> PrecisionSpec:
-        """The precision as data. A manifest of the first release has only the label that it was made from."""
+        """The precision as data: as it was recorded, or else as its label claims."""
         return self.precision_spec or PrecisionSpec.of_label(self.precision or "")
 
     @property
@@ -162,28 +164,9 @@ class Engine(Record):
         said = self.revealed.get("quantization", "")
         return PrecisionSpec.of_label({"f16": "fp16", "f32": "fp32"}.get(said, said))
 
-    def differences(self, other: "Engine") -> dict[str, tuple[JsonValue, JsonValue]]:
-        """Return the fields that differ, by dotted name, as (ours, theirs). See also `unrevealed`."""
-        ours, theirs = self._by_name(), other._by_name()
-        keys = [key for key in ours | theirs if key not in self.unrevealed(other)]
-        return {key: (ours.get(key), theirs.get(key)) for key in keys if ours.get(key) != theirs.get(key)}
-
-    def unrevealed(self, other: "Engine") -> list[str]:
-        """Return the fields that cannot be compared, because one engine is an endpoint that lacks them.
-
-        Such an endpoint keeps the fact to itself, or was run by a release that did not ask.
-        """
-        found: list[str] = []
-        for silent, known in ((self, other), (other, self)):
-            has, lacks = known._by_name(), silent._by_name()
-            keys = (key for key in has if has[key] is not None and lacks.get(key) is None)
-            found += [key for key in keys if silent.is_endpoint and key.startswith(_MAY_BE_UNREVEALED)]
-        return found
-
-    def _by_name(self) -> dict[str, JsonValue]:
-        # The first release knew Ollama only by the owner that it gives its models.
-        name = "ollama" if self.name == "library" else self.name
-        return dict(_flatten(self.model_dump(mode="json") | {"name": name}))
+    def settings_by_key(self) -> dict[str, JsonValue]:
+        """Return every field by the dotted name that it has in a manifest."""
+        return dict(_flatten(self.model_dump(mode="json"), "engine."))
 
 
 class Sampling(Record):
@@ -216,7 +199,7 @@ class SuiteRun(Record):
     repair_prompt: str | None = None
     environment: dict[str, str] = Field(default_factory=dict)
     # The version of each part of how the episodes were played. See play_rules.py.
-    rules: dict[str, int] | None = None
+    rules: dict[str, int] = Field(default_factory=dict)
     # The tasks that were left out because they cannot be scored, with the reason for each.
     skipped: dict[str, str] = Field(default_factory=dict)
     # The hash or version of each module that a team's domain imports. None if the run did not record them.
@@ -236,6 +219,10 @@ class ServerChanges(Record):
     cut_prompts: int = 0
     # The models that its replies named. There should be only one.
     models: tuple[str, ...] = ()
+
+    @property
+    def changed_the_test(self) -> bool:
+        return bool(self.cut_prompts) or len(self.models) > 1
 
     def including(self, episode: Episode) -> "ServerChanges":
         """Return these changes with the episode's added, or this same object if it adds none."""
@@ -293,6 +280,22 @@ class Serving(Record):
         return found
 
 
+class StopKind(StrEnum):
+    """Why a candidate's run was ended before its last episode."""
+
+    SURE_TO_FAIL = "sure_to_fail"
+    # Only a search ends a run for these two.
+    UNLIKELY_TO_PASS = "unlikely_to_pass"
+    PAUSED = "paused"
+
+
+class StoredPolicy(Record):
+    """A gate's policy as its file had it. It is laid over today's default when it is used."""
+
+    name: str
+    settings: dict[str, Any]
+
+
 class Manifest(Record):
     schema_version: Literal[1] = Field(1, alias="schema")
     qagent_version: str
@@ -302,7 +305,8 @@ class Manifest(Record):
     unscored: int = 0
     # How often tasks or trials were added. Each is another look at the data, which a test must allow for.
     extensions: int = 0
-    # Why a candidate's run was ended as sure to fail the gate. Such a run is never finished.
+    # Why the run was ended early, and the same as a sentence for its readers. Such a run is never finished.
+    stop_kind: StopKind | None = None
     stopped_early: str | None = None
     # Whether --stop-early ever looked at it, which spends a part of the gate's alpha.
     watched: bool = False
@@ -312,17 +316,23 @@ class Manifest(Record):
     final_faults: int = 0
     serving: Serving | None = None
     server_changes: ServerChanges = ServerChanges()
-    # Of the command that completed the run. The same command again need not start the model.
-    request_hash: str | None = None
+    # Of the weights and the engine's options that completed the run, so that they need not start again.
+    stack_hash: str | None = None
     # The endpoint that played the latest episodes. It is no setting, since two arms differ in it anyway.
     endpoint_url: str | None = None
     # None for a run that was not part of a sweep.
     role: Role | None = None
-    # How many candidates its sweep tried, and the policy by which the sweep judged them.
+    # How many candidates its sweep tried.
     sweep_candidates: int | None = None
+    # The policy of its sweep, or the one that its evaluation named, and that policy's hash.
+    policy: StoredPolicy | None = None
     sweep_policy_hash: str | None = None
     # The suite and the name of each scenario that helped a search to make this candidate.
     seen_scenarios: tuple[tuple[str, str], ...] = ()
+    # The floating-point type of its sweep's baseline, in which a quantized arm computes.
+    baseline_dtype: str | None = None
+    # For a replay: the file with its conversations, on the machine that played it.
+    traffic_sample: str | None = None
     weights: Weights
     engine: Engine
     sampling: Sampling
@@ -341,41 +351,21 @@ class Manifest(Record):
         """Whether the label, the checkpoint or the endpoint says that the weights are quantized."""
         return self.weights.is_quantized or self.engine.served_spec.is_quantized
 
-    @property
-    def is_from_first_release(self) -> bool:
-        """Whether the manifest is older than the keys `rules`, `role` and `precision_spec`."""
-        return all(suite.rules is None for suite in self.suites.values())
-
     def settings(self) -> dict[str, JsonValue]:
         """Return what defines the run, by dotted name."""
         defining = {"weights", "engine", "sampling", "seed", "trials", "suites"}
-        # Rules are compared in play_rules.py. The others follow from the tasks' hash and from the weights.
+        # These follow from the tasks' hash and from the weights.
         apart: dict[str, Any] = {
-            "suites": {"__all__": {"rules", "skipped", "available_tasks", "notes", "private"}},
+            "suites": {"__all__": {"skipped", "available_tasks", "notes", "private"}},
             "weights": {"precision_spec", "build_check"},
         }
         return dict(_flatten(self.model_dump(mode="json", include=defining, exclude=apart)))
 
-    def differences(self, other: "Manifest") -> dict[str, tuple[JsonValue, JsonValue]]:
-        """Return the settings that differ, as (ours, theirs). What only one run records is left out."""
-        ours, theirs = self.settings(), other.settings()
-        unshared = tuple(f"suites.{name}." for name in self.suites.keys() ^ other.suites.keys())
-        unshared += tuple(
-            f"suites.{name}.modules"
-            for manifest in (self, other)
-            for name, suite in manifest.suites.items()
-            if suite.modules is None
-        )
-        found = {
-            key: (ours.get(key), theirs.get(key))
-            for key in ours | theirs
-            if ours.get(key) != theirs.get(key) and not key.startswith((*unshared, "engine."))
-        }
-        return found | {f"engine.{key}": pair for key, pair in self.engine.differences(other.engine).items()}
 
-
-def read_manifest(path: str | Path) -> Manifest:
-    return parse_record(Manifest, read_text(Path(path), "manifest"), str(path))
+def read_manifest(path: str | Path, run_name: str | None = None) -> Manifest:
+    """`run_name` is the name of its MLflow run, if the file was downloaded from one."""
+    upgrade = partial(upgrade_manifest, stored_name=run_name or Path(path).absolute().parent.name)
+    return parse_record(Manifest, read_text(Path(path), "manifest"), str(path), upgrade)
 
 
 def _flatten(tree: Mapping[str, JsonValue], prefix: str = "") -> Iterator[tuple[str, JsonValue]]:

@@ -18,6 +18,14 @@ for name in ("QAGENT_API_KEY", "OPENAI_API_KEY"):
     os.environ.pop(name, None)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _quick_stores_and_children():
+    from tests.support import ready_store, warm
+
+    ready_store.use(setattr)
+    warm.fork_children(setattr)
+
+
 @pytest.fixture
 def server(monkeypatch):
     """A scripted chat server on loopback. Set its `script`."""

@@ -7,7 +7,7 @@ import re
 import pytest
 
 from qagent_mlflow import compare, load_config
-from qagent_mlflow.analysis.compare.wording import change, span
+from qagent_mlflow.report.wording import change, span
 from tests.support.commands import PROJECT
 
 STUDIES = PROJECT / "studies"

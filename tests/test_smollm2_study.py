@@ -5,7 +5,7 @@ import re
 import pytest
 
 from qagent_mlflow import compare, gate, load_config
-from qagent_mlflow.analysis.compare.wording import level, p_value
+from qagent_mlflow.report.wording import level, p_value
 from tests.report.sweeps import html_report
 from tests.support.commands import PROJECT
 

@@ -5,10 +5,11 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from qagent_mlflow.analysis.play_rules import rule_differences
+from qagent_mlflow.analysis.manifest_diff import changes_against_resuming, changes_between
 from qagent_mlflow.episode import Episode, parse_record, read_episodes
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.output_folder import (
@@ -21,16 +22,33 @@ from qagent_mlflow.io.output_folder import (
 )
 from qagent_mlflow.io.text import read_lines
 from qagent_mlflow.io.writing import write_atomically
-from qagent_mlflow.manifest import Manifest, ServerChanges, Serving, read_manifest
+from qagent_mlflow.manifest import Manifest, ServerChanges, Serving, StopKind, read_manifest
+from qagent_mlflow.play_rules import describe_rule_change
 
-# A run may grow in these.
-_MAY_CHANGE = ("trials", ".tasks", ".tasks_hash")
+# A command that resumes a sweep's run by itself does not know these.
+_KEPT_ON_RESUMING = (
+    "serving",
+    "watched",
+    "role",
+    "sweep_candidates",
+    "policy",
+    "sweep_policy_hash",
+    "seen_scenarios",
+)
 MORE_TRIALS = "Greedy trials would only repeat each other, so add tasks with --limit instead."
 # A killed process loses nothing that it wrote. Syncing guards against a power cut, and stalls every episode.
 _SYNC_SECONDS = 1
 
-# Given each episode, stored or new. A reason that it returns ends the run, unfinished.
-StopRule = Callable[[Episode], str | None]
+
+@dataclass(frozen=True)
+class EarlyEnd:
+    kind: StopKind
+    # A sentence for the run's readers.
+    reason: str
+
+
+# Given each episode, stored or new. If it returns something, the run ends unfinished.
+StopRule = Callable[[Episode], EarlyEnd | None]
 Watcher = Callable[[Manifest], StopRule | None]
 
 logger = logging.getLogger(__name__)
@@ -45,8 +63,8 @@ class Journal:
         self.stop_when: StopRule | None = None
         # Called once the folder is known to hold no other run.
         self.on_begin: Callable[[], None] = lambda: None
-        # Stored in the manifest at the end. See `holds_complete_run`.
-        self.request_hash: str | None = None
+        # Stored in the manifest at the end. See store/completion.py.
+        self.stack_hash: str | None = None
         self.endpoint_url: str | None = None
         # The manifest's fields that say what the run is within its sweep.
         self.sweep_fields: dict[str, Any] = {}
@@ -134,13 +152,13 @@ class Journal:
         self._update(server_changes=changes)
 
     def finish(self, unscored: int, final_faults: int = 0) -> None:
-        self._update(
-            finished=True, unscored=unscored, final_faults=final_faults, request_hash=self.request_hash
-        )
+        self._update(finished=True, unscored=unscored, final_faults=final_faults, stack_hash=self.stack_hash)
         self._unfinished.unlink(missing_ok=True)
 
-    def stop_early(self, reason: str, unscored: int) -> None:
-        self._update(stopped_early=reason, unscored=unscored, request_hash=self.request_hash)
+    def stop_early(self, end: EarlyEnd, unscored: int) -> None:
+        self._update(
+            stop_kind=end.kind, stopped_early=end.reason, unscored=unscored, stack_hash=self.stack_hash
+        )
 
     def _update(self, **changes: object) -> None:
         # The manifest must never speak of episodes that a power cut could still take.
@@ -167,17 +185,18 @@ class Journal:
                 "another --output."
             )
         earlier = read_manifest(self._manifest)
-        if other_rules := rule_differences(earlier, manifest):
+        if other_rules := [
+            describe_rule_change(change.key, change.first, change.second)
+            for change in changes_between(earlier, manifest)
+            if change.is_rule
+        ]:
             raise InputError(
                 f"{self.folder} holds a run that an earlier release played by other rules: "
                 f"{'; '.join(other_rules)}. Run it again with another --output."
             )
-        # A checkpoint may move, but only its hash can show that it is the same one.
-        free = (*_MAY_CHANGE, "weights.checkpoint") if manifest.weights.checkpoint_hash else _MAY_CHANGE
         changes = [
-            f"{key} was {was!r} and is now {now!r}"
-            for key, (was, now) in earlier.differences(manifest).items()
-            if not key.endswith(free)
+            f"{change.key} was {change.first!r} and is now {change.second!r}"
+            for change in changes_against_resuming(earlier, manifest)
         ]
         if manifest.planned < earlier.planned:
             changes.append(
@@ -197,7 +216,7 @@ class Journal:
         extensions = earlier.extensions + (manifest.planned > earlier.planned)
         resumed_at = (*earlier.resumed_at, manifest.created_at) if mixed else earlier.resumed_at
         history = {"created_at": earlier.created_at, "extensions": extensions, "resumed_at": resumed_at}
-        kept = {name: getattr(earlier, name) for name in ("serving", "watched", "sweep_candidates")}
+        kept = {name: getattr(earlier, name) for name in _KEPT_ON_RESUMING}
         return manifest.model_copy(update=history | kept)
 
     def _check_same_endpoint(self, earlier: Manifest, manifest: Manifest) -> None:
@@ -234,15 +253,4 @@ def is_complete(folder: Path) -> bool:
     if not (folder / MANIFEST_FILE).exists():
         return False
     manifest = read_manifest(folder / MANIFEST_FILE)
-    return bool(manifest.stopped_early) or (manifest.finished and manifest.unscored == manifest.final_faults)
-
-
-def holds_complete_run(folder: Path, request: str) -> bool:
-    """Return whether the folder holds the complete run of a command with this hash."""
-    if not is_complete(folder) or not (folder / EPISODES_FILE).exists():
-        return False
-    manifest = read_manifest(folder / MANIFEST_FILE)
-    if manifest.request_hash != request:
-        return False
-    lines = sum(line.rstrip().endswith("}") for line in read_lines(folder / EPISODES_FILE, "episodes file"))
-    return bool(manifest.stopped_early) or lines == manifest.planned
+    return bool(manifest.stop_kind) or (manifest.finished and manifest.unscored == manifest.final_faults)

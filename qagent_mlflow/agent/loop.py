@@ -56,7 +56,7 @@ class Agent:
         shown = steps = 0
         for turn in range(self.budgets.max_turns):
             if offers:
-                agent = agent._with_tools(offers.tools)
+                agent = agent.with_tools(offers.tools)
             fresh = (message for message in messages[shown:] if message.role != "system")
             turns += tuple(each for message in fresh for each in agent.format.show(message))
             shown = len(messages)
@@ -102,15 +102,16 @@ class Agent:
         """Return the same model with other instructions, tools and limits."""
         return Agent(self.model, briefing, self._format_name, self.sampling, budgets, self._call_tag)
 
-    def _with_tools(self, tools: tuple[Tool, ...]) -> "Agent":
+    def with_tools(self, tools: tuple[Tool, ...]) -> "Agent":
         if tools is self._briefing.tools:
             return self
         return self.briefed(replace(self._briefing, tools=tools), self.budgets)
 
+    def request(self, conversation: object, turns: tuple[Turn, ...], seed: int) -> Request:
+        return Request(conversation, turns, self.format.tools, self.sampling, self.budgets.max_tokens, seed)
+
     async def _ask(self, conversation: object, turns: tuple[Turn, ...], seed: int) -> Message | Overflow:
-        request = Request(
-            conversation, turns, self.format.tools, self.sampling, self.budgets.max_tokens, seed
-        )
+        request = self.request(conversation, turns, seed)
         started = time.perf_counter()
         reply = await self.model.reply(request)
         if isinstance(reply, Overflow) or reply.seconds is not None:

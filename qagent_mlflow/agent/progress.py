@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from tqdm import tqdm
 
-from qagent_mlflow.agent.journal import Journal
+from qagent_mlflow.agent.journal import EarlyEnd, Journal
 from qagent_mlflow.agent.play import EpisodeJob
 from qagent_mlflow.analysis.gate.early_stop import shuffle_key
 from qagent_mlflow.analysis.scenarios import scenario_of
@@ -46,7 +46,7 @@ class RunProgress:
         keep: Callable[[Episode], None],
         label: str | None,
     ) -> None:
-        self.stop_reason: str | None = None
+        self.stop_reason: EarlyEnd | None = None
         self._journal = journal
         self._keep = keep
         self._missing = {job.key: job for job in jobs}
@@ -100,7 +100,7 @@ class RunProgress:
     def conclude(self) -> None:
         if self._journal and self.stop_reason and self._missing:
             self._journal.stop_early(self.stop_reason, self._faults.total())
-            logger.info("The run was stopped early. %s", self.stop_reason)
+            logger.info("The run was stopped early. %s", self.stop_reason.reason)
             return
         for suite, _ in self._faults:
             if not self._scored[suite]:

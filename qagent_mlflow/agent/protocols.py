@@ -107,10 +107,6 @@ class ToolResult:
     ends: bool = False
 
 
-# The earlier name of ToolResult, which users' suites may import.
-Outcome = ToolResult
-
-
 @dataclass(frozen=True)
 class Score:
     reward: float

@@ -11,11 +11,11 @@ from qagent_mlflow.agent.play import EpisodeJob
 from qagent_mlflow.agent.protocols import ImportsModules, Model, SkipsTasks, Suite, Task
 from qagent_mlflow.agent.repair import PROMPTS, repair_channel
 from qagent_mlflow.agent.sampling import sampling_of
-from qagent_mlflow.analysis.play_rules import current_rules
 from qagent_mlflow.config.options import DEFAULT_MAX_ERRORS, AgentOptions
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.hashing import content_hash
 from qagent_mlflow.manifest import Budgets, Engine, Manifest, SuiteRun, Weights
+from qagent_mlflow.play_rules import current_rules
 
 _REASONING_TOKENS = 8192
 

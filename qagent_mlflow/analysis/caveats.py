@@ -1,117 +1,213 @@
-"""What a reader must know before trusting a table of metrics."""
+"""Finds what a reader must know before trusting one run's metrics."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
-from qagent_mlflow.analysis.build_warnings import build_warnings
+from qagent_mlflow.analysis.errors import Signature
 from qagent_mlflow.analysis.facts import EpisodeFacts, listed_tasks
+from qagent_mlflow.analysis.manifest_diff import engine_changes
+from qagent_mlflow.analysis.notes import Note
+from qagent_mlflow.analysis.pairing import by_suite
 from qagent_mlflow.analysis.parser_debris import DEBRIS
-from qagent_mlflow.analysis.summary import Summary
+from qagent_mlflow.analysis.run import Run
+from qagent_mlflow.analysis.summary import SuiteSummary, Summary
 from qagent_mlflow.analysis.unscored import MOST_CAUSES, unscored_causes
-from qagent_mlflow.episode import Channel
-from qagent_mlflow.manifest import Engine, Manifest
+from qagent_mlflow.episode import Channel, Termination
+from qagent_mlflow.manifest import Manifest, ServerChanges, Weights
 
 _OFTEN = 0.1
 _NEARLY_ALL = 0.9
 _MANY_CALLS = 10
-_LIMITS = {"cut_off": "--max-tokens and --context-length", "context_overflow": "--context-length"}
-# The fields of Engine that change the arithmetic, and not how calls are asked for and read.
-_NOT_ABOUT_PARSING = {"device", "compute_dtype", "kv_cache_dtype", "settings.activation_dtype"}
+_MOST_UNCLASSIFIED = 3
+_LIMITS = (Termination.CUT_OFF, Termination.CONTEXT_OVERFLOW)
+# These change the arithmetic, and not how calls are asked for and read.
+_NOT_ABOUT_PARSING = {
+    "engine.device",
+    "engine.compute_dtype",
+    "engine.kv_cache_dtype",
+    "engine.settings.activation_dtype",
+}
 
 
-def run_caveats(
-    episodes: Sequence[EpisodeFacts],
-    summary: Summary,
-    manifest: Manifest | None,
-    server_changes: Sequence[str],
-    baseline: Summary,
-) -> Iterator[str]:
-    """`baseline` has the suites in which a baseline shows that this run's tool parser works."""
-    if manifest and manifest.stopped_early:
-        yield (
-            f"The run was stopped early, with {len(episodes)} of {manifest.planned} episodes, so its figures "
-            f"may overstate the damage. {manifest.stopped_early}"
-        )
-    elif manifest and (not manifest.finished or len(episodes) < manifest.planned):
-        yield f"The run is incomplete: it has {len(episodes)} of {manifest.planned} episodes."
-    if manifest and manifest.resumed_at and manifest.engine.is_endpoint:
-        yield (
-            f"The run began at {manifest.created_at} and was resumed at {manifest.resumed_at[-1]}. Its "
-            "results describe one model only if the endpoint served the same weights throughout."
-        )
-    if manifest:
-        yield from build_warnings(manifest.weights.quantization, manifest.weights.build_check)
-    yield from server_changes
-    yield from debris_caveats(summary, baseline)
-    for name, planned in manifest.suites.items() if manifest else ():
-        yield from (f"{name}: {note}" for note in planned.notes)
+@dataclass(frozen=True)
+class Incomplete(Note):
+    played: int
+    planned: int
+    # The manifest's reason, if the run was stopped on purpose.
+    stopped_early: str | None
+
+
+@dataclass(frozen=True)
+class Reused(Note):
+    """An earlier command played some of the episodes, between these two Unix times."""
+
+    reused: int
+    episodes: int
+    first: float
+    last: float
+
+
+@dataclass(frozen=True)
+class Resumed(Note):
+    """An endpoint played the run in more than one sitting."""
+
+    began: str
+    resumed: str
+
+
+@dataclass(frozen=True)
+class BuildWarning(Note):
+    weights: Weights
+
+
+@dataclass(frozen=True)
+class ServerChanged(Note):
+    changes: ServerChanges
+
+
+@dataclass(frozen=True)
+class DataNote(Note):
+    """What the suite itself said of its data."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class SkippedTasks(Note):
+    tasks: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class MissingListedTasks(Note):
+    played: int
+    listed: int
+
+
+@dataclass(frozen=True)
+class Unscored(Note):
+    unscored: int
+    episodes: int
+
+
+@dataclass(frozen=True)
+class UnscoredCause(Note):
+    count: int
+    # None for the rarer causes together.
+    cause: str | None
+
+
+@dataclass(frozen=True)
+class ParserDebris(Note):
+    """Tool names hold a leftover of the call format."""
+
+    count: int
+    example: str | None
+    # Whether the baseline shows that the same parser works.
+    parser_works: bool
+
+
+@dataclass(frozen=True)
+class NearlyAllMalformed(Note):
+    parser_works: bool
+
+
+@dataclass(frozen=True)
+class UnclassifiedError(Note):
+    signature: Signature
+
+
+@dataclass(frozen=True)
+class OftenAtLimit(Note):
+    ending: Termination
+    share: float
+
+
+def run_caveats(run: Run, baseline: Run | None = None) -> list[Note]:
+    """With a `baseline`, a tool parser that works for it is not blamed."""
+    notes = list(_about_manifest(run, run.manifest)) if run.manifest else []
+    if run.server_changes.changed_the_test:
+        notes.append(ServerChanged(run.server_changes))
+    notes += parser_debris(run, baseline)
+    parsed = _suites_that_parse(run, baseline)
+    for suite, episodes in sorted(by_suite(run.facts).items()):
+        notes += _about_episodes(suite, episodes, run.summary[suite])
+        notes += _about_failures(suite, run.summary[suite], parser_works=suite in parsed)
+    return notes
+
+
+def parser_debris(run: Run, baseline: Run | None) -> Iterator[Note]:
+    parsed = _suites_that_parse(run, baseline)
+    for suite, summary in run.summary.items():
+        if debris := _debris_in(summary):
+            parser_works = suite in parsed and not _debris_in(parsed[suite])
+            yield ParserDebris(
+                sum(found.count for found in debris), debris[0].tool, parser_works, suite=suite
+            )
+
+
+def _debris_in(summary: SuiteSummary) -> list[Signature]:
+    return [signature for signature in summary.signatures if signature.message == DEBRIS]
+
+
+def _about_manifest(run: Run, manifest: Manifest) -> Iterator[Note]:
+    if not manifest.finished or len(run.episodes) < manifest.planned:
+        yield Incomplete(len(run.episodes), manifest.planned, manifest.stopped_early)
+    starts = [episode.started_at for episode in run.facts if episode.started_at]
+    if reused := [start for start in starts if start < (run.reused_before or 0)]:
+        yield Reused(len(reused), len(run.facts), min(reused), max(reused))
+    elif manifest.resumed_at and manifest.engine.is_endpoint:
+        yield Resumed(manifest.created_at, manifest.resumed_at[-1])
+    weights = manifest.weights
+    if (weights.build_check and weights.build_check.is_broken) or (weights.quantization or {}).get(
+        "rounded_modules"
+    ):
+        yield BuildWarning(weights)
+    for suite, planned in manifest.suites.items():
+        yield from (DataNote(text, suite=suite) for text in planned.notes)
         if planned.skipped:
-            yield f"{name}: these problems cannot be judged and were skipped: {', '.join(planned.skipped)}."
-    for name, suite in summary.items():
-        if suite.tasks < (listed := listed_tasks(each for each in episodes if each.suite == name)):
-            yield f"{name}: the run has only {suite.tasks} of the {listed} tasks that its file lists."
-        if suite.unscored:
-            causes = unscored_causes(
-                each.fault for each in episodes if each.suite == name and not each.scored
-            )
-            yield (
-                f"{name}: {suite.unscored} of {suite.episodes} episodes are unscored, and are left out of "
-                "every rate."
-            )
-            yield from (f"{name}: {count} unscored: {cause}" for cause, count in causes[:MOST_CAUSES])
-            if others := sum(count for _, count in causes[MOST_CAUSES:]):
-                yield (
-                    f"{name}: {others} more are unscored for rarer causes, which the episodes' `fault` "
-                    "fields give."
-                )
-        if (
-            suite.tool_calls >= _MANY_CALLS
-            and suite.errors["malformed_call"] >= _NEARLY_ALL * suite.tool_calls
-        ):
-            yield f"{name}: nearly every call is malformed. " + (
-                "The baseline's calls parse with the same engine, chat template and tool parser, so the "
-                "fault is in what this candidate writes."
-                if name in baseline
-                else "Check that --tool-format and the tool parser fit the model."
-            )
-        for each in [each for each in suite.signatures if each.channel is Channel.OTHER][:3]:
-            yield (
-                f"{name}: this error of {each.tool}, seen {each.count} times, fits no error channel and "
-                f"counts as `other`: {each.message}"
-            )
-        for reason, flag in _LIMITS.items():
-            if (share := suite.measures.get(f"termination/{reason}", 0)) >= _OFTEN:
-                yield (
-                    f"{name}: {share:.0%} of episodes ended in {reason}. If the limit is too low, raise "
-                    f"{flag}."
-                )
+            yield SkippedTasks(tuple(planned.skipped), suite=suite)
 
 
-def suites_that_parse(baseline: Summary, engine: Engine, candidate_engine: Engine) -> Summary:
-    """Return the suites in which most of the baseline's calls parse, if the candidate has the same parser.
+def _about_episodes(suite: str, episodes: Sequence[EpisodeFacts], summary: SuiteSummary) -> Iterator[Note]:
+    if summary.tasks < (listed := listed_tasks(episodes)):
+        yield MissingListedTasks(summary.tasks, listed, suite=suite)
+    if not summary.unscored:
+        return
+    yield Unscored(summary.unscored, summary.episodes, suite=suite)
+    causes = unscored_causes(episode.fault for episode in episodes if not episode.scored)
+    for cause, count in causes[:MOST_CAUSES]:
+        yield UnscoredCause(count, cause, suite=suite)
+    if others := sum(count for _, count in causes[MOST_CAUSES:]):
+        yield UnscoredCause(others, None, suite=suite)
+
+
+def _about_failures(suite: str, summary: SuiteSummary, *, parser_works: bool) -> Iterator[Note]:
+    if (
+        summary.tool_calls >= _MANY_CALLS
+        and summary.errors["malformed_call"] >= _NEARLY_ALL * summary.tool_calls
+    ):
+        yield NearlyAllMalformed(parser_works, suite=suite)
+    unclassified = [signature for signature in summary.signatures if signature.channel is Channel.OTHER]
+    for signature in unclassified[:_MOST_UNCLASSIFIED]:
+        yield UnclassifiedError(signature, suite=suite)
+    for ending in _LIMITS:
+        share = summary.measures.get(f"termination/{ending}", 0)
+        if share >= _OFTEN:
+            yield OftenAtLimit(ending, share, suite=suite)
+
+
+def _suites_that_parse(run: Run, baseline: Run | None) -> Summary:
+    """Return the suites in which most of the baseline's calls parse, if the run has the same parser.
 
     Endpoints do not say which parser they have, so two of them may differ in it.
     """
-    if engine.is_endpoint or engine.differences(candidate_engine).keys() - _NOT_ABOUT_PARSING:
+    if not (run.manifest and baseline and baseline.manifest) or baseline.manifest.engine.is_endpoint:
         return {}
-    calling = {name: suite for name, suite in baseline.items() if suite.tool_calls >= _MANY_CALLS}
+    changes = engine_changes(baseline.manifest.engine, run.manifest.engine)
+    if any(change.key not in _NOT_ABOUT_PARSING for change in changes):
+        return {}
     return {
         name: suite
-        for name, suite in calling.items()
-        if suite.errors["malformed_call"] < suite.tool_calls / 2
+        for name, suite in baseline.summary.items()
+        if suite.tool_calls >= _MANY_CALLS and suite.errors["malformed_call"] < suite.tool_calls / 2
     }
-
-
-def debris_caveats(summary: Summary, baseline: Summary) -> Iterator[str]:
-    for name, suite in summary.items():
-        if debris := [each for each in suite.signatures if each.message == DEBRIS]:
-            is_clean = name in baseline and all(each.message != DEBRIS for each in baseline[name].signatures)
-            cause = (
-                "The baseline has none with the same engine, chat template and tool parser, so this "
-                "candidate writes the format differently."
-                if is_clean
-                else "Check the server's tool parser before you blame the weights."
-            )
-            yield (
-                f"{name}: {sum(each.count for each in debris)} unknown_tool errors have a leftover of the "
-                f"call format in the tool's name, as in {debris[0].tool!r:.60}. {cause}"
-            )

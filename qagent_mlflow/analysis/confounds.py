@@ -1,35 +1,14 @@
 """Finds how two runs differ besides their precision."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from enum import StrEnum
-from fnmatch import fnmatchcase
 
-from qagent_mlflow.analysis.play_rules import rule_differences
+from qagent_mlflow.analysis.facts import EpisodeFacts
+from qagent_mlflow.analysis.manifest_diff import Aspect, SettingChange, diff_manifests, is_another_engine
+from qagent_mlflow.analysis.notes import Note
 from qagent_mlflow.analysis.run import Run
-from qagent_mlflow.analysis.stack import describe_engine, is_another_engine, part_name
 from qagent_mlflow.episode import USER_SIMULATOR
-from qagent_mlflow.manifest import Manifest
-
-
-class Aspect(StrEnum):
-    TASKS = "tasks"
-    PROMPTS = "prompts"
-    TEMPLATE = "template"
-    SAMPLING = "sampling"
-    BUDGET = "budget"
-    SIMULATOR = "simulator"
-    ENVIRONMENT = "environment"
-
-
-@dataclass(frozen=True)
-class Confound:
-    # None for what may be part of the candidate, such as its engine, or leaves the pairing sound.
-    aspect: Aspect | None
-    text: str
-    # Whether qagent itself played the two runs by different rules. No policy can allow that.
-    other_rules: bool = False
-
+from qagent_mlflow.manifest import Engine, Manifest
 
 # These are expected to differ between the arms of a comparison.
 _PRECISION_ITSELF = (
@@ -46,110 +25,133 @@ _ENGINES_OWN = (
     "engine.revealed.",
     "engine.settings.template_",
 )
-# The first pattern that fits a manifest's key decides.
-_ASPECTS = {
-    "suites.*.environment.*": Aspect.ENVIRONMENT,
-    "suites.*.modules.*": Aspect.ENVIRONMENT,
-    "suites.*.budgets.*": Aspect.BUDGET,
-    "suites.*.prompt_hash": Aspect.PROMPTS,
-    "suites.*.repair_*": Aspect.PROMPTS,
-    "suites.*.user_simulator": Aspect.SIMULATOR,
-    "suites.*": Aspect.TASKS,
-    "sampling.*": Aspect.SAMPLING,
-    "engine.settings.sampling_not_sent": Aspect.SAMPLING,
-    "engine.context_length": Aspect.BUDGET,
-    "engine.chat_template_hash": Aspect.TEMPLATE,
-    "engine.template_date": Aspect.TEMPLATE,
-    "engine.tool_*": Aspect.TEMPLATE,
-    "engine.*_parser": Aspect.TEMPLATE,
-    "engine.settings.*template*": Aspect.TEMPLATE,
-}
 # An imported run has no manifest, so the settings that its file states are labels of its episodes.
 _STATED_SETTINGS = {
-    USER_SIMULATOR: (Aspect.SIMULATOR, "the user simulator"),
-    "user_implementation": (Aspect.SIMULATOR, "the user's implementation"),
-    "user_guidelines_hash": (Aspect.SIMULATOR, "the user's guidelines"),
-    "user_sampling": (Aspect.SIMULATOR, "the user's sampling"),
-    "agent_implementation": (Aspect.PROMPTS, "the agent implementation"),
-    "policy_hash": (Aspect.PROMPTS, "the domain's policy"),
-    "agent_sampling": (Aspect.SAMPLING, "the agent's sampling"),
-    "max_steps": (Aspect.BUDGET, "max_steps"),
+    USER_SIMULATOR: Aspect.SIMULATOR,
+    "user_implementation": Aspect.SIMULATOR,
+    "user_guidelines_hash": Aspect.SIMULATOR,
+    "user_sampling": Aspect.SIMULATOR,
+    "agent_implementation": Aspect.PROMPTS,
+    "policy_hash": Aspect.PROMPTS,
+    "agent_sampling": Aspect.SAMPLING,
+    "max_steps": Aspect.BUDGET,
 }
+
+
+@dataclass(frozen=True, kw_only=True)
+class Confound(Note):
+    # None for what may be part of the candidate, such as its engine, or leaves the pairing sound.
+    aspect: Aspect | None = None
+
+
+@dataclass(frozen=True)
+class OtherModel(Confound):
+    baseline: str
+    candidate: str
+    is_endpoint: bool
+
+
+@dataclass(frozen=True)
+class OtherRules(Confound):
+    """qagent itself played the two runs by different rules. No policy can allow that."""
+
+    change: SettingChange
+
+
+@dataclass(frozen=True)
+class OtherEngine(Confound):
+    baseline: Engine
+    candidate: Engine
+
+
+@dataclass(frozen=True)
+class HiddenTemplate(Confound):
+    """One run is an endpoint that does not reveal its chat template, and qagent started the other."""
+
+
+@dataclass(frozen=True)
+class UnrecordedSettings(Confound):
+    keys: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class OtherSetting(Confound):
+    change: SettingChange
+
+
+@dataclass(frozen=True)
+class OtherStatedSetting(Confound):
+    """A setting that the episodes of one suite show, where a run has no manifest."""
+
+    of_suite: str
+    change: SettingChange
 
 
 def confounds(baseline: Run, candidate: Run) -> list[Confound]:
     """Return the differences between the runs' manifests, or their episodes if a manifest is missing."""
     if baseline.manifest and candidate.manifest:
-        return list(_in_manifests(baseline.manifest, candidate.manifest))
-    return list(_in_episodes(baseline, candidate))
+        return list(manifest_confounds(baseline.manifest, candidate.manifest))
+    return [*_in_episodes(baseline, candidate), *_in_submission_rule(baseline, candidate)]
 
 
-def _in_manifests(baseline: Manifest, candidate: Manifest) -> Iterator[Confound]:
+def manifest_confounds(baseline: Manifest, candidate: Manifest) -> Iterator[Confound]:
     if candidate.weights.model != baseline.weights.model:
-        what = "Its endpoint serves" if candidate.engine.served_model else "Its model is"
-        yield Confound(
-            None, f"{what} {candidate.weights.model}, and the baseline is {baseline.weights.model}."
-        )
-    yield from map(_other_rules, rule_differences(candidate, baseline))
-    for name in sorted(baseline.suites.keys() & candidate.suites.keys()):
-        modules = [each.suites[name].modules for each in (baseline, candidate)]
-        if None in modules and any(modules):
-            yield Confound(None, f"Only one run records the modules that the domain {name} imports.")
+        yield OtherModel(baseline.weights.model, candidate.weights.model, candidate.engine.is_endpoint)
     another_engine = is_another_engine(baseline.engine, candidate.engine)
     if another_engine:
-        engines = f"{describe_engine(candidate.engine)} against {describe_engine(baseline.engine)}"
-        yield _differs(None, f"the engine ({engines}), with its own parsers and settings")
-    unrevealed = baseline.engine.unrevealed(candidate.engine)
-    if "chat_template_hash" in unrevealed and baseline.engine.is_endpoint != candidate.engine.is_endpoint:
-        unrevealed.remove("chat_template_hash")
-        yield Confound(
-            Aspect.TEMPLATE,
-            "The endpoint does not reveal its chat template, which may differ from the other run's.",
-        )
-    if unrevealed:
-        parts = ", ".join(map(part_name, unrevealed))
-        yield Confound(None, f"Only one of the two runs records these, so they could differ: {parts}.")
-    for key, (theirs, ours) in baseline.differences(candidate).items():
-        if key == "engine.template_date" and None in (theirs, ours):
-            yield Confound(None, "Only one run records the date that its chat template printed.")
-        elif not key.startswith(_PRECISION_ITSELF):
-            aspect = next((each for pattern, each in _ASPECTS.items() if fnmatchcase(key, pattern)), None)
-            if another_engine and key.startswith("engine.") and (not aspect or key.startswith(_ENGINES_OWN)):
-                continue
-            yield _differs(aspect, key if key.endswith("_hash") else f"{key} ({ours!r} against {theirs!r})")
+        yield OtherEngine(baseline.engine, candidate.engine)
+    has_one_endpoint = baseline.engine.is_endpoint != candidate.engine.is_endpoint
+    unrecorded = []
+    for change in diff_manifests(baseline, candidate):
+        lacks_date = change.key == "engine.template_date" and None in (change.first, change.second)
+        if change.is_rule:
+            yield OtherRules(change)
+        elif change.is_unknown and change.key == "engine.chat_template_hash" and has_one_endpoint:
+            yield HiddenTemplate(aspect=Aspect.TEMPLATE)
+        elif change.is_unknown or lacks_date:
+            unrecorded.append(change.key)
+        elif not (change.key.startswith(_PRECISION_ITSELF) or (another_engine and _is_engines_own(change))):
+            yield OtherSetting(change, aspect=change.aspect)
+    if unrecorded:
+        yield UnrecordedSettings(tuple(unrecorded))
 
 
-def _in_episodes(baseline: Run, candidate: Run) -> Iterator[Confound]:
-    references = {each.key: each for each in baseline.facts}
-    found: dict[tuple[str, str], tuple[Aspect, str]] = {}
-    for each in candidate.facts:
-        if not (reference := references.get(each.key)):
-            continue
-        for label, (aspect, subject) in _STATED_SETTINGS.items():
-            ours, theirs = each.labels.get(label), reference.labels.get(label)
-            if ours and theirs and ours != theirs:
-                values = "" if label.endswith("_hash") else f" ({ours!r} against {theirs!r})"
-                found[each.suite, label] = aspect, subject + values
-        if reference.max_errors != each.max_errors:
-            what = f"max_errors ({each.max_errors} against {reference.max_errors})"
-            found[each.suite, "max_errors"] = Aspect.BUDGET, what
-        if reference.system_prompt_hash != each.system_prompt_hash:
-            found[each.suite, "system"] = Aspect.PROMPTS, "the system prompt"
-    yield from (_differs(aspect, f"in {suite}, {what}") for (suite, _), (aspect, what) in found.items())
-    asks = _may_ask_to_submit(baseline), _may_ask_to_submit(candidate)
-    for suite in sorted(asks[0].keys() & asks[1].keys()):
-        if asks[0][suite] != asks[1][suite]:
-            yield _other_rules(f"in {suite}, only one asked an agent with no final program to submit one")
+def _is_engines_own(change: SettingChange) -> bool:
+    return change.key.startswith(_ENGINES_OWN) or (change.key.startswith("engine.") and not change.aspect)
 
 
-def _may_ask_to_submit(run: Run) -> dict[str, bool]:
-    coding = (each for each in run.facts if each.kind == "coding" and each.scored)
-    return {each.suite: "submission/asked" in each.columns for each in coding}
+def _in_episodes(baseline: Run, candidate: Run) -> Iterable[Confound]:
+    references = {episode.key: episode for episode in baseline.facts}
+    found = {}
+    for episode in candidate.facts:
+        if reference := references.get(episode.key):
+            for aspect, change in _stated_changes(reference, episode):
+                found[episode.suite, change.key] = OtherStatedSetting(episode.suite, change, aspect=aspect)
+    return found.values()
 
 
-def _other_rules(what: str) -> Confound:
-    return Confound(None, f"It was played by other rules than the baseline: {what}.", other_rules=True)
+def _stated_changes(
+    baseline: EpisodeFacts, candidate: EpisodeFacts
+) -> Iterator[tuple[Aspect, SettingChange]]:
+    for label, aspect in _STATED_SETTINGS.items():
+        before, after = baseline.labels.get(label), candidate.labels.get(label)
+        if before and after and before != after:
+            yield aspect, SettingChange(label, before, after)
+    if baseline.max_errors != candidate.max_errors:
+        yield Aspect.BUDGET, SettingChange("max_errors", baseline.max_errors, candidate.max_errors)
+    if baseline.system_prompt_hash != candidate.system_prompt_hash:
+        hashes = baseline.system_prompt_hash.hex(), candidate.system_prompt_hash.hex()
+        yield Aspect.PROMPTS, SettingChange("system_prompt_hash", *hashes)
 
 
-def _differs(aspect: Aspect | None, what: str) -> Confound:
-    return Confound(aspect, f"It differs from the baseline in more than precision: {what}.")
+def _in_submission_rule(baseline: Run, candidate: Run) -> Iterator[Confound]:
+    before, after = _submission_versions(baseline), _submission_versions(candidate)
+    for suite in sorted(before.keys() & after.keys()):
+        if before[suite] != after[suite]:
+            yield OtherRules(SettingChange(f"suites.{suite}.rules.submission", before[suite], after[suite]))
+
+
+def _submission_versions(run: Run) -> dict[str, int]:
+    """Only a run that could ask an agent for its final program records whether it had to."""
+    coding = (episode for episode in run.facts if episode.kind == "coding" and episode.scored)
+    return {episode.suite: 2 if "submission/asked" in episode.columns else 1 for episode in coding}

@@ -12,9 +12,10 @@ from functools import cache
 from itertools import pairwise
 
 from qagent_mlflow.analysis.errors import SignatureKey, calls_of, signatures_of
-from qagent_mlflow.analysis.measures import measures, pooled_errors
-from qagent_mlflow.analysis.replay.measures import BY_TOOL, commonest_tool_measures
-from qagent_mlflow.analysis.replay.privacy import without_text
+from qagent_mlflow.analysis.measures.lookup import MOST_GROUPS, is_by_tool, measures, names_within, tools_in
+from qagent_mlflow.analysis.measures.measure import Grouping
+from qagent_mlflow.analysis.privacy import without_text
+from qagent_mlflow.analysis.suite_kinds import KINDS
 from qagent_mlflow.episode import LISTED_TASKS, TASK_KIND, Channel, Episode, SuiteKind, Termination, Verdict
 
 _LONGEST_GROUP_NAME = 50
@@ -40,8 +41,6 @@ class EpisodeFacts:
     private: bool
     labels: Mapping[str, str]
     completion_tokens: int
-    # False if the agent replied and its source gave no count.
-    counts_tokens: bool
     started_at: float | None
     seconds: float | None
     # The position of each measure in `values`. Episodes with the same measures share it. Empty if unscored.
@@ -68,16 +67,17 @@ class EpisodeFacts:
         return group_name(self.labels.get(TASK_KIND))
 
     def __getitem__(self, measure: str) -> float:
-        if measure not in self.columns and measure.startswith(BY_TOOL):
+        if measure not in self.columns and is_by_tool(measure):
             return math.nan
         return self.values[self.columns[measure]]
 
 
 def facts_of(episode: Episode, index: int = 0) -> EpisodeFacts:
-    # No error signature can then quote the traffic, and MLflow's copy of a run gives the same figures.
-    is_replay = episode.kind == "replay"
-    episode = without_text(episode) if is_replay else episode
-    values = measures(episode) | pooled_errors(episode) if episode.scored else {}
+    is_solved_or_failed = KINDS[episode.kind].is_solved_or_failed
+    if not is_solved_or_failed:
+        # No error signature can then quote the traffic, and MLflow's copy of a run gives the same figures.
+        episode = without_text(episode)
+    values = measures(episode) if episode.scored else {}
     replies = [message for message in episode.messages if message.role == "assistant"]
     system = next((each.content for each in episode.messages if each.role == "system"), "")
     written = [
@@ -100,8 +100,6 @@ def facts_of(episode: Episode, index: int = 0) -> EpisodeFacts:
         private=episode.private,
         labels=episode.labels,
         completion_tokens=episode.completion_tokens,
-        counts_tokens=bool(episode.completion_tokens or not replies)
-        or any(each.completion_tokens is not None for each in episode.messages),
         started_at=episode.started_at,
         seconds=episode.seconds,
         columns=_columns(tuple(values)),
@@ -110,7 +108,7 @@ def facts_of(episode: Episode, index: int = 0) -> EpisodeFacts:
             Counter((each.role, call.error) for each in episode.messages for call in each.calls).items()
         ),
         signatures=tuple(signatures_of(episode)),
-        recoveries=() if is_replay else _recoveries(episode),
+        recoveries=_recoveries(episode) if is_solved_or_failed else (),
         errors_by_turn=array("I", (sum(bool(call.error) for call in each.calls) for each in replies)),
         reply_seconds=array("d", (each.seconds for each in replies if each.seconds is not None)),
         system_prompt_hash=_digest(system),
@@ -120,21 +118,29 @@ def facts_of(episode: Episode, index: int = 0) -> EpisodeFacts:
 
 def shared_measures(episodes: Iterable[EpisodeFacts]) -> list[str]:
     """Return the measures that every scored episode of one run has. The others are unknown for the run."""
-    scored = [each for each in episodes if each.scored]
-    first, *others = {id(each.columns): each.columns for each in scored}.values() or [{}]
-    names = [
-        name
-        for name in first
-        if all(name in each for each in others)
-        and not (name.startswith(BY_TOOL) or all(math.isnan(each[name]) for each in scored))
-    ]
+    scored = [episode for episode in episodes if episode.scored]
+    layouts = list({id(episode.columns): episode.columns for episode in scored}.values())
+    names = []
+    for name in layouts[0] if layouts else ():
+        is_recorded = all(name in layout for layout in layouts)
+        if is_recorded and not is_by_tool(name) and not all(math.isnan(episode[name]) for episode in scored):
+            names.append(name)
     # A source that does not count tokens gives zero for every episode. One that does gives it for a few.
-    answered = [each for each in scored if each["turns"]]
-    if 2 * sum(each.completion_tokens > 0 for each in answered) < len(answered):
+    answered = [episode for episode in scored if episode["turns"]]
+    if 2 * sum(episode.completion_tokens > 0 for episode in answered) < len(answered):
         names.remove("output_tokens")
-    if not any(each.kind == "replay" for each in scored[:1]):
-        return names
-    return names + commonest_tool_measures((name, each[name]) for each in scored for name in each.columns)
+    if any(tools_in(layout) for layout in layouts):
+        names += _commonest_tool_measures(scored)
+    return names
+
+
+def _commonest_tool_measures(episodes: Sequence[EpisodeFacts]) -> list[str]:
+    """Return the measures of the tools that the most episodes call."""
+    counts = Counter[str]()
+    for episode in episodes:
+        counts.update(name for name in episode.columns if is_by_tool(name) and not math.isnan(episode[name]))
+    ranked = sorted(counts, key=lambda name: (-counts[name], tools_in([name])))
+    return ranked[: MOST_GROUPS * len(names_within(Grouping.TOOL))]
 
 
 def listed_tasks(episodes: Iterable[EpisodeFacts]) -> int:

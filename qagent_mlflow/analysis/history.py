@@ -8,7 +8,7 @@ class SuiteResult:
     # The main measures, by their names in docs/metrics.md. One that the run did not record is left out.
     measures: dict[str, float]
     episodes: int
-    # Versions with the same value played the same test: the tasks, prompt, budgets, sampling and rules.
+    # Versions with the same value played the same test: all that the gate holds equal, apart from the stack.
     test: str
 
 
@@ -40,7 +40,7 @@ class VersionSummary:
 
 
 @dataclass(frozen=True)
-class History:
+class ModelHistory:
     name: str
     # The oldest first.
     versions: list[VersionSummary]

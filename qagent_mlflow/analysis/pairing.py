@@ -18,19 +18,27 @@ class Pairing:
     # In both runs, with different content.
     changed: list[str]
 
+    @property
+    def scored_in_both(self) -> list[str]:
+        return [
+            task
+            for task, sides in self.shared.items()
+            if all(any(episode.scored for episode in trials) for trials in sides)
+        ]
+
     def task_kind(self, task: str) -> str | None:
         """Return a shared task's kind. An older run may lack the label that the other has."""
         return next(filter(None, (episodes[0].task_kind for episodes in self.shared[task])), None)
 
     def scenario(self, task: str) -> str:
-        ours, theirs = self.shared[task]
-        return scenario_of(task, {**theirs[0].labels, **ours[0].labels})
+        baseline, candidate = self.shared[task]
+        return scenario_of(task, {**candidate[0].labels, **baseline[0].labels})
 
 
 def pair_tasks(baseline: Iterable[EpisodeFacts], candidate: Iterable[EpisodeFacts]) -> Pairing:
     """Pair two runs' episodes of one suite by their tasks."""
-    ours, theirs = by_task(baseline), by_task(candidate)
-    both = {task: (ours[task], theirs[task]) for task in sorted(ours.keys() & theirs.keys())}
+    before, after = by_task(baseline), by_task(candidate)
+    both = {task: (before[task], after[task]) for task in sorted(before.keys() & after.keys())}
     changed = {
         task
         for task, (first, second) in both.items()
@@ -38,8 +46,8 @@ def pair_tasks(baseline: Iterable[EpisodeFacts], candidate: Iterable[EpisodeFact
     }
     return Pairing(
         {task: pair for task, pair in both.items() if task not in changed},
-        sorted(ours.keys() - both.keys()),
-        sorted(theirs.keys() - both.keys()),
+        sorted(before.keys() - both.keys()),
+        sorted(after.keys() - both.keys()),
         sorted(changed),
     )
 

@@ -1,15 +1,16 @@
-"""A run, as every analysis takes it."""
+"""One run's episodes and its manifest."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from pathlib import Path
 
-from qagent_mlflow.analysis.caveats import run_caveats, suites_that_parse
+from pydantic import Field
+
 from qagent_mlflow.analysis.facts import EpisodeFacts, facts_of
-from qagent_mlflow.analysis.server_changes import server_changes
 from qagent_mlflow.analysis.summary import Summary, summarize_facts
-from qagent_mlflow.episode import Episode
-from qagent_mlflow.manifest import Manifest
+from qagent_mlflow.episode import Episode, Record
+from qagent_mlflow.manifest import Manifest, ServerChanges
 from qagent_mlflow.role import Role
 
 
@@ -17,14 +18,27 @@ from qagent_mlflow.role import Role
 class Origin:
     """The command that made a stored run. For a run of a sweep, that is the sweep."""
 
-    # The shell command that starts it afresh from its stored config. Flags can be added to its end.
-    again: str
-    # The shell command that finishes it.
-    resume: str
+    # sweep, search or evaluate.
+    command: str
+    # The command's output folder, or else its MLflow run. Either has its config.
+    folder: Path | None = None
+    run_id: str | None = None
+    # The --precision of an evaluation, if its config does not say it.
+    precision: str | None = None
     # How many candidates the sweep has now, which can be more than when this run was played.
     candidates: int = 1
-    # For a sweep that reused a stored baseline: the shell command that plays that baseline afresh.
-    baseline_again: str | None = None
+    reuses_baseline: bool = False
+
+
+class PriorAttempts(Record):
+    """The other chances that a candidate has had, as its sweep or the registry counted them."""
+
+    # How many candidates were tried, of which any that passes could ship.
+    candidates: int = Field(1, gt=0)
+    # How often the same weights were judged on fewer tasks.
+    extensions: int = Field(0, ge=0)
+    # How many candidates of earlier sweeps and gates were judged against the same baseline run.
+    earlier_candidates: int = Field(0, ge=0)
 
 
 @dataclass(frozen=True)
@@ -36,6 +50,8 @@ class Run:
     manifest: Manifest | None
     role: Role | None = None
     origin: Origin | None = None
+    # If an earlier command played some of the episodes: the Unix time at which this command began.
+    reused_before: float | None = None
 
     @property
     def label(self) -> str:
@@ -58,20 +74,11 @@ class Run:
         return summarize_facts(self.facts)
 
     @cached_property
-    def server_changes(self) -> list[str]:
-        return list(server_changes(self.episodes, self.manifest))
+    def server_changes(self) -> ServerChanges:
+        """What the server did that changed the test. Without a manifest, the episodes show it."""
+        if self.manifest:
+            return self.manifest.server_changes
+        return reduce(ServerChanges.including, self.episodes, ServerChanges())
 
-    @property
-    def caveats(self) -> list[str]:
-        return self.caveats_against(None)
-
-    def caveats_against(self, baseline: "Run | None") -> list[str]:
-        """Return the caveats, without blaming a tool parser that works for the baseline."""
-        parsed = self.suites_parsed_in(baseline)
-        return list(run_caveats(self.facts, self.summary, self.manifest, self.server_changes, parsed))
-
-    def suites_parsed_in(self, baseline: "Run | None") -> Summary:
-        """Return the baseline's suites that show that this run's tool parser works."""
-        if not (self.manifest and baseline and baseline.manifest):
-            return {}
-        return suites_that_parse(baseline.summary, baseline.manifest.engine, self.manifest.engine)
+    def has_same_episodes(self, other: "Run") -> bool:
+        return self.facts == other.facts and self.episodes == other.episodes

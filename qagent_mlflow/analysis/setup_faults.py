@@ -7,9 +7,10 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 
 from qagent_mlflow.analysis.errors import calls_of, error_pattern
-from qagent_mlflow.analysis.replay.privacy import own_replies
+from qagent_mlflow.analysis.privacy import own_replies
 from qagent_mlflow.analysis.unscored import unscored_causes
 from qagent_mlflow.episode import UNSCORABLE, Channel, Episode, Message, Termination, ToolCall
 
@@ -18,22 +19,27 @@ FIRST_EPISODES = 16
 _FEWEST_EPISODES = 3
 _NEARLY_ALL = 0.9
 _LONGEST_REPLY = 600
-_PARSER_FIX = (
-    "The tool parser or the chat template probably does not fit the model. Check the server's parser "
-    "(--tool-parser for vLLM), or try --tool-format prompted. `qagent doctor` tests both."
-)
-_FIXES = {
-    Channel.MALFORMED_CALL: _PARSER_FIX,
-    Channel.UNKNOWN_TOOL: _PARSER_FIX,
-    Channel.BAD_ARGUMENTS: _PARSER_FIX,
-    Channel.OTHER: "The tool itself probably fails. Check its code and the services that it needs.",
-}
+# A weak model's calls fail in the other channels too, so those show nothing about the set-up.
+_SETUP_CHANNELS = (Channel.MALFORMED_CALL, Channel.UNKNOWN_TOOL, Channel.BAD_ARGUMENTS, Channel.OTHER)
+
+
+class Symptom(Enum):
+    UNSCORED = auto()
+    REJECTED_CALLS = auto()
+    PROMPT_TOO_LONG = auto()
+    CUT_OFF_WHILE_THINKING = auto()
+    SWALLOWED_REPLIES = auto()
 
 
 @dataclass(frozen=True)
 class SetupDiagnosis:
-    symptom: str
-    fix: str
+    symptom: Symptom
+    # How many of the episodes, or of the calls, show it.
+    count: int
+    total: int
+    # The text of the commonest fault or error, and that error's channel.
+    error: str = ""
+    channel: Channel | None = None
     # What the model wrote in one of the episodes, where it got to write anything.
     raw_reply: str | None = None
 
@@ -46,12 +52,7 @@ def diagnose_setup(episodes: Sequence[Episode]) -> SetupDiagnosis | None:
     scored = [each for each in episodes if each.scored]
     if faults := _nearly_all(episodes, lambda each: not each.scored):
         cause = unscored_causes(each.fault for each in faults)[0][0]
-        symptom = f"{len(faults)} of {len(episodes)} episodes could not be scored: {cause.rstrip('.')}"
-        return SetupDiagnosis(
-            symptom,
-            "Correct that fault. If the server gives this error for something that the model wrote, add "
-            "its wording to server_errors in the config.",
-        )
+        return SetupDiagnosis(Symptom.UNSCORED, len(faults), len(episodes), cause)
     found = (
         (_rejected_calls(scored) or _unusable_replies(scored)) if len(scored) >= _FEWEST_EPISODES else None
     )
@@ -66,7 +67,7 @@ def _rejected_calls(episodes: Sequence[Episode]) -> SetupDiagnosis | None:
     [(reason, count)] = reasons.most_common(1)
     # One episode that repeats a call ten times must not outweigh several whose calls work.
     never_working = _nearly_all(calling, lambda each: all(call.error for call in calls_of(each)))
-    if reason[0] not in _FIXES or count < _NEARLY_ALL * reasons.total() or not never_working:
+    if reason[0] not in _SETUP_CHANNELS or count < _NEARLY_ALL * reasons.total() or not never_working:
         return None
     message, call = next(
         (message, call)
@@ -75,11 +76,8 @@ def _rejected_calls(episodes: Sequence[Episode]) -> SetupDiagnosis | None:
         for call in message.calls
         if _reason(call) == reason
     )
-    said = (
-        "" if episodes[0].private else f" ({(call.result or '').removeprefix('Error: ').rstrip('.')[:200]})"
-    )
-    symptom = f"{count} of {reasons.total()} tool calls failed as {reason[0]}{said}"
-    return SetupDiagnosis(symptom, _FIXES[reason[0]], _raw(message))
+    error = "" if episodes[0].private else call.result or ""
+    return SetupDiagnosis(Symptom.REJECTED_CALLS, count, reasons.total(), error, reason[0], _raw(message))
 
 
 def _reason(call: ToolCall) -> tuple[Channel | None, str]:
@@ -105,22 +103,15 @@ def _unusable_replies(episodes: Sequence[Episode]) -> SetupDiagnosis | None:
         ended(Termination.CONTEXT_OVERFLOW, lambda last: last.role == "user")
         and not any(message.role == "assistant" for each in episodes for message in each.messages)
     ):
-        return SetupDiagnosis(
-            "the first prompt of nearly every episode does not fit in the context",
-            "Raise --context-length or the server's context, or lower --max-tokens.",
-        )
-    if found := ended(Termination.CUT_OFF, lambda last: last.reasoning and not last.content.strip()):
-        return SetupDiagnosis(
-            f"{len(found)} of {len(episodes)} episodes ran out of tokens while the model was thinking",
-            "Raise --max-tokens, or pass --thinking off.",
-            _raw(found[0].messages[-1]),
-        )
-    if found := ended(Termination.EMPTY_REPLY, lambda last: (last.completion_tokens or 0) > 2):
-        return SetupDiagnosis(
-            f"{len(found)} of {len(episodes)} episodes ended on an empty reply that had used tokens",
-            "A parser probably swallows the answer. Check the server's tool parser and reasoning parser.",
-            _raw(found[0].messages[-1]),
-        )
+        return SetupDiagnosis(Symptom.PROMPT_TOO_LONG, len(episodes), len(episodes))
+    thinking = ended(Termination.CUT_OFF, lambda last: last.reasoning and not last.content.strip())
+    swallowed = ended(Termination.EMPTY_REPLY, lambda last: (last.completion_tokens or 0) > 2)
+    for symptom, found in (
+        (Symptom.CUT_OFF_WHILE_THINKING, thinking),
+        (Symptom.SWALLOWED_REPLIES, swallowed),
+    ):
+        if found:
+            return SetupDiagnosis(symptom, len(found), len(episodes), raw_reply=_raw(found[0].messages[-1]))
     return None
 
 

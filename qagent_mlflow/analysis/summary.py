@@ -8,8 +8,10 @@ from statistics import fmean
 
 from qagent_mlflow.analysis.errors import Signature, ranked
 from qagent_mlflow.analysis.facts import EpisodeFacts, facts_of, group_name, shared_measures
-from qagent_mlflow.analysis.measures import KIND_MEASURES, MOST_KINDS, POOLED_ERRORS
+from qagent_mlflow.analysis.measures.lookup import MOST_GROUPS, measure_named, names_within
+from qagent_mlflow.analysis.measures.measure import Grouping
 from qagent_mlflow.analysis.pairing import by_suite, grouped
+from qagent_mlflow.analysis.suite_kinds import KINDS
 from qagent_mlflow.episode import Channel, Episode
 
 _USUAL_ORDER = {"easy": 0, "medium": 1, "hard": 2}
@@ -66,12 +68,12 @@ def _with_groups(episodes: Sequence[EpisodeFacts]) -> SuiteSummary:
         order = sorted(groups, key=lambda name: (_USUAL_ORDER.get(name, len(_USUAL_ORDER)), name))
         levels = {name: _summarize(groups[name]) for name in order}
     kinds = grouped((each for each in episodes if each.scored), lambda each: each.task_kind or "")
-    largest = sorted(kinds.keys() - {""}, key=lambda kind: (-len(kinds[kind]), kind))[:MOST_KINDS]
+    largest = sorted(kinds.keys() - {""}, key=lambda kind: (-len(kinds[kind]), kind))[:MOST_GROUPS]
     by_kind = {
         f"kind/{kind}/{measure}": fmean(each[measure] for each in kinds[kind])
         for kind in sorted(largest)
-        for measure in KIND_MEASURES
-        if measure in whole.measures or measure in POOLED_ERRORS
+        for measure in names_within(Grouping.KIND)
+        if measure in whole.measures or measure_named(measure).is_total
     }
     return replace(whole, measures=whole.measures | by_kind, by_difficulty=levels)
 
@@ -81,7 +83,7 @@ def _summarize(episodes: Sequence[EpisodeFacts]) -> SuiteSummary:
     means = {
         name: fmean([value for each in scored if not isnan(value := each[name])])
         for name in shared_measures(scored)
-        if name not in POOLED_ERRORS
+        if not measure_named(name).is_total
     }
     calls = Counter[tuple[str, Channel | None]]()
     for each in scored:
@@ -92,8 +94,7 @@ def _summarize(episodes: Sequence[EpisodeFacts]) -> SuiteSummary:
         errors[channel] += count
     # The user's errors are over the user's calls. A side that made no call has no rate.
     sides = {channel: "user" if channel is Channel.USER_SIDE else "assistant" for channel in Channel}
-    # A replayed decision does not follow from the one before it, and a conversation is not solved or failed.
-    whole = [each for each in scored if each.kind != "replay"]
+    whole = [episode for episode in scored if KINDS[episode.kind].is_solved_or_failed]
     recoveries = {
         "episode": [each.success for each in whole if any(each.errors_by_turn)],
         "next_call": [worked for each in scored for worked in each.recoveries],

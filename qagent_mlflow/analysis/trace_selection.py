@@ -20,16 +20,16 @@ _MINOR_WEIGHT = 0.05
 
 @dataclass(frozen=True)
 class DifferingEpisode:
-    candidate: str
-    ours: EpisodeFacts
-    theirs: EpisodeFacts
+    candidate_name: str
+    baseline: EpisodeFacts
+    candidate: EpisodeFacts
 
     @property
     def change(self) -> str:
-        """What became of the baseline's episode, `ours`, in the candidate."""
-        if self.ours.success != self.theirs.success:
-            return "lost" if self.ours.success else "gained"
-        return "more errors" if self.theirs["errors/all"] > self.ours["errors/all"] else "fewer errors"
+        """What became of the baseline's episode in the candidate."""
+        if self.baseline.success != self.candidate.success:
+            return "lost" if self.baseline.success else "gained"
+        return "more errors" if self.candidate["errors/all"] > self.baseline["errors/all"] else "fewer errors"
 
 
 def representative_sample(runs: Sequence[Run], count: int) -> set[Key]:
@@ -70,18 +70,21 @@ def differing_episodes(baseline: Run, candidates: Sequence[Run]) -> list[Differi
     ranked = []
     turns = Counter[tuple[object, ...]]()
     for run in candidates:
-        for theirs in sorted((each for each in run.facts if each.scored), key=lambda each: each.key):
-            ours = references.get(theirs.key)
-            if not ours or ours.task_hash != theirs.task_hash:
+        for played in sorted((each for each in run.facts if each.scored), key=lambda each: each.key):
+            reference = references.get(played.key)
+            if not reference or reference.task_hash != played.task_hash:
                 continue
-            same_outcome = ours.success == theirs.success
-            if not same_outcome or ours["errors/all"] != theirs["errors/all"]:
-                group = run.name, same_outcome, theirs.suite
-                repeat = turns[*group, theirs.task_id]
+            same_outcome = reference.success == played.success
+            if not same_outcome or reference["errors/all"] != played["errors/all"]:
+                group = run.name, same_outcome, played.suite
+                repeat = turns[*group, played.task_id]
                 ranked.append(
-                    ((same_outcome, repeat, turns[*group, repeat]), DifferingEpisode(run.name, ours, theirs))
+                    (
+                        (same_outcome, repeat, turns[*group, repeat]),
+                        DifferingEpisode(run.name, reference, played),
+                    )
                 )
-                turns.update([(*group, theirs.task_id), (*group, repeat)])
+                turns.update([(*group, played.task_id), (*group, repeat)])
     return [episode for _, episode in sorted(ranked, key=lambda each: each[0])]
 
 

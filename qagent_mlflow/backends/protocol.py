@@ -19,10 +19,10 @@ Placement = Mapping[str, str]
 
 @dataclass(frozen=True)
 class EarlyStopping:
-    """The baseline and the policy file by which --stop-early judges a candidate while it runs."""
+    """How --stop-early judges a candidate while it runs."""
 
+    # The SOURCE of the run that it is compared with.
     baseline: str | None
-    policy: Path | None
     # In a search: also end the run once a PASS is unlikely.
     drop_unlikely: bool = False
     # In a search: also pause the run once a PASS is likely, so that smaller candidates are tried first.

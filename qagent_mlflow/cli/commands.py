@@ -15,7 +15,7 @@ from qagent_mlflow.cli.history import history
 from qagent_mlflow.cli.process import stdout_to_stderr
 from qagent_mlflow.cli.search import search
 from qagent_mlflow.cli.serve import serve
-from qagent_mlflow.errors import InputError, RunError
+from qagent_mlflow.errors import InputError, RunError, StoreError
 
 _precision = click.option(
     "--precision",
@@ -84,6 +84,21 @@ def evaluate(precision: str | None, as_json: bool, **flags: str | None) -> None:
     show.evaluation(result, as_json)
 
 
+@qagent.command(hidden=True)
+@click.argument("file", type=Path)
+def arm(file: Path) -> None:
+    """Run one arm of a sweep. The sweep starts this command in a child process."""
+    with stdout_to_stderr():
+        from qagent_mlflow.tracking.projects import STORE_DOWN
+        from qagent_mlflow.workflows.evaluate.command import evaluate_arm
+
+        try:
+            evaluate_arm(file)
+        except StoreError as error:
+            error.exit_code = STORE_DOWN
+            raise
+
+
 @qagent.command("import", cls=GroupedCommand)
 @click.argument("file", type=Path)
 @config_flags(only={"model", "data", "coding.sandbox", "coding.time_limit", "output", "experiment", "traces"})
@@ -148,7 +163,7 @@ def summarize(source: str, error_rules: Path | None, as_json: bool) -> None:
     `import` reads.
     """
     with stdout_to_stderr():
-        from qagent_mlflow.workflows.common.sources import load_run
+        from qagent_mlflow.store.sources import load_run
 
         run = load_run(source, error_rules=error_rules)
     show.run(run, as_json)

@@ -17,7 +17,7 @@ from qagent_mlflow.report.text import printable
 @click.command(cls=GroupedCommand)
 @click.argument("sources", nargs=-1, required=True, metavar="BASELINE CANDIDATE...")
 @path_option("--html", "Write the HTML report to this file.")
-@path_option("--policy", "Judge by this policy file. Default: a sweep's own policy, or else the default one.")
+@path_option("--policy", "Judge by this policy file. Default: the one that the baseline's run stored.")
 @path_option("--markdown", "Write the verdicts and the findings to this file, for a pull request.")
 @path_option("--csv", "Write every difference to this CSV file.")
 @path_option("--charts", "Write a PNG chart for each suite into this folder.", metavar="DIR")
@@ -43,7 +43,7 @@ def compare(
     all of its runs.
     """
     with stdout_to_stderr():
-        from qagent_mlflow.report import findings
+        from qagent_mlflow.report import comparison_tables
         from qagent_mlflow.report.release.terminal import print_release
         from qagent_mlflow.workflows import compare as workflow
 
@@ -52,13 +52,13 @@ def compare(
         except ValueError as error:
             raise InputError(f"--margin cannot be {margin!r}: {error}.") from None
         comparison = workflow.compare(*_split(sources), error_rules=error_rules, policy=policy, **chosen)
-        workflow.save(comparison, comparison.release, trail=comparison.trail, **files)
+        comparison.conclusion.save(**files)
         how_to_view = workflow.log_if_tracked(comparison)
     if as_json:
         show.document(**comparison.document())
         return
-    findings.print_differences(comparison)
-    findings.print_findings(comparison)
+    comparison_tables.print_differences(comparison)
+    comparison_tables.print_findings(comparison)
     report = f"Report: {files['html']}" if files["html"] else show.NO_REPORT
     lines = [report, *show.tracking_line(how_to_view)]
     if comparison.release:

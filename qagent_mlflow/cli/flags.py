@@ -8,7 +8,7 @@ import click
 from pydantic.fields import FieldInfo
 
 from qagent_mlflow.backends import BACKENDS
-from qagent_mlflow.config.fields import NoFlag
+from qagent_mlflow.config.fields import OwnFlag
 from qagent_mlflow.config.options import Config, ServerErrorOptions
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -54,7 +54,7 @@ def config_flags(*, only: Collection[str] = (), without: Collection[str] = ()) -
             top = key.partition(".")[0]
             if (
                 top not in without
-                and NoFlag not in field.metadata
+                and OwnFlag not in field.metadata
                 and (not only or top in only or key in only)
             ):
                 flag = f"--{flag_name(key).replace('_', '-')}"

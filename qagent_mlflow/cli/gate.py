@@ -12,7 +12,7 @@ from qagent_mlflow.cli.process import stdout_to_stderr
 from qagent_mlflow.errors import InputError
 
 if TYPE_CHECKING:
-    from qagent_mlflow.workflows.gate import Gate
+    from qagent_mlflow.workflows.gate.result import Gate
 
 _MOST_CAUSES = 4
 
@@ -20,7 +20,7 @@ _MOST_CAUSES = 4
 @click.command(cls=GroupedCommand)
 @click.argument("baseline")
 @click.argument("candidate")
-@path_option("--policy", "Judge by this policy file. Default: the policy that `qagent policy` prints.")
+@path_option("--policy", "Judge by this policy file. Default: the one that the baseline's run stored.")
 @click.option("--promote", metavar="ALIAS", help="Move this alias to the candidate's version if it passes.")
 @click.option(
     "--version", metavar="URI", help="If CANDIDATE is a run, tag this version: models:/NAME/NUMBER."
@@ -41,21 +41,22 @@ def gate(baseline: str, candidate: str, as_json: bool, **options: str | None) ->
     with stdout_to_stderr():
         from qagent_mlflow.report import gate as report
         from qagent_mlflow.report.release import formats
-        from qagent_mlflow.workflows.gate import gate
+        from qagent_mlflow.report.release.notices import decision_warnings
+        from qagent_mlflow.workflows.gate.command import gate
 
         result = gate(baseline, candidate, **{name: value for name, value in options.items() if value})
     if as_json:
         registry = {"version": result.version, "promoted": result.promoted, "run_id": result.run_id}
         registry |= {"previous": result.previous, "rollback": result.rollback}
         document = report.document(result.decision) | registry | {"release": formats.document(result.release)}
-        show.document(**document | {"warnings": [*result.decision.warnings, *result.warnings]})
+        show.document(**document | {"warnings": [*decision_warnings(result.decision), *result.warnings]})
     else:
         _print_gate(result, options["promote"], options["html"])
     return result.verdict.exit_code
 
 
 def _print_gate(result: "Gate", alias: str | None, html: str | None) -> None:
-    from qagent_mlflow.report.gate import other_causes
+    from qagent_mlflow.report.release.sentences import other_causes
     from qagent_mlflow.report.release.terminal import print_release
 
     causes = other_causes(result.decision)
@@ -96,7 +97,7 @@ def policy(file: Path | None) -> None:
 def download(version: str, folder: Path, as_json: bool) -> None:
     """Fetch the checkpoint of models:/NAME@ALIAS, and check that it is the one that was evaluated."""
     with stdout_to_stderr():
-        from qagent_mlflow.workflows.common.versions.files import download_version
+        from qagent_mlflow.registry.files import download_version
 
         digest = download_version(version, folder)
     if as_json:

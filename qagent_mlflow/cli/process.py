@@ -17,7 +17,6 @@ import click
 from qagent_mlflow.errors import QagentError, RunError
 from qagent_mlflow.io.redact import redact
 from qagent_mlflow.report.text import printable
-from qagent_mlflow.tracking.owner import stop_with_owner
 
 
 def run(command: click.Command) -> NoReturn:
@@ -26,14 +25,11 @@ def run(command: click.Command) -> NoReturn:
     # and again, and once more at the exit.
     gc.set_threshold(100_000, 20, 20)
     atexit.register(gc.freeze)
-    # MLflow's own seven retries take minutes a call. Half a minute will do, since the same command resumes.
-    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "4")
     signal.signal(signal.SIGINT, _interrupt)
     signal.signal(signal.SIGTERM, _interrupt)
     # Under nohup it is ignored, and stays so.
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:
         signal.signal(signal.SIGHUP, _interrupt)
-    stop_with_owner()
     try:
         sys.exit(command.main(prog_name="qagent", standalone_mode=False) or 0)
     except click.ClickException as error:

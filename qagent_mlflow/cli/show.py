@@ -15,9 +15,10 @@ if TYPE_CHECKING:
     from qagent_mlflow.analysis.run import Run
     from qagent_mlflow.analysis.summary import Summary
     from qagent_mlflow.judge.results import Judgement
+    from qagent_mlflow.store.stored_run import StoredRun
     from qagent_mlflow.workflows.evaluate.command import Evaluation
-    from qagent_mlflow.workflows.sweep.conclusion import Sweep
     from qagent_mlflow.workflows.sweep.dry_run import DryRun
+    from qagent_mlflow.workflows.sweep.result import Sweep
 
 NO_REPORT = "For a report with every check and the transcripts behind it, add --html report.html."
 
@@ -26,7 +27,7 @@ def document(**fields: object) -> None:
     click.echo(json.dumps(fields, indent=2, default=str))
 
 
-def run(result: "Run", as_json: bool) -> None:
+def run(result: "StoredRun", as_json: bool) -> None:
     if as_json:
         document(**_fields(result))
     else:
@@ -83,7 +84,7 @@ def sweep(result: "Sweep", as_json: bool) -> None:
 def _print_sweep(result: "Sweep") -> None:
     from qagent_mlflow.report.release.terminal import print_release
 
-    effects = result.comparison.repairs if result.comparison else []
+    effects = result.comparison.repair_findings if result.comparison else []
     said = [f"{each.contrast.candidate} on {each.contrast.suite}: {each.headline}." for each in effects]
     lines = [" ".join([result.repair.note, *said])] if result.repair else []
     where = f"Report: {result.report}" if result.report else f"Episodes: {result.output}"
@@ -154,9 +155,11 @@ def judgement(result: "Judgement", as_json: bool) -> None:
 
 
 def _fields(result: "Run", baseline: "Run | None" = None) -> dict[str, Any]:
+    from qagent_mlflow.report.notes import caveat_texts
+
     return {
         "suites": {name: asdict(suite) for name, suite in result.summary.items()},
-        "caveats": result.caveats_against(baseline),
+        "caveats": caveat_texts(result, baseline),
     }
 
 

@@ -40,19 +40,19 @@ class NotStored:
     """Marks an option that describes one call of a command, and so is left out of the run's stored config."""
 
 
-class NoFlag:
-    """Marks an option that only a sweep sets, in the config files that it writes for its child runs."""
+class OwnFlag:
+    """Marks an option that only one command takes, with a flag that the command declares itself."""
+
+
+class SetByPlan:
+    """Marks a setting that qagent gives an arm.
+
+    It is no option, so it is in no flag and in no config file.
+    """
 
 
 class PerArm:
     """Marks an option that one precision of a config file may set for itself."""
-
-
-class AddedLater:
-    """Marks an option that the first release lacked.
-
-    While it has its default it is left out of the identity, so that older runs keep their hashes and folders.
-    """
 
 
 class Options(BaseModel):
@@ -65,7 +65,7 @@ class Options(BaseModel):
         for name, field in cls.model_fields.items():
             if isinstance(field.default, Options):
                 found |= {f"{name}.{key}": leaf for key, leaf in field.default.leaves().items()}
-            else:
+            elif SetByPlan not in field.metadata:
                 found[field.alias or name] = field
         return found
 
@@ -77,15 +77,11 @@ class Options(BaseModel):
         }
 
     def identity(self, names: Collection[str]) -> dict[str, Any]:
-        """Return the values of these options and sections, in the form that is hashed."""
-        values = self.model_dump(mode="json", include=set(names))
-        for name in list(values):
-            field, value = type(self).model_fields[name], getattr(self, name)
-            if AddedLater in field.metadata and value == field.default:
-                del values[name]
-            elif isinstance(value, Options):
-                values[name] = value.identity(type(value).model_fields)
-        return values
+        """Return the values of these options and sections, in the form that is hashed.
+
+        Those at their defaults are left out, so that adding an option changes no run's identity.
+        """
+        return self.model_dump(mode="json", include=set(names), exclude_defaults=True)
 
 
 def _lower(value: object) -> object:
@@ -115,7 +111,7 @@ def _limit(value: object) -> int | dict[str, int] | None:
 
 AnyCase = BeforeValidator(_lower)
 Names = Annotated[tuple[str, ...], BeforeValidator(_comma_list)]
-# Each is a precision's text, or a mapping with its own settings. See workflows/common/arm_entries.py.
+# Each is a precision's text, or a mapping with its own settings. See plan/entries.py.
 PrecisionEntries = Annotated[tuple[str | dict[str, Any], ...], BeforeValidator(_comma_list)]
 Concurrency = Annotated[
     int | Literal["auto"] | None,

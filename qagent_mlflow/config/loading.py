@@ -13,6 +13,7 @@ from qagent_mlflow.config.options import Config
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.text import read_text
 from qagent_mlflow.io.yaml_files import load_yaml
+from qagent_mlflow.migrations import upgrade_config
 
 T = TypeVar("T", bound=Options)
 
@@ -21,10 +22,14 @@ _LARGEST_FILE = 2**20
 
 def load_config(path: str | Path | None = None, **overrides: Any) -> Config:
     """Return a checked config from the file at `path`, if there is one, with `overrides` applied over it."""
-    settings = read_settings(Path(path), "config file") if path else {}
+    settings = read_config(Path(path)) if path else {}
     if path:
         validated(Config, settings, str(path))
     return validated(Config, overlay(settings, overrides), "the options")
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    return upgrade_config(read_settings(path, "config file"))
 
 
 def overlay(settings: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:

@@ -10,23 +10,22 @@ from pydantic import (
 )
 
 from qagent_mlflow.config.fields import (
-    AddedLater,
     AnyCase,
     AutoSwitch,
     Concurrency,
     Identity,
     Limit,
     Names,
-    NoFlag,
     NotStored,
     Options,
+    OwnFlag,
     PerArm,
     PrecisionEntries,
+    SetByPlan,
     ShellWords,
     Switch,
     Wordings,
 )
-from qagent_mlflow.role import Role
 
 # lm-eval's own default, so that the stock CLI and `qagent evaluate` generate the same tasks.
 DEFAULT_SEED = 1234
@@ -51,10 +50,10 @@ class QuantizeOptions(Options):
     calibration_tokens: int | None = Field(
         None, gt=0, description="Use at most this many tokens of the calibration text."
     )
-    eight_bit_blocks: Annotated[Names, AddedLater] = Field(
+    eight_bit_blocks: Names = Field(
         (), description="Keep these blocks at 8 bits in gptq4 and rtn4, such as 0.self_attn,5.mlp."
     )
-    imatrix: Annotated[Switch, AddedLater] = Field(
+    imatrix: Switch = Field(
         False, description="Make GGUF types with an importance matrix from the calibration text."
     )
 
@@ -155,7 +154,7 @@ class AgentOptions(Options):
         DEFAULT_SEED, ge=0, lt=2**32, description="Choose the tasks and seed the sampling with this number."
     )
     # It follows from `seed` and the run's role, so it adds nothing to the identity.
-    sampling_seed: Annotated[int | None, Identity.NONE, NoFlag] = Field(
+    sampling_seed: Annotated[int | None, Identity.NONE, SetByPlan] = Field(
         None, ge=0, description="Replaces --seed for sampling, in a sweep's control."
     )
     max_errors: Annotated[int, Identity.FIXED] = Field(
@@ -210,12 +209,12 @@ class AgentOptions(Options):
         description="Read OJBench's folder, your own problems or BFCL's wheel from this path. Default: "
         "download the data.",
     )
-    traffic: Annotated[str | None, Identity.BY_CONTENT, AddedLater] = Field(
+    traffic: Annotated[str | None, Identity.BY_CONTENT] = Field(
         None,
         description="Replay your agent's logs, with --tasks qagent_replay. Give a file, a folder or "
         "experiment:NAME.",
     )
-    traffic_sample: Annotated[Path | None, Identity.NONE, NoFlag] = Field(
+    traffic_sample: Annotated[Path | None, Identity.NONE, SetByPlan] = Field(
         None, description="The file that keeps the sampled conversations, so that all arms replay the same."
     )
     user: Annotated[Literal["auto", "scripted", "llm", "solo"], AnyCase, Identity.BY_VALUE] = Field(
@@ -250,7 +249,7 @@ class AgentOptions(Options):
         description="Play this many tasks for --held-out and --repair auto. Default: as many as --limit.",
     )
     coding: Annotated[CodingOptions, Identity.BY_VALUE] = CodingOptions()
-    replay: Annotated[ReplayOptions, Identity.BY_VALUE, AddedLater] = ReplayOptions()
+    replay: Annotated[ReplayOptions, Identity.BY_VALUE] = ReplayOptions()
     server_errors: Annotated[ServerErrorOptions, Identity.NONE, PerArm] = ServerErrorOptions()
 
     @property
@@ -287,7 +286,7 @@ class ArmSettings(AgentOptions):
         description="Run the model on this back end. auto is server for a URL, llamacpp for GGUF, vllm "
         "where there is a GPU, and otherwise hf.",
     )
-    kv_cache: Annotated[str | None, AnyCase, Identity.BY_VALUE, AddedLater, PerArm] = Field(
+    kv_cache: Annotated[str | None, AnyCase, Identity.BY_VALUE, PerArm] = Field(
         None,
         description="Keep the KV cache in this type, such as fp8 on vllm or q8_0 on llamacpp. Default: 16 "
         "bits.",
@@ -315,7 +314,7 @@ class ArmSettings(AgentOptions):
     )
     quantize: Annotated[QuantizeOptions, Identity.BY_VALUE, PerArm] = QuantizeOptions()
     vllm: Annotated[VllmOptions, Identity.BY_VALUE, PerArm] = VllmOptions()
-    llamacpp: Annotated[LlamacppOptions, Identity.BY_VALUE, AddedLater, PerArm] = LlamacppOptions()
+    llamacpp: Annotated[LlamacppOptions, Identity.BY_VALUE, PerArm] = LlamacppOptions()
     ray: Annotated[RayOptions, Identity.NONE] = RayOptions()
 
     def limit_for(self, suite: str) -> int | None:
@@ -348,7 +347,9 @@ class Config(ArmSettings):
         description="Try the repair prompt on only the precisions with these labels. Default: all of them.",
     )
     policy: Annotated[Path | None, Identity.BY_CONTENT] = Field(
-        None, description="Judge by this policy file. Default: the policy that `qagent policy` prints."
+        None,
+        description="Judge by this policy file. Default: the one that the baseline's run stored, or else the "
+        "one that `qagent policy` prints.",
     )
     stop_early: Annotated[Switch, Identity.BY_VALUE] = Field(
         False, description="End a candidate's run once it is sure to FAIL the gate."
@@ -361,12 +362,6 @@ class Config(ArmSettings):
         description="Reuse this finished run or version as the baseline, with its tasks and settings, and "
         "play only candidates. In evaluate, --stop-early and --traces compare with it.",
     )
-    baseline_label: Annotated[str | None, Identity.NONE, NoFlag] = Field(
-        None, description="The label of a sweep's reused baseline. Its precisions are then all candidates."
-    )
-    baseline_dtype: Annotated[str | None, Identity.NONE, NoFlag] = Field(
-        None, description="The floating-point type of a sweep's reused baseline."
-    )
     register: Annotated[str | None, Identity.NONE] = Field(
         None, description="Register each precision as a version of the MLflow model with this name."
     )
@@ -376,38 +371,24 @@ class Config(ArmSettings):
         "several.",
     )
     # `qagent search` has its own flags for these three.
-    max_size: Annotated[ByteSize | None, Identity.BY_CONTENT, AddedLater, NoFlag] = Field(
+    max_size: Annotated[ByteSize | None, Identity.BY_CONTENT, OwnFlag] = Field(
         None, gt=0, description="Try no checkpoint whose weights are larger, such as 4.5GB."
     )
-    max_bits: Annotated[float | None, Identity.BY_CONTENT, AddedLater, NoFlag] = Field(
+    max_bits: Annotated[float | None, Identity.BY_CONTENT, OwnFlag] = Field(
         None, gt=0, description="Try no checkpoint with more bits for each quantized weight."
     )
-    max_episodes: Annotated[int | None, Identity.NONE, NoFlag] = Field(
+    max_episodes: Annotated[int | None, Identity.NONE, OwnFlag] = Field(
         None,
         gt=0,
         description="Play at most this many episodes, the baseline's included. Default: half of what a "
         "sweep of every checkpoint would play, and at least 4.5 runs.",
     )
-    drop_unlikely: Annotated[Switch, Identity.NONE, NoFlag] = Field(
-        False, description="Whether --stop-early also ends a search's candidate that is unlikely to PASS."
-    )
-    pause_likely: Annotated[Switch, Identity.NONE, NoFlag] = Field(
-        False, description="Whether a search's candidate is paused once it is likely to PASS."
-    )
-    role: Annotated[Role | None, Identity.NONE, NoFlag] = Field(
-        None, description="The run's role in its sweep."
-    )
-    sweep_policy_hash: Annotated[str | None, Identity.NONE, NoFlag] = Field(
-        None, description="The hash of the policy by which the run's sweep judges it."
-    )
-    seen_scenarios: Annotated[tuple[tuple[str, str], ...], Identity.NONE, NoFlag] = Field(
-        (), description="The suite and the name of each scenario that helped a search to make the candidate."
-    )
 
     @property
     def candidate_count(self) -> int:
         """How many candidates a sweep with these options tries."""
-        return max(len(self.precisions) - (not self.baseline_label), 1)
+        baselines = 0 if self.baseline else 1
+        return max(len(self.precisions) - baselines, 1)
 
     def arm_settings(self) -> ArmSettings:
         return ArmSettings(**{name: getattr(self, name) for name in ArmSettings.model_fields})

@@ -12,12 +12,13 @@ from qagent_mlflow.agent.play import EpisodeJob
 from qagent_mlflow.agent.protocols import Task
 from qagent_mlflow.agent.sampling import SAMPLED_TEMPERATURE
 from qagent_mlflow.agent.setup import chosen_tasks
-from qagent_mlflow.analysis.replay.measures import AGREEMENTS
+from qagent_mlflow.analysis.measures.lookup import more_is_better, names_in
+from qagent_mlflow.analysis.measures.measure import Digest
 from qagent_mlflow.analysis.summary import summarize_episodes
 from qagent_mlflow.config.loading import validated
 from qagent_mlflow.config.options import DEFAULT_SEED, AgentOptions
 from qagent_mlflow.envs.catalog import build_suite
-from qagent_mlflow.episode import Channel, Episode, parse_record
+from qagent_mlflow.episode import Episode, parse_record
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.harness.adapter import IN_JOURNAL, REQUEST_TYPE, EpisodeRequest
 
@@ -30,15 +31,7 @@ _GENERATION_KWARGS = {
     "max_new_tokens": "max_tokens",
 }
 # The measures in lm-eval's table, and whether more is better. `qagent summarize` gives the rest.
-_METRICS = {
-    "success": True,
-    **dict.fromkeys(AGREEMENTS, True),
-    "ungrounded_ids": False,
-    "budget/2": True,
-    "path/one_shot": True,
-    "path/loop": True,
-    **{f"errors/{channel}": False for channel in Channel},
-}
+_METRICS = {name: more_is_better(name) for name in names_in(Digest.LM_EVAL)}
 
 
 class StockOptions(AgentOptions):

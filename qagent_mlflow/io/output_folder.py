@@ -7,7 +7,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from qagent_mlflow.errors import InputError, RunError
-from qagent_mlflow.io.writing import write_atomically
+from qagent_mlflow.io.writing import DISK_FULL, full_disk_error, write_atomically
 
 EPISODES_FILE = "episodes.jsonl"
 MANIFEST_FILE = "manifest.json"
@@ -20,7 +20,9 @@ ERROR_FILE = "error.log"
 BASELINE_CONFIG_FILE = "baseline.yaml"
 # In a search: its ladder, which also tells its folder from a sweep's.
 LADDER_FILE = "ladder.json"
-# The subfolder in which a sweep writes the config of each child run.
+# In a replay: the conversations that all of its arms play.
+SAMPLE_FILE = "traffic-sample.jsonl"
+# The subfolder in which a sweep writes the arm of each child run.
 CHILD_CONFIGS = "configs"
 
 
@@ -57,10 +59,9 @@ def write_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise RunError(
-            f"Cannot write {path}: {error.strerror}. Check the disk's free space and the folder's "
-            "permissions."
-        ) from None
+        if error.errno in DISK_FULL:
+            raise full_disk_error(path, error) from None
+        raise RunError(f"Cannot write {path}: {error.strerror}. Check the folder's permissions.") from None
 
 
 @contextmanager

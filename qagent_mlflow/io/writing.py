@@ -1,11 +1,20 @@
 """Writes files so that a crash leaves no half-written one."""
 
+import errno
 import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from qagent_mlflow.errors import InputError
+from qagent_mlflow.errors import InputError, RunError
 from qagent_mlflow.io.paths import user_path
+
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def full_disk_error(path: object, error: OSError) -> RunError:
+    return RunError(
+        f"Cannot write {path}: {error.strerror}. Make room on that disk, and run the same command again."
+    )
 
 
 def write_atomically(path: Path, text: str | Iterable[str]) -> None:
@@ -28,4 +37,6 @@ def write_output(path: Path, text: str | Iterable[str]) -> None:
         with path.open("w", encoding="utf-8", errors="replace") as file:
             file.writelines([text] if isinstance(text, str) else text)
     except OSError as error:
+        if error.errno in DISK_FULL:
+            raise full_disk_error(path, error) from None
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another path.") from None

@@ -13,6 +13,7 @@ from matplotlib.lines import Line2D
 
 from qagent_mlflow.analysis.compare.comparison import Comparison
 from qagent_mlflow.analysis.summary import SuiteSummary, Summary
+from qagent_mlflow.io.output_folder import write_errors
 from qagent_mlflow.report.intervals import interval_panels
 from qagent_mlflow.report.palette import SeriesStyle, looks
 from qagent_mlflow.report.panels import Panel, summary_panels
@@ -85,10 +86,11 @@ def _save(
         ncols=min(len(arms), 3),
         frameon=False,
     )
-    folder.mkdir(parents=True, exist_ok=True)
     # An episodes file can name its suite as it likes.
     path = folder / (re.sub(r"[^\w-]", "_", suite)[:200] + ".png")
-    figure.savefig(path, dpi=110)
+    with write_errors(path):
+        folder.mkdir(parents=True, exist_ok=True)
+        figure.savefig(path, dpi=110)
     return path
 
 

@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from qagent_mlflow.analysis.compare.comparison import Comparison
 from qagent_mlflow.analysis.compare.contrast import Contrast
 from qagent_mlflow.analysis.compare.differences import Difference
-from qagent_mlflow.analysis.compare.findings import Finding
 from qagent_mlflow.analysis.compare.kinds import interval_by_kind
+from qagent_mlflow.report.comparison import WordedComparison
+from qagent_mlflow.report.findings import Finding
 from qagent_mlflow.report.text import cell_text
 
 
-def document(comparison: Comparison) -> dict[str, Any]:
+def document(comparison: WordedComparison) -> dict[str, Any]:
     return {
         "comparisons": [row for contrast in comparison.contrasts for row in _rows(contrast)],
         "noise": [
@@ -26,12 +26,12 @@ def document(comparison: Comparison) -> dict[str, Any]:
             _names(effect.contrast)
             | {
                 "channel": effect.channel,
-                "headline": effect.headline,
-                "statements": [each.text for each in effect.statements],
+                "headline": finding.headline,
+                "statements": [statement.text for statement in finding.statements],
                 "comparisons": [_row(effect.contrast, each) for each in effect.differences],
                 "beyond_baseline": effect.beyond_baseline and _row(effect.contrast, effect.beyond_baseline),
             }
-            for effect in comparison.repairs
+            for effect, finding in zip(comparison.repairs, comparison.repair_findings, strict=True)
         ],
         "costs": {name: asdict(cost) for name, cost in comparison.costs.items()},
         "family": comparison.family,
@@ -41,13 +41,13 @@ def document(comparison: Comparison) -> dict[str, Any]:
     }
 
 
-def all_rows(comparison: Comparison) -> list[dict[str, Any]]:
+def all_rows(comparison: WordedComparison) -> list[dict[str, Any]]:
     """Return the rows of every difference, the repair arm's last."""
     found = document(comparison)
     return [*found["comparisons"], *(row for effect in found["repairs"] for row in effect["comparisons"])]
 
 
-def as_csv(comparison: Comparison) -> str:
+def as_csv(comparison: WordedComparison) -> str:
     rows = all_rows(comparison)
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
@@ -99,7 +99,7 @@ def _row(contrast: Contrast, found: Difference) -> dict[str, Any]:
 
 def _tasks_behind(contrast: Contrast, found: Difference) -> int:
     paired = contrast.paired
-    return int(paired.applies(found.measure).sum()) if paired.is_replay else len(paired.tasks)
+    return int(paired.scored_on(found.measure).sum()) if found.measure in paired.measures else paired.tasks
 
 
 def _finding(finding: Finding) -> dict[str, Any]:

@@ -1,230 +1,228 @@
-"""A comparison as sentences and tables, which every format shows alike."""
+"""Summarizes a contrast, or the effect of a repair prompt, in sentences that follow from its numbers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from qagent_mlflow.analysis.compare.comparison import Comparison
+from qagent_mlflow.analysis.compare.comparison import Noise
 from qagent_mlflow.analysis.compare.contrast import Contrast
-from qagent_mlflow.analysis.compare.differences import Difference
-from qagent_mlflow.analysis.compare.findings import Statement
+from qagent_mlflow.analysis.compare.differences import ALPHA, Difference
+from qagent_mlflow.analysis.compare.finding_kinds import (
+    FindingKind,
+    dropped_groups,
+    finding_kind,
+    process_changes,
+)
 from qagent_mlflow.analysis.compare.kinds import interval_by_kind
-from qagent_mlflow.analysis.compare.noise import Noise
-from qagent_mlflow.analysis.compare.wording import change, level, p_value, span
-from qagent_mlflow.analysis.stack import stack_sentence
-from qagent_mlflow.report.grid import Grid, Row, markdown_grid, print_grid, say
-from qagent_mlflow.report.table import SHOWN_BUDGETS
-from qagent_mlflow.report.text import markdown_text
+from qagent_mlflow.analysis.compare.repair import RepairEffect
+from qagent_mlflow.io.text import counted
+from qagent_mlflow.report.wording import change, describe, p_value, span
 
-_ABSENT = "n/a"
+REPAIR = "repair"
+_MOST_CHANGES = 6
+_MOST_LEADS = 2
+_MOST_GROUPS = 3
 
 
 @dataclass(frozen=True)
-class Card:
+class Statement:
+    text: str
+    # The measure whose tasks are the evidence, or `failed_by/KIND` for a kind of failure.
+    measure: str | None = None
+
+
+@dataclass(frozen=True)
+class Finding:
     contrast: Contrast
-    # A finding's kind, or "repair".
+    # A FindingKind, or REPAIR.
     kind: str
     headline: str
     statements: list[Statement]
+    # About how many tasks the gate would need in all, if it cannot decide.
+    tasks_needed: int | None = None
 
     @property
     def subject(self) -> str:
         return f"{self.contrast.candidate} against {self.contrast.baseline} on {self.contrast.suite}"
 
 
-def cards(comparison: Comparison) -> list[Card]:
-    found = [Card(each.contrast, each.kind, each.headline, each.statements) for each in comparison.findings]
-    return found + [
-        Card(each.contrast, "repair", each.headline, each.statements) for each in comparison.repairs
-    ]
+def finding_of(contrast: Contrast, noise: Noise | None, tasks_needed: int | None) -> Finding:
+    kind = finding_kind(contrast)
+    needed = tasks_needed if kind is FindingKind.TOO_FEW_TASKS else None
+    statements = [Statement(_noise(noise))] if noise else []
+    statements += [_established(loss, contrast) for loss in dropped_groups(contrast)[:_MOST_GROUPS]]
+    statements += [*_process(contrast), *_failures(contrast)]
+    if contrast.paired.traits.is_solved_or_failed:
+        statements += _flips(contrast, has_control=bool(noise))
+    else:
+        statements = _with_agreement(contrast, statements)
+    return Finding(contrast, kind, _headline(kind, contrast, needed), [_score(contrast), *statements], needed)
 
 
-def method(comparison: Comparison) -> str:
-    sentences = [
-        "A difference is the candidate minus the baseline, on the tasks that both played. It is in points "
-        "for a share, and per episode for a count. Intervals are 95%, and are not adjusted for their number."
+def repair_finding(effect: RepairEffect) -> Finding:
+    contrast, channel = effect.contrast, effect.channel
+    target = contrast.differences[f"errors/{channel}"]
+    headline = f"No clear effect of the repair prompt on {channel} errors"
+    if target.significant:
+        headline = f"The repair prompt {'raised' if target.difference > 0 else 'cut'} {channel} errors"
+    moved = [found for found in effect.differences[1:] if found.difference]
+    shown = {found.measure: found for found in (target, contrast.differences["success"], *moved)}
+    statements = [
+        Statement(f"{describe(found, contrast)}.{_certainty(found)}", name) for name, found in shown.items()
     ]
-    if any(len(contrast.kinds) > 1 for contrast in comparison.contrasts):
-        sentences.append("The interval by kind also allows for the suite's choice of kinds.")
-    if comparison.family > 1:
-        sentences.append(
-            "Each p comes from a sign-flip test, and is adjusted by Holm's method for the "
-            f"{comparison.family} measures that differ in any suite or candidate."
+    if extra := effect.beyond_baseline:
+        text = (
+            f"Beyond what it did for the baseline, the prompt moved {channel} errors by "
+            f"{change(extra.difference, is_share=False)} an episode (95% interval {span(extra)})."
         )
-    if comparison.repair_family > 1:
-        sentences.append(f"The repair arm's {comparison.repair_family} tests are adjusted on their own.")
-    return " ".join(sentences)
+        statements.append(Statement(text + _certainty(extra)))
+    return Finding(contrast, REPAIR, headline, statements)
 
 
-def shown_differences(contrast: Contrast) -> Iterator[Difference]:
-    """Yield the differences to show.
-
-    Measures that neither run has are left out, and a few budgets stand for all.
-    """
-    for name, each in contrast.differences.items():
-        group, _, step = name.partition("/")
-        if name == "success" or (
-            (each.baseline or each.candidate) and (group != "budget" or int(step) in SHOWN_BUDGETS)
-        ):
-            yield each
-
-
-def difference_grid(contrast: Contrast, noise: Noise | None = None) -> Grid:
-    """Return every difference, with any interval by kind and any change in the control."""
-    headings = [contrast.suite, contrast.baseline, contrast.candidate, "difference", "95% interval"]
-    headings += ["by kind"] if interval_by_kind(contrast.paired, contrast.differences["success"]) else []
-    headings += [f"noise ({noise.contrast.candidate})"] if noise else []
-    rows = []
-    for each in shown_differences(contrast):
-        cells = [each.measure, *_figures(each)]
-        if by_kind := interval_by_kind(contrast.paired, each):
-            cells.append(" to ".join(change(end, is_share=each.is_share) for end in by_kind))
-        if noise:
-            again = noise.contrast.differences.get(each.measure)
-            cells.append(change(again.difference, is_share=again.is_share) if again else _ABSENT)
-        rows.append(Row([*cells, p_value(each.p_adjusted)], each.significant))
-    return Grid([*headings, "adjusted p"], rows)
-
-
-def kind_grid(contrast: Contrast) -> Grid:
-    """Return success on each kind of task, and each other measure of a kind that changed significantly."""
-    rows = [
-        Row([each.measure, str(kind.tasks), *_figures(each), p_value(each.p_adjusted)], each.significant)
-        for kind in contrast.kinds
-        for name, each in kind.differences.items()
-        if name == "success" or each.significant
-    ]
-    names = contrast.baseline, contrast.candidate
-    return Grid(["By kind of task", "tasks", *names, "difference", "95% interval", "adjusted p"], rows)
-
-
-def tool_grid(contrast: Contrast) -> Grid:
-    """Return a replay's agreement on each tool. The choice of tool has a row only where it changed."""
-    rows = [
-        Row(
-            [each.measure, str(tool.conversations), *_figures(each), p_value(each.p_adjusted)],
-            each.significant,
+def _headline(kind: FindingKind, contrast: Contrast, needed: int | None) -> str:
+    score, traits = contrast.differences["success"], contrast.paired.traits
+    lead = traits.score.capitalize()
+    if score.significant:
+        lead += (
+            f" {'rose' if score.difference > 0 else 'dropped'} by {abs(score.difference) * 100:.1f} points"
         )
-        for tool in contrast.tools
-        for name, each in tool.differences.items()
-        if name == "agreement/arguments" or each.difference
+    else:
+        lead += " flat" if abs(score.difference) < contrast.margin else " unclear"
+    match kind:
+        case FindingKind.KIND_DROPPED if contrast.tools:
+            return f"{lead}, but it fell on one tool"
+        case FindingKind.KIND_DROPPED:
+            return f"{lead}, but success fell on one kind of task"
+        case FindingKind.ERRORS_AMPLIFIED:
+            return f"{lead}, but errors amplified"
+        case FindingKind.PROCESS_CHANGED:
+            return f"{lead}, but the process changed"
+        case FindingKind.TOO_FEW_TASKS if needed:
+            return f"Undecided: run about {needed:,} {traits.task}s"
+        case FindingKind.TOO_FEW_TASKS:
+            return f"Undecided: there are too few {traits.task}s to tell"
+        case FindingKind.TOO_FEW_SOLVED if traits.is_solved_or_failed:
+            return "The baseline solves too few tasks to tell"
+        case FindingKind.TOO_FEW_SOLVED:
+            return "The baseline agrees with the recording too seldom to tell"
+        case FindingKind.EQUIVALENT:
+            return f"Equivalent within {contrast.margin * 100:g} points; no other change found"
+    return lead
+
+
+def _score(contrast: Contrast) -> Statement:
+    score, paired = contrast.differences["success"], contrast.paired
+    text = f"{describe(score, contrast)}, on {counted(paired.tasks, paired.traits.task)}."
+    # Where the interval leaves out zero, a bare "not significant" would read as a contradiction.
+    if strength := _strength(score):
+        text += strength
+    elif score.difference:
+        text += " The change is not significant."
+    if contrast.equivalence.holds and score.baseline > contrast.margin:
+        text += f" It is equivalent within {contrast.margin * 100:g} points."
+    if by_kind := interval_by_kind(paired, score):
+        low, high = (change(end, is_share=True) for end in by_kind)
+        text += (
+            f" By kind of task, of which there are {len(contrast.kinds)}, the interval is {low} to {high}."
+        )
+    return Statement(text, "success")
+
+
+def _noise(noise: Noise) -> str:
+    contrast = noise.contrast
+    score, flips = contrast.differences["success"], contrast.flips
+    points = f"{change(score.difference, is_share=True)} points"
+    text = f"Noise: running the baseline again ({contrast.candidate}) changed "
+    if contrast.paired.traits.is_solved_or_failed:
+        lost, gained = round(flips.lost, 1), round(flips.gained, 1)
+        text += f"success by {points}, with {lost:g} tasks lost and {gained:g} gained."
+    else:
+        text += (
+            f"the share of replies that agree by {points}. It fell in {score.tasks_down} conversations and "
+            f"rose in {score.tasks_up}."
+        )
+    if noise.is_greedy:
+        text += " At temperature 0 the seed has no effect, so this is only the engine's own noise."
+    return text
+
+
+def _with_agreement(contrast: Contrast, others: list[Statement]) -> list[Statement]:
+    """Give the agreement and the cut-offs first, whether or not they changed significantly."""
+    names = [name for name in contrast.differences if name.startswith(("agreement/", "termination/cut_off"))]
+    statements = []
+    for found in (contrast.differences[name] for name in names):
+        if found.baseline or found.candidate:
+            statements.append(Statement(f"{describe(found, contrast)}.{_strength(found)}", found.measure))
+    return statements + [statement for statement in others if statement.measure not in names]
+
+
+def _process(contrast: Contrast) -> Iterator[Statement]:
+    measures = process_changes(contrast)
+    significant = {found.measure: found for found in measures if found.significant}
+    # A channel's count says more than its incidence.
+    repeats = {name.replace("errors/", "incidence/") for name in significant if name.startswith("errors/")}
+    changes = [found for name, found in significant.items() if name not in repeats]
+    for found in changes[:_MOST_CHANGES]:
+        yield _established(found, contrast)
+    total = contrast.differences["errors/all"]
+    open_questions = [total] if (total.baseline or total.candidate) and not total.significant else []
+    leads = [
+        found
+        for found in measures
+        if found.p <= ALPHA
+        and not found.significant
+        and found.member != total.member
+        and not found.measure.startswith("incidence/")
     ]
-    names = contrast.baseline, contrast.candidate
-    return Grid(
-        ["By recorded tool", "conversations", *names, "difference", "95% interval", "adjusted p"], rows
+    for found in open_questions + sorted(leads, key=lambda lead: lead.p)[:_MOST_LEADS]:
+        yield Statement(f"{describe(found, contrast)}.{_doubt(found)}", found.measure)
+
+
+def _failures(contrast: Contrast) -> Iterator[Statement]:
+    shifted = [share for share in contrast.failure_profile if share.significant]
+    if not shifted:
+        return
+    moves = sorted(contrast.failure_profile, key=lambda share: share.candidate - share.baseline)
+    fell, rose = (
+        f"{move.kind} from {move.baseline:.0%} to {move.candidate:.0%}" for move in (moves[0], moves[-1])
+    )
+    p = p_value(min(share.p_adjusted for share in shifted))
+    yield Statement(
+        f"Failures changed kind: {rose} of them, {fell}. Adjusted p {p}.", f"failed_by/{moves[-1].kind}"
     )
 
 
-def turn_grid(contrast: Contrast) -> Grid:
-    """Return the failed calls per reply in each group of turns. It has no rows if neither run has any."""
-    found = contrast.errors_by_turn
-    rows = [
-        Row(
-            [
-                each.turns,
-                _per_reply(each.baseline_errors, each.baseline_replies),
-                _per_reply(each.candidate_errors, each.candidate_replies),
-            ]
-        )
-        for each in found
-    ]
-    has_errors = any(each.baseline_errors or each.candidate_errors for each in found)
-    return Grid(
-        ["Errors a reply, by turn", contrast.baseline, contrast.candidate], rows if has_errors else []
+def _flips(contrast: Contrast, *, has_control: bool) -> Iterator[Statement]:
+    flips = contrast.flips
+    if not (flips.lost or flips.gained):
+        return
+    text = f"Tasks that flipped: {round(flips.lost, 1):g} lost and {round(flips.gained, 1):g} gained"
+    if flips.noise is not None:
+        text += f" in a trial. Between the baseline's own trials, {round(flips.noise, 1):g} flip each way."
+    elif has_control:
+        text += "."
+    else:
+        text += ". With one trial and no --control, the baseline's own flips are unknown."
+    yield Statement(text, "success")
+
+
+def _established(found: Difference, contrast: Contrast) -> Statement:
+    return Statement(f"{describe(found, contrast)}.{_strength(found)}", found.measure)
+
+
+def _strength(found: Difference) -> str:
+    if found.significant:
+        return f" Adjusted p {p_value(found.p_adjusted)}."
+    return _doubt(found) if found.p <= ALPHA else ""
+
+
+def _doubt(found: Difference) -> str:
+    if not found.difference:
+        return ""
+    return (
+        f" Not established: this could be chance (p {p_value(found.p)} on its own, and "
+        f"{p_value(found.p_adjusted)} adjusted for all tests)."
     )
 
 
-def contrast_grids(comparison: Comparison, contrast: Contrast) -> list[Grid]:
-    whole = difference_grid(contrast, comparison.noise_of(contrast))
-    found = whole, kind_grid(contrast), tool_grid(contrast), turn_grid(contrast)
-    return [grid for grid in found if grid.rows]
-
-
-def _figures(found: Difference) -> list[str]:
-    levels = [level(value, is_share=found.is_share) for value in (found.baseline, found.candidate)]
-    return [*levels, change(found.difference, is_share=found.is_share), span(found)]
-
-
-def _per_reply(errors: int, replies: int) -> str:
-    return f"{errors / replies:.2f} ({errors:,} in {replies:,})" if replies else _ABSENT
-
-
-def signature_summary(contrast: Contrast) -> str | None:
-    found = contrast.signatures
-    if found.novel_share is None:
-        return None
-    rank = (
-        ""
-        if found.rank_correlation is None
-        else f" Rank correlation of signatures: {found.rank_correlation:.2f}."
-    )
-    share = f"{found.novel_share:.1%} of {contrast.candidate}'s errors"
-    return f"{share} have a signature that the baseline lacks.{rank}"
-
-
-def cost_grid(comparison: Comparison) -> Grid:
-    """Return the table of costs, without rows for figures that no run recorded."""
-    figures = {
-        "Checkpoint, MB": ("checkpoint_bytes", 1e-6, ",.0f"),
-        "Output tokens per solved episode": ("tokens_per_solved", 1, ",.0f"),
-        "Output tokens a second": ("throughput", 1, ",.1f"),
-        "Seconds a reply, median": ("latency_median", 1, ",.2f"),
-        "Seconds a reply, 95th percentile": ("latency_p95", 1, ",.2f"),
-    }
-    rows = []
-    for title, (name, scale, form) in figures.items():
-        values = [getattr(cost, name) for cost in comparison.costs.values()]
-        if any(value is not None for value in values):
-            rows.append(
-                Row([title, *(_ABSENT if each is None else f"{each * scale:{form}}" for each in values)])
-            )
-    return Grid(["Cost", *comparison.costs], rows)
-
-
-def print_differences(comparison: Comparison) -> None:
-    for contrast in comparison.contrasts:
-        for grid in contrast_grids(comparison, contrast):
-            print_grid(grid)
-        if summary := signature_summary(contrast):
-            say(summary)
-    for note in comparison.notes:
-        say(note, "yellow")
-
-
-def print_findings(comparison: Comparison) -> None:
-    if (costs := cost_grid(comparison)).rows:
-        print_grid(costs)
-    say(method(comparison), "dim")
-    for card in cards(comparison):
-        say("")
-        say(f"{card.subject}: {card.headline}", "bold")
-        for statement in card.statements:
-            say(f"  {statement.text}")
-        if differences := comparison.stacks.get(card.contrast.candidate):
-            say(f"  {stack_sentence(differences)}")
-
-
-def markdown_findings(comparison: Comparison) -> str:
-    lines = []
-    for card in cards(comparison):
-        lines += [f"**{markdown_text(card.headline)}**: {markdown_text(card.subject)}", ""]
-        texts = [each.text for each in card.statements]
-        if differences := comparison.stacks.get(card.contrast.candidate):
-            texts.append(stack_sentence(differences))
-        lines += [*(f"- {markdown_text(text)}" for text in texts), ""]
-    return "\n".join(lines)
-
-
-def markdown_notes(notes: Sequence[str]) -> str:
-    lines = ["**Before you trust this**", "", *(f"- {markdown_text(note)}" for note in notes)]
-    return "\n".join(lines) if notes else ""
-
-
-def markdown(comparison: Comparison) -> str:
-    lines = [markdown_findings(comparison), markdown_notes(comparison.notes)]
-    if (costs := cost_grid(comparison)).rows:
-        lines += markdown_grid(costs)
-    for contrast in comparison.contrasts:
-        lines += [line for grid in contrast_grids(comparison, contrast) for line in markdown_grid(grid)]
-        if summary := signature_summary(contrast):
-            lines += ["", markdown_text(summary)]
-    return "\n".join([*lines, "", markdown_text(method(comparison)), ""])
+def _certainty(found: Difference) -> str:
+    return _strength(found) if found.significant else _doubt(found)

@@ -5,19 +5,19 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from qagent_mlflow.analysis.compare.wording import level
-from qagent_mlflow.analysis.history import History, VersionSummary
-from qagent_mlflow.analysis.measures import is_share
+from qagent_mlflow.analysis.history import ModelHistory, VersionSummary
+from qagent_mlflow.analysis.measures.lookup import is_share
 from qagent_mlflow.report.grid import Grid, Row, print_grid, say
+from qagent_mlflow.report.wording import level
 
 _UNKNOWN = "n/a"
 
 
-def document(history: History) -> dict[str, Any]:
+def document(history: ModelHistory) -> dict[str, Any]:
     return asdict(history)
 
 
-def print_history(history: History) -> None:
+def print_history(history: ModelHistory) -> None:
     if not history.versions:
         say(f"{history.name} has no version yet. Register one with `qagent sweep --register`.")
         return
@@ -41,7 +41,7 @@ def precision_text(version: VersionSummary) -> str:
     return label + "+repair" * bool(version.repair) + cache_note
 
 
-def test_letter(history: History, suite: str, test: str) -> str:
+def test_letter(history: ModelHistory, suite: str, test: str) -> str:
     position = history.tests(suite).index(test)
     return chr(ord("A") + position % 26) + (str(position // 26) if position >= 26 else "")
 
@@ -65,7 +65,7 @@ def _size(size: int | None) -> str:
     return f"{size / 1e9:.2f} GB" if size >= 1e9 else f"{size / 1e6:.3g} MB"
 
 
-def _suite_grid(history: History, suite: str) -> Grid:
+def _suite_grid(history: ModelHistory, suite: str) -> Grid:
     played = [(each, each.suites[suite]) for each in history.versions if suite in each.suites]
     measures = list(dict.fromkeys(name for _, result in played for name in result.measures))
     rows = [
@@ -88,7 +88,7 @@ def _suite_grid(history: History, suite: str) -> Grid:
     return Grid([suite, "test", "episodes", *measures], rows)
 
 
-def _notes(history: History) -> Iterator[str]:
+def _notes(history: ModelHistory) -> Iterator[str]:
     if history.suites:
         yield "Compare only rows with the same test letter, which share tasks, prompt, budgets and sampling."
     if any(each.verdict_by == "sweep" for each in history.versions):

@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
-from qagent_mlflow.analysis.history import History, VersionSummary
-from qagent_mlflow.analysis.measures import is_share
+from qagent_mlflow.analysis.history import ModelHistory, VersionSummary
+from qagent_mlflow.analysis.measures.lookup import is_share
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.paths import user_path
 from qagent_mlflow.report.charts import plain_text
@@ -26,7 +26,7 @@ _FORMATS = (".png", ".svg", ".pdf")
 _MOST_VERSIONS = 40
 
 
-def save_history_chart(history: History, path: Path) -> None:
+def save_history_chart(history: ModelHistory, path: Path) -> None:
     """Draw the newest versions, and older ones that hold an alias."""
     path = user_path(path)
     if path.suffix.lower() not in _FORMATS:
@@ -59,7 +59,7 @@ def save_history_chart(history: History, path: Path) -> None:
 
 
 def _draw_measure(
-    axes: Axes, history: History, versions: list[VersionSummary], suite: str, measure: str
+    axes: Axes, history: ModelHistory, versions: list[VersionSummary], suite: str, measure: str
 ) -> None:
     tests, highest = history.tests(suite), 0.0
     for test in tests:

@@ -11,26 +11,26 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from qagent_mlflow._version import __version__
-from qagent_mlflow.analysis.compare.comparison import Comparison
 from qagent_mlflow.analysis.compare.contrast import Contrast
-from qagent_mlflow.analysis.compare.wording import p_value
 from qagent_mlflow.analysis.search.trail import Trail
-from qagent_mlflow.analysis.stack import stack_sentence
 from qagent_mlflow.io.text import counted
-from qagent_mlflow.report import findings, table
+from qagent_mlflow.report import comparison_tables, table
 from qagent_mlflow.report.charts import comparison_panels, svg
+from qagent_mlflow.report.comparison import WordedComparison
 from qagent_mlflow.report.page import names
 from qagent_mlflow.report.page.candidates import CandidateView, candidate_view, contrasts_of, seriousness
 from qagent_mlflow.report.page.tasks import TaskBook
 from qagent_mlflow.report.palette import looks
-from qagent_mlflow.report.release import Release
+from qagent_mlflow.report.release.records import Release
 from qagent_mlflow.report.search_chart import save_chart
+from qagent_mlflow.report.stack import stack_sentence
+from qagent_mlflow.report.wording import p_value
 
 _UNSAFE_IN_SCRIPT = {ord(each): f"\\u{ord(each):04x}" for each in "<>&'"}
 
 
 def html_parts(
-    comparison: Comparison | None,
+    comparison: WordedComparison | None,
     *,
     release: Release | None = None,
     trail: Trail | None = None,
@@ -69,13 +69,13 @@ def html_parts(
         trail=trail,
         trail_chart=_trail_chart(trail) if trail else None,
         comparison=comparison,
-        cards=findings.cards(comparison) if comparison else [],
+        cards=comparison_tables.cards(comparison) if comparison else [],
         charts=_charts(comparison) if comparison else {},
         metrics=lambda suite: table.grids([{name: {suite: each} for name, each in summaries[suite].items()}])[
             0
         ],
         looks=looks(comparison.runs if comparison else ()),
-        findings=findings,
+        tables=comparison_tables,
         p_value=p_value,
         stack_sentence=stack_sentence,
         evidence=_script_json(book.document() | {"channels": names.CHANNELS}),
@@ -98,26 +98,27 @@ def _first_screen_order(views: Sequence[CandidateView], release: Release) -> lis
     )
 
 
-def _add_topics(comparison: Comparison, book: TaskBook) -> None:
-    for card in findings.cards(comparison):
+def _add_topics(comparison: WordedComparison, book: TaskBook) -> None:
+    for card in comparison_tables.cards(comparison):
         for statement in card.statements:
             book.topic(card.contrast, statement.measure)
     for contrast in comparison.contrasts:
-        for each in (*findings.shown_differences(contrast), *contrast.kind_differences):
+        for each in (*comparison_tables.shown_differences(contrast), *contrast.kind_differences):
             if each.significant or not each.measure.startswith("kind/") or each.measure.endswith("/success"):
                 book.topic(contrast, each.measure)
 
 
 def _scope(contrasts: Sequence[Contrast]) -> str:
     """Return what the runs were compared on, such as "500 tasks of qagent_retail"."""
-    largest = {each.suite: each.paired for each in sorted(contrasts, key=lambda each: len(each.paired.tasks))}
+    largest = {
+        each.suite: each.paired for each in sorted(contrasts, key=lambda contrast: contrast.paired.tasks)
+    }
     return " and ".join(
-        f"{counted(len(paired.tasks), 'recorded conversation' if paired.is_replay else 'task')} of {suite}"
-        for suite, paired in sorted(largest.items())
+        f"{counted(paired.tasks, paired.traits.task)} of {suite}" for suite, paired in sorted(largest.items())
     )
 
 
-def _charts(comparison: Comparison) -> dict[str, list[tuple[str, str]]]:
+def _charts(comparison: WordedComparison) -> dict[str, list[tuple[str, str]]]:
     return {
         suite: [
             (each.title, _base64(svg(each)))

@@ -7,7 +7,7 @@ from functools import partial
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from qagent_mlflow.analysis.replay.measures import tool_measure, tools_in
+from qagent_mlflow.analysis.measures.lookup import tool_measure, tools_in
 from qagent_mlflow.analysis.summary import SuiteSummary
 from qagent_mlflow.report.palette import SeriesStyle
 

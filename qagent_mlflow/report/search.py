@@ -8,8 +8,11 @@ from qagent_mlflow.analysis.search.procedure import Outcome
 from qagent_mlflow.analysis.search.trail import Trail, Try
 from qagent_mlflow.report import gate
 from qagent_mlflow.report.grid import Grid, Row, markdown_grid
-from qagent_mlflow.report.release import Release, formats, main_reason
+from qagent_mlflow.report.release import formats
+from qagent_mlflow.report.release.build import release_of_trail, why_not_judged
 from qagent_mlflow.report.release.figures import shown_bytes
+from qagent_mlflow.report.release.records import Release
+from qagent_mlflow.report.release.sentences import main_reason
 
 _LEGEND = (
     "Success is candidate minus baseline, in points, on the tasks that both played. "
@@ -31,20 +34,10 @@ def try_line(each: Try) -> str:
 def notes(trail: Trail) -> Iterator[str]:
     """Say what the verdict rests on, what it leaves open, and what to do next."""
     decisive = trail.decisive
-    yield from (try_line(each) for each in trail.tries if each is not decisive and _why(each))
+    yield from (try_line(tried) for tried in trail.tries if tried is not decisive and _why(tried))
     if decisive and decisive.decision:
         yield from (f"{decisive.label}: {reason}" for reason in gate.reasons(decisive.decision))
-        yield from (f"Warning about {decisive.label}: {each}" for each in decisive.decision.warnings)
-        caveats = decisive.decision.candidate.caveats_against(trail.baseline)
-        yield from (f"{decisive.label}: {each}" for each in caveats)
-    yield from (f"{trail.baseline.name}: {each}" for each in trail.baseline.caveats)
-    if trail.untried:
-        yield (
-            f"The budget did not reach {', '.join(trail.untried)}. To try them, run the same command with a "
-            f"larger --max-episodes, such as {trail.sweep_episodes}."
-        )
-    if trail.failed:
-        yield f"The same command tries {', '.join(trail.failed)} again, and keeps the rest."
+    yield from release_of_trail(trail).warnings
     yield cost_sentence(trail)
 
 
@@ -97,8 +90,9 @@ def _try_document(each: Try) -> dict[str, Any]:
 
 
 def _why(each: Try) -> str:
-    if each.note or not each.decision or each.attempt.outcome is Outcome.PASS:
-        return each.note or ""
+    note = why_not_judged(each)
+    if note or not each.decision or each.attempt.outcome is Outcome.PASS:
+        return note or ""
     return main_reason(each.decision)
 
 

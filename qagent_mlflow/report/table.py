@@ -3,8 +3,15 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from qagent_mlflow.analysis.measures import COUNTS, is_share
-from qagent_mlflow.analysis.replay.measures import tool_measure, tools_in
+from qagent_mlflow.analysis.measures.lookup import (
+    find_measure,
+    is_share,
+    measure_named,
+    split_name,
+    tool_measure,
+    tools_in,
+)
+from qagent_mlflow.analysis.measures.measure import Shown
 from qagent_mlflow.analysis.summary import SuiteSummary, Summary
 from qagent_mlflow.report import grid
 from qagent_mlflow.report.grid import Grid, markdown_grid, print_grid, say
@@ -13,8 +20,6 @@ from qagent_mlflow.report.text import markdown_text
 # Each has runs by label, and the first is the one that the others are set against.
 Tables = Sequence[Mapping[str, Summary]]
 
-SHOWN_BUDGETS = (1, 2, 3, 5)
-_PROPER_ENDINGS = ("termination/agent_stop", "termination/user_stop")
 # Success is shown for each kind of task if there are this few, as there are sets in BFCL.
 _MOST_KINDS = 4
 _MOST_TOOLS = 20
@@ -35,9 +40,11 @@ class MeasureRow:
 
     def cells(self) -> list[str]:
         """Format each run's value. After the first run, its difference from the first follows in brackets."""
-        scale, unit, digits = (
-            (100, "%", 1) if self.is_share else (1, "", 2 if self.measure.startswith(COUNTS) else 0)
-        )
+        if self.is_share:
+            scale, unit, digits = 100, "%", 1
+        else:
+            # A measure is a mean, and any other row is a total.
+            scale, unit, digits = 1, "", 2 if find_measure(self.measure) else 0
         cells: list[str] = []
         for value in self.values:
             cell = _ABSENT if value is None else f"{value * scale:.{digits}f}{unit}"
@@ -66,7 +73,6 @@ def _suite_rows(suite: str, arms: Sequence[SuiteSummary | None]) -> Iterator[Mea
     yield row("episodes", lambda arm: arm.episodes, is_share=False)
     yield row("unscored", lambda arm: arm.unscored, is_share=False)
     yield measure("success")
-    yield from (measure(name) for name in names if name.startswith(("agreement/", "ungrounded_ids")))
     for level in dict.fromkeys(level for arm in arms if arm for level in arm.by_difficulty):
         parts = (arm.by_difficulty.get(level) if arm else None for arm in arms)
         successes = tuple(part.success if part else None for part in parts)
@@ -77,24 +83,17 @@ def _suite_rows(suite: str, arms: Sequence[SuiteSummary | None]) -> Iterator[Mea
     if (k := max(max(arm.pass_hat_k, default=1) for arm in arms if arm)) > 1:
         yield row(f"pass@{k}", lambda arm: arm.pass_at_k.get(k), is_share=True)
         yield row(f"pass^{k}", lambda arm: arm.pass_hat_k.get(k), is_share=True)
-    yield from (measure(name) for budget in SHOWN_BUDGETS if (name := f"budget/{budget}") in names)
-    yield from (measure(name) for name in names if name.startswith("failure/") and any(measure(name).values))
-    yield measure("turns")
-    yield from (measure(name) for name in names if name.startswith("user/"))
     yield row("tool calls", lambda arm: arm.tool_calls, is_share=False)
     yield row("failed calls", lambda arm: sum(arm.errors.values()), is_share=False)
     if any(arm.recovery for arm in arms if arm):
         yield row("recovery/episode", lambda arm: arm.recovery.get("episode"), is_share=True)
         yield row("recovery/next_call", lambda arm: arm.recovery.get("next_call"), is_share=True)
-        yield measure("repeated_failures")
-    ran_programs = "executor/valid" in names and any(measure("executor/valid").values)
-    if ran_programs:
+    if "executor/valid" in names and any(measure("executor/valid").values):
         yield row("successes_with_executor", lambda arm: arm.successes_with_executor, is_share=True)
-    first = ["first_verdict/"] if ran_programs else []
-    for prefix in ("errors/", "executor/", "path/", "submission/", *first, "verdict/", "termination/"):
-        for each in (measure(name) for name in names if name.startswith(prefix)):
-            if prefix == "path/" or (any(each.values) and each.measure not in _PROPER_ENDINGS):
-                yield each
+    for name in names:
+        shown = Shown.NEVER if split_name(name) or name == "success" else measure_named(name).shown
+        if shown is Shown.ALWAYS or (shown is Shown.IF_SEEN and any(measure(name).values)):
+            yield measure(name)
     yield from (measure(tool_measure(tool)) for tool in tools_in(names)[:_MOST_TOOLS])
 
 

@@ -13,6 +13,7 @@ from mlflow.types.schema import AnyType, Array, ColSpec, Schema
 
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.environment import environment_variables
+from qagent_mlflow.tracking.calls import store_transfer
 from qagent_mlflow.tracking.requirements import write_requirements
 
 _MODEL_FOLDER = "model"
@@ -35,6 +36,7 @@ class RefusedInput(MlflowException, InputError):
         super().__init__(message, INVALID_PARAMETER_VALUE)
 
 
+@store_transfer
 def upload_model(run_id: str, texts: Mapping[str, str], files: Mapping[str, Path], extra: str | None) -> str:
     """Upload a model to the run, and return its address. A server takes a version's files only from there.
 

@@ -24,14 +24,14 @@ from mlflow.utils.mlflow_tags import (
     MLFLOW_USER,
 )
 
-from qagent_mlflow.errors import RunError
 from qagent_mlflow.io.environment import environment_variables
 from qagent_mlflow.io.paths import project_dir, user_path
-from qagent_mlflow.tracking.owner import OWNER_VARIABLE
-from qagent_mlflow.tracking.store import ERROR_TAG, all_children, store_errors, tracking_uri
+from qagent_mlflow.tracking.calls import note_outage, store_call
+from qagent_mlflow.tracking.store import ERROR_TAG, all_children, tracking_uri
 
-_ADVICE = "Run the same command again to resume."
-_ENTRY_POINT = "evaluate"
+_ENTRY_POINT = "arm"
+# The exit code by which a child says that the store is down, since it cannot say so through the store.
+STORE_DOWN = 5
 _FOLDERS = ("QAGENT_CACHE", "HF_HOME", "HF_HUB_CACHE", "TAU2_DATA_DIR")
 _KILLED = (-9, 128 + 9)
 # For a child to stop its server and send its last episodes.
@@ -54,13 +54,13 @@ class ChildProcess:
         self,
         parent: Run,
         name: str,
-        parameters: Mapping[str, str],
+        arm_file: Path,
         placement: Mapping[str, str],
         run_id: str | None,
     ) -> None:
         """`placement` has its environment variables, and `run_id` is that of a run to continue."""
-        with store_errors(RunError, _ADVICE):
-            self.run_id = _reopened(run_id) if run_id else _new_child(parent, name)
+        self.run_id = _reopened(run_id) if run_id else _new_child(parent, name)
+        parameters = {"file": str(arm_file), "owner": str(os.getpid()), "grace": str(STOP_SECONDS)}
         settings = {
             utils.MLFLOW_LOCAL_BACKEND_RUN_ID_CONFIG: self.run_id,
             utils.PROJECT_ENV_MANAGER: "local",
@@ -73,17 +73,8 @@ class ChildProcess:
                 utils.PROJECT_DOCKER_AUTH,
             )
         )
-        with store_errors(RunError, _ADVICE), _environment(placement):
-            submitted = load_backend("local").run(  # type: ignore[no-untyped-call]
-                str(project_dir()),
-                _ENTRY_POINT,
-                dict(parameters),
-                None,
-                settings,
-                tracking_uri(),
-                parent.info.experiment_id,
-            )
-            self._process: subprocess.Popen[bytes] = submitted.command_proc
+        # This is the guard, which ends the child with this process and then ends all that the child started.
+        self._process = _launch(parameters, settings, parent.info.experiment_id, placement)
 
     def result(self) -> Child | None:
         """Return how the run ended, or None while it is running."""
@@ -91,25 +82,26 @@ class ChildProcess:
             return None
         if status == 0:
             return Child(self.run_id, None)
-        with store_errors(RunError, _ADVICE):
-            silent = (
-                "Its process was killed, as when the machine runs out of memory."
-                if status in _KILLED
-                else f"Its process ended with status {status}. Its own output, above, may say why."
-            )
-            return Child(self.run_id, self._end_as("FAILED").data.tags.get(ERROR_TAG, silent))
+        if status == STORE_DOWN:
+            note_outage()
+        if status in _KILLED:
+            silent = "Its process was killed, as when the machine runs out of memory."
+        else:
+            silent = f"Its process ended with status {status}. Its own output, above, may say why."
+        return Child(self.run_id, self._end_as("FAILED").data.tags.get(ERROR_TAG, silent))
 
     def ask_to_stop(self) -> None:
         self._process.terminate()
 
     def await_stop(self) -> None:
         try:
-            self._process.wait(STOP_SECONDS)
+            self._process.wait()
         finally:
-            self._process.kill()
-        with store_errors(RunError, _ADVICE):
-            self._end_as("KILLED")
+            # The guard takes a second signal as the order to kill.
+            self._process.terminate()
+        self._end_as("KILLED")
 
+    @store_call
     def _end_as(self, status: str) -> Run:
         """Set the run's status, unless its process had time to do that itself."""
         run = mlflow.get_run(self.run_id)
@@ -118,6 +110,20 @@ class ChildProcess:
         return run
 
 
+@store_call
+def _launch(
+    parameters: dict[str, str], settings: Mapping[str, object], experiment: str, placement: Mapping[str, str]
+) -> "subprocess.Popen[bytes]":
+    backend = load_backend("local")  # type: ignore[no-untyped-call]
+    with _environment(placement):
+        submitted = backend.run(
+            str(project_dir()), _ENTRY_POINT, parameters, None, settings, tracking_uri(), experiment
+        )
+    process: subprocess.Popen[bytes] = submitted.command_proc
+    return process
+
+
+@store_call
 def _new_child(parent: Run, name: str) -> str:
     """Create the child's run. MLflow would give it the command line's words as its parameters, for good."""
     tags = {
@@ -131,6 +137,7 @@ def _new_child(parent: Run, name: str) -> str:
     return str(run.info.run_id)
 
 
+@store_call
 def _reopened(run_id: str) -> str:
     client = mlflow.MlflowClient()
     client.update_run(run_id, "RUNNING")
@@ -139,6 +146,7 @@ def _reopened(run_id: str) -> str:
     return run_id
 
 
+@store_call
 def rename_superseded(parent: Run, name: str, run_id: str) -> None:
     """Rename older child runs that have this name."""
     for other in all_children(parent):
@@ -156,7 +164,7 @@ def _environment(placement: Mapping[str, str]) -> Iterator[None]:
     folders = {name: str(user_path(given).absolute()) for name in _FOLDERS if (given := os.environ.get(name))}
     log.setLevel(logging.WARNING)
     try:
-        with environment_variables({**folders, **placement, "PATH": path, OWNER_VARIABLE: str(os.getpid())}):
+        with environment_variables({**folders, **placement, "PATH": path}):
             yield
     finally:
         log.setLevel(level)

@@ -1,8 +1,6 @@
 """The model registry: versions, their tags and their aliases."""
 
-import json
 import re
-import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,15 +9,21 @@ import mlflow
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
-from qagent_mlflow.errors import InputError
+from qagent_mlflow.errors import InputError, RunError, StoreError
 from qagent_mlflow.io.redact import redact
+from qagent_mlflow.migrations import upgrade_version_tags
 from qagent_mlflow.tracking import databricks
-from qagent_mlflow.tracking.store import few_retries, require_store
+from qagent_mlflow.tracking.calls import store_call, store_transfer
+from qagent_mlflow.tracking.store import require_store
 
 _URI = re.compile(
     r"models:/(?P<name>[^/]+?)(?:/v?(?P<number>[0-9]{1,9})|@(?P<alias>[\w-]+))/?", re.IGNORECASE
 )
 _MISSING = ("RESOURCE_DOES_NOT_EXIST", "NOT_FOUND", "INVALID_PARAMETER_VALUE")
+
+
+class AliasNotMoved(RunError):
+    """An alias is known not to be on the version that was to get it."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,7 @@ class Version:
         return f"models:/{self.name}/{self.number}"
 
 
+@store_call
 def find_version(uri: str) -> Version:
     """Find the version at `uri`, which is models:/NAME/NUMBER or models:/NAME@ALIAS."""
     if not (match := _URI.fullmatch(uri.strip())):
@@ -59,24 +64,23 @@ def find_version(uri: str) -> Version:
     require_store(uri)
     name, alias = match["name"], match["alias"]
     databricks.check_registry(name)
-    with few_retries():
-        aliases = aliases_of(name)
-        if alias and alias not in aliases:
-            known = f"Its aliases are {', '.join(aliases)}." if aliases else "It has no alias yet."
-            raise InputError(f"The model {name} has no alias {alias!r}. {known}")
-        try:
-            return _version(
-                mlflow.MlflowClient().get_model_version(name, aliases[alias] if alias else match["number"])
-            )
-        except MlflowException as error:
-            if error.error_code not in _MISSING:
-                raise
-        numbers = ", ".join(each.number for each in versions_of(name)[-10:]) or "none"
+    aliases = aliases_of(name)
+    if alias and alias not in aliases:
+        known = f"Its aliases are {', '.join(aliases)}." if aliases else "It has no alias yet."
+        raise InputError(f"The model {name} has no alias {alias!r}. {known}")
+    try:
+        number = aliases[alias] if alias else match["number"]
+        return _version(mlflow.MlflowClient().get_model_version(name, number))
+    except MlflowException as error:
+        if error.error_code not in _MISSING:
+            raise
+    numbers = ", ".join(version.number for version in versions_of(name)[-10:]) or "none"
     raise InputError(
         f"The model {name} has no version {match['number']}. Its newest versions are: {numbers}."
     )
 
 
+@store_call
 def aliases_of(name: str) -> dict[str, str]:
     try:
         aliases = mlflow.MlflowClient().get_registered_model(name).aliases
@@ -90,6 +94,7 @@ def aliases_of(name: str) -> dict[str, str]:
     return {alias: str(number) for alias, number in aliases.items()}
 
 
+@store_call
 def versions_of(name: str) -> list[Version]:
     """Return a registered model's versions, the oldest first."""
     quote = '"' if "'" in name else "'"
@@ -115,6 +120,7 @@ def check_alias(alias: str) -> None:
         )
 
 
+@store_call
 def ensure_model(name: str) -> None:
     try:
         aliases_of(name)
@@ -122,38 +128,70 @@ def ensure_model(name: str) -> None:
         mlflow.MlflowClient().create_registered_model(name)
 
 
+@store_transfer
 def create_version(name: str, source: str, run_id: str, tags: Mapping[str, str], description: str) -> Version:
-    return _version(
-        mlflow.MlflowClient().create_model_version(
-            name, source, run_id, _stored(tags), description=description
-        )
-    )
+    """Register the run's model. If a try failed after the store had made the version, return that one."""
+    if made := version_of_run(name, run_id):
+        return made
+    client = mlflow.MlflowClient()
+    return _version(client.create_model_version(name, source, run_id, _stored(tags), description=description))
 
 
+def version_of_run(name: str, run_id: str) -> Version | None:
+    return next((version for version in versions_of(name) if version.run_id == run_id), None)
+
+
+@store_transfer
 def download_files(uri: str, folder: Path) -> Path:
     """Download a version, a path within one, or any address that MLflow reads. Return where it now is."""
     return Path(mlflow.artifacts.download_artifacts(uri, dst_path=str(folder)))
 
 
+@store_call
 def set_tags(version: Version, tags: Mapping[str, str | None]) -> None:
     """Set the tags that have changed. None or an empty value deletes one."""
     client = mlflow.MlflowClient()
+    current = client.get_model_version(version.name, version.number).tags
     for key, value in _stored({key: value or "" for key, value in tags.items()}).items():
-        if not value and key in version.tags:
+        if not value and key in current:
             client.delete_model_version_tag(version.name, version.number, key)
-        elif value and version.tags.get(key) != value:
+        elif value and current.get(key) != value:
             client.set_model_version_tag(version.name, version.number, key, value)
 
 
-def set_alias(version: Version, alias: str) -> None:
-    if aliases_of(version.name).get(alias) != version.number:
+def move_alias(version: Version, alias: str, holder: str | None) -> None:
+    """Move the alias to the version from `holder`, the number of the version that has it, if any.
+
+    A store can move an alias and then fail to say so, and another job may move it at the same time. So the
+    alias is read back. Raises AliasNotMoved if it is elsewhere, and RunError if that cannot be told.
+    """
+    failure = ""
+    try:
+        _set_alias(version, alias, holder)
+    except StoreError as error:
+        failure = f" {error}"
+    try:
+        now = aliases_of(version.name).get(alias)
+    except StoreError as error:
+        raise RunError(
+            f"@{alias} may or may not have moved to {version.uri}, because it could not be read back. "
+            f"`qagent history` shows where it is. {error}"
+        ) from None
+    if now == version.number:
+        return
+    place = f"on models:/{version.name}/{now}" if now else "on no version"
+    if now == holder:
+        raise AliasNotMoved(f"@{alias} has not moved, and is still {place}.{failure}")
+    raise AliasNotMoved(
+        f"@{alias} is {place}, where another job moved it meanwhile. To replace that version with "
+        f"{version.uri}, run the same command again."
+    )
+
+
+@store_call
+def _set_alias(version: Version, alias: str, holder: str | None) -> None:
+    if aliases_of(version.name).get(alias) == holder:
         mlflow.MlflowClient().set_registered_model_alias(version.name, alias, version.number)
-
-
-def alias_command(name: str, alias: str, number: str) -> str:
-    """Return a shell command that puts the alias on a version. MLflow's own CLI has none."""
-    call = f"set_registered_model_alias({', '.join(map(json.dumps, (name, alias, number)))})"
-    return shlex.join(["python", "-c", f"import mlflow; mlflow.MlflowClient().{call}"])
 
 
 def _stored(tags: Mapping[str, str]) -> dict[str, str]:
@@ -165,4 +203,11 @@ def _stored(tags: Mapping[str, str]) -> dict[str, str]:
 def _version(found: ModelVersion) -> Version:
     # A version's number is an int from SQLite, and text from a server.
     number, run_id = str(found.version), found.run_id or None
-    return Version(found.name, number, found.source or "", run_id, dict(found.tags), found.creation_timestamp)
+    return Version(
+        found.name,
+        number,
+        found.source or "",
+        run_id,
+        upgrade_version_tags(dict(found.tags)),
+        found.creation_timestamp,
+    )

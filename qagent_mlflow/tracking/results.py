@@ -13,14 +13,15 @@ from mlflow.utils.mlflow_tags import MLFLOW_RUN_NOTE
 from mlflow.utils.validation import MAX_TAG_VAL_LENGTH
 
 from qagent_mlflow.analysis.compare.comparison import Comparison
+from qagent_mlflow.analysis.measures.lookup import names_in
+from qagent_mlflow.analysis.measures.measure import Digest
 from qagent_mlflow.analysis.summary import Summary
-from qagent_mlflow.io.environment import environment_variables
 from qagent_mlflow.io.redact import redact
 from qagent_mlflow.manifest import Manifest
+from qagent_mlflow.tracking.calls import store_call, store_transfer
 
-_HEADLINES = ("success", "budget/2", "errors/all", "failure/wrong_write", "path/one_shot")
 
-
+@store_call
 def log_params(params: Mapping[str, object]) -> None:
     """Log parameters. MLflow refuses a second value for one, so a value that changed becomes a tag."""
     run = mlflow.get_run(_run_id()).data
@@ -36,22 +37,26 @@ def log_params(params: Mapping[str, object]) -> None:
     )
 
 
+@store_call
 def set_tags(tags: Mapping[str, str]) -> None:
     if tags:
         mlflow.set_tags(dict(tags))
 
 
+@store_call
 def log_texts(texts: Mapping[str, str]) -> None:
     for name, text in texts.items():
         mlflow.log_text(text, name)
 
 
+@store_call
 def log_manifest(manifest: Manifest) -> None:
     log_params(manifest.settings())
     if manifest.serving:
         mlflow.log_metrics({f"serving/{name}": value for name, value in manifest.serving.metrics().items()})
 
 
+@store_call
 def log_metrics(summary: Summary) -> None:
     # With the same time, a store drops a point that it has, so logging again doubles no curve.
     now = mlflow.get_run(_run_id()).info.start_time
@@ -70,6 +75,7 @@ def log_rows(rows: Sequence[Mapping[str, Any]], name: str) -> None:
         _log_table({key: [row[key] for row in rows] for key in rows[0]}, name)
 
 
+@store_transfer
 def log_files(paths: Sequence[Path], folder: str | None = None) -> None:
     for path in paths:
         if path.exists():
@@ -80,10 +86,11 @@ def log_side_by_side(columns: Mapping[str, Any]) -> None:
     _log_table(columns, "comparison.json")
 
 
+@store_call
 def log_headlines(comparison: Comparison) -> None:
     found = {}
     for contrast in comparison.contrasts:
-        for each in (contrast.differences[name] for name in _HEADLINES if name in contrast.differences):
+        for each in filter(None, map(contrast.differences.get, names_in(Digest.PARENT_RUN))):
             found[f"{contrast.suite}/{each.measure}/{contrast.baseline}"] = each.baseline
             name = f"{contrast.suite}/{each.measure}/{contrast.candidate}"
             found[name] = each.candidate
@@ -100,6 +107,7 @@ def metric_name(text: str) -> str:
     )
 
 
+@store_call
 def describe(*sections: str) -> None:
     """Set the run's description from Markdown parts. Parts that do not fit are left out."""
     # The UI draws a table's cells with no space between them.
@@ -110,12 +118,11 @@ def describe(*sections: str) -> None:
     mlflow.set_tag(MLFLOW_RUN_NOTE, text)
 
 
+@store_call
 def _log_table(columns: Mapping[str, Any], name: str) -> None:
     """Log a table in place of an earlier one. MLflow's `log_table` would add rows to that."""
     mlflow.log_dict({"columns": [], "data": []}, name)
-    # It reads the file back first, and would show that as a download.
-    with environment_variables({"MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false"}):
-        mlflow.log_table(dict(columns), name)
+    mlflow.log_table(dict(columns), name)
 
 
 def _metrics(summary: Summary) -> Iterator[tuple[str, float, int]]:

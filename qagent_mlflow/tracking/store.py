@@ -14,10 +14,10 @@ from mlflow.exceptions import MlflowException
 from mlflow.tracking import fluent
 from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID, MLFLOW_RUN_NAME
 
-from qagent_mlflow.errors import InputError, QagentError, RunError
-from qagent_mlflow.io.environment import environment_variables
+from qagent_mlflow.errors import FinishedElsewhere, InputError, QagentError, StoreError
 from qagent_mlflow.io.redact import redact
 from qagent_mlflow.tracking import databricks
+from qagent_mlflow.tracking.calls import store_call
 
 # For the packages that may not import MLflow.
 TrackedRun = Run
@@ -42,58 +42,55 @@ def tracking_uri() -> str:
 
 
 @contextmanager
-def store_errors(kind: type[QagentError], advice: str) -> Iterator[None]:
-    """Turn any store's own errors, such as SQLAlchemy's or a cloud SDK's, into `kind` with this advice."""
-    try:
-        yield
-    except QagentError:
-        raise
-    except Exception as error:
-        cause = " ".join((error.message if isinstance(error, MlflowException) else str(error)).split())[:400]
-        raise kind(
-            redact(f"The MLflow store at {tracking_uri()} failed: {cause.rstrip('.')}. {advice}")
-        ) from None
-
-
-@contextmanager
-def few_retries() -> Iterator[None]:
-    """Fail after a few retries. MLflow's own minutes of retries suit an upload, but not a mistyped URL."""
-    name = "MLFLOW_HTTP_REQUEST_MAX_RETRIES"
-    with (
-        environment_variables({name: "0" if os.environ.get(name) == "0" else "2"}),
-        store_errors(InputError, "Check MLFLOW_TRACKING_URI, and that you may write to it."),
-    ):
-        yield
-
-
-@contextmanager
 def active_run(name: str, experiment: str | None, earlier: Run | None = None) -> Iterator[Run]:
     """Make a run active: `earlier`, or the one that `mlflow run` made for this process, or a new one.
 
     It ends as the block does.
     """
-    with few_retries():
-        tracking_uri()
-        run = _start(name, experiment, earlier)
+    tracking_uri()
+    run = _start(name, experiment, earlier)
     status, reason = "FINISHED", None
     try:
         yield run
-        with store_errors(RunError, "Run the same command again."):
-            if ERROR_TAG in mlflow.get_run(run.info.run_id).data.tags:
-                status = "FAILED"
+        if ERROR_TAG in fetch_run(run.info.run_id).data.tags:
+            status = "FAILED"
+    except FinishedElsewhere:
+        # The run is the other process's now, and has not failed.
+        raise
     except BaseException as error:
         status = "KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED"
         reason = redact(str(error))[:4000] or type(error).__name__
         raise
     finally:
         try:
-            if reason:
-                mark_failed(reason)
-            mlflow.end_run(status)
-        except Exception as error:
-            logger.warning("Could not mark the MLflow run as %s: %s", status.lower(), error)
+            _end(status, reason)
+        except QagentError as error:
+            logger.warning("Could not mark the MLflow run as %s. %s", status.lower(), error)
 
 
+def _end(status: str, reason: str | None) -> None:
+    try:
+        if reason:
+            mark_failed(reason)
+    finally:
+        # MLflow forgets the active run before it calls the store, so a repeat would end the outer run.
+        run = mlflow.active_run()
+        store_call(
+            lambda: mlflow.end_run(status) if mlflow.active_run() is run else _set_status(run, status)
+        )()
+
+
+def _set_status(run: Run | None, status: str) -> None:
+    assert run
+    mlflow.MlflowClient().set_terminated(run.info.run_id, status)
+
+
+@store_call
+def fetch_run(run_id: str) -> Run:
+    return mlflow.get_run(run_id)
+
+
+@store_call
 def mark_failed(reason: str) -> None:
     """Have the active run end as failed, though no error is raised."""
     mlflow.set_tag(ERROR_TAG, reason)
@@ -103,14 +100,14 @@ def parent_of(run: Run) -> Run | None:
     return existing_run(run.data.tags.get(MLFLOW_PARENT_RUN_ID))
 
 
+@store_call
 def find_run(run_id: str) -> Run:
     require_store(f"run {run_id}")
-    with few_retries():
-        try:
-            return mlflow.MlflowClient().get_run(run_id)
-        except MlflowException as error:
-            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
-                raise
+    try:
+        return mlflow.MlflowClient().get_run(run_id)
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
     raise InputError(
         f"There is no run {run_id} in {redact(tracking_uri())}. Check the id and MLFLOW_TRACKING_URI."
     )
@@ -126,6 +123,7 @@ def require_store(wanted: str) -> None:
         )
 
 
+@store_call
 def all_children(parent: Run) -> list[Run]:
     """Return every child run, the oldest first."""
     wanted = f"tags.`{MLFLOW_PARENT_RUN_ID}` = '{parent.info.run_id}'"
@@ -141,6 +139,7 @@ def children_of(parent: Run) -> dict[str, Run]:
     return {str(child.info.run_name): child for child in ordered}
 
 
+@store_call
 def runs_tagged(key: str, value: str, near: Iterable[str | None]) -> list[Run]:
     """Return the runs that have this tag, in the experiments of the runs whose ids are in `near`."""
     experiments = sorted({run.info.experiment_id for run in map(existing_run, set(near)) if run})
@@ -149,6 +148,7 @@ def runs_tagged(key: str, value: str, near: Iterable[str | None]) -> list[Run]:
     return list(mlflow.search_runs(experiments, f"tags.`{key}` = '{value}'", output_format="list"))
 
 
+@store_call
 def existing_run(run_id: str | None) -> Run | None:
     """Return the run, or None if this store does not have it or it was deleted."""
     tracking_uri()
@@ -165,17 +165,18 @@ def finished_run(run_id: str | None) -> Run | None:
     return run if (run := existing_run(run_id)) and run.info.status == "FINISHED" else None
 
 
+@store_call
 def experiment_of(run_id: str | None) -> str | None:
     return str(mlflow.get_experiment(run.info.experiment_id).name) if (run := existing_run(run_id)) else None
 
 
 def try_store(experiment: str | None) -> str:
     """Write a run with an artifact, delete it again, and return the store's address."""
-    with active_run("qagent doctor", experiment) as run, few_retries():
-        mlflow.log_text("qagent doctor", "probe.txt")
+    with active_run("qagent doctor", experiment) as run:
+        store_call(mlflow.log_text)("qagent doctor", "probe.txt")
     # A user may be allowed to write and not to delete.
-    with suppress(MlflowException):
-        mlflow.delete_run(run.info.run_id)
+    with suppress(StoreError):
+        store_call(mlflow.delete_run)(run.info.run_id)
     return redact(tracking_uri())
 
 
@@ -192,18 +193,20 @@ def _start_existing(run_id: str | None, *, nested: bool = False) -> Run:
 
 
 def _reopen(earlier: Run) -> Run:
-    if waiting := os.environ.pop("MLFLOW_RUN_ID", None):
+    if waiting := os.environ.get("MLFLOW_RUN_ID"):
         # `mlflow run` always makes a run. It stays empty, under the one that goes on.
         client = mlflow.MlflowClient()
         client.set_tag(waiting, MLFLOW_PARENT_RUN_ID, earlier.info.run_id)
         client.set_tag(waiting, MLFLOW_RUN_NAME, "(resumed)")
         client.set_terminated(waiting)
+        del os.environ["MLFLOW_RUN_ID"]
     run = _start_existing(earlier.info.run_id, nested=mlflow.active_run() is not None)
     if ERROR_TAG in run.data.tags:
         mlflow.delete_tag(ERROR_TAG)
     return run
 
 
+@store_call
 def _start(name: str, experiment: str | None, earlier: Run | None) -> Run:
     waiting = existing_run(os.environ.get("MLFLOW_RUN_ID"))
     # A sweep has chosen its child's run itself.

@@ -7,7 +7,8 @@ import mlflow
 
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.output_folder import write_errors
-from qagent_mlflow.tracking.store import few_retries, require_store, store_errors
+from qagent_mlflow.tracking.calls import store_call, store_transfer
+from qagent_mlflow.tracking.store import require_store
 
 # Each trace is a download, so a busy experiment is not read whole.
 MOST_TRACES = 20_000
@@ -20,14 +21,10 @@ def export_traces(experiment: str, path: Path) -> None:
     """Write the newest traces of an experiment, given by its name or id, to a JSON Lines file."""
     require_store(f"the experiment {experiment}")
     count, token = 0, None
-    with (
-        store_errors(InputError, "Check MLFLOW_TRACKING_URI, and that you may read its traces."),
-        write_errors(path),
-        path.open("w", encoding="utf-8") as file,
-    ):
-        client, locations = mlflow.MlflowClient(), [_experiment_id(experiment)]
+    with write_errors(path), path.open("w", encoding="utf-8") as file:
+        search, locations = store_transfer(mlflow.MlflowClient().search_traces), [_experiment_id(experiment)]
         while count < MOST_TRACES:
-            page = client.search_traces(
+            page = search(
                 locations=locations, max_results=_PAGE, order_by=["timestamp_ms DESC"], page_token=token
             )
             file.writelines(f"{trace.to_json()}\n" for trace in page)
@@ -40,11 +37,11 @@ def export_traces(experiment: str, path: Path) -> None:
         logger.warning("Only the newest %d traces of the experiment %s are sampled.", count, experiment)
 
 
+@store_call
 def _experiment_id(experiment: str) -> str:
-    with few_retries():
-        found = mlflow.get_experiment_by_name(experiment)
-        if not found and experiment.isdecimal():
-            found = mlflow.get_experiment(experiment)
+    found = mlflow.get_experiment_by_name(experiment)
+    if not found and experiment.isdecimal():
+        found = mlflow.get_experiment(experiment)
     if not found:
         raise InputError(
             f"MLflow has no experiment named {experiment}. Check the name and MLFLOW_TRACKING_URI."

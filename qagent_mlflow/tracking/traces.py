@@ -1,16 +1,17 @@
 """Episodes as MLflow traces, logged after the fact."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import mlflow
 from mlflow.entities import AssessmentSource, LiveSpan, SpanType
 from mlflow.tracing.constant import SpanAttributeKey, TraceMetadataKey
 
-from qagent_mlflow.analysis.replay.privacy import shareable
+from qagent_mlflow.analysis.privacy import shareable
 from qagent_mlflow.episode import Episode, Message
 from qagent_mlflow.io.hashing import content_hash
+from qagent_mlflow.tracking.calls import store_call
 
 _EPISODE_TAG = "qagent.episode"
 _SOURCE = AssessmentSource("CODE", "qagent")
@@ -36,7 +37,8 @@ class Traced:
         return content_hash([*self.episode.key, *self.labels.values()])[:16]
 
 
-def log_traces(run_id: str, wanted: Iterable[Traced], cap: int) -> None:
+@store_call
+def log_traces(run_id: str, wanted: Sequence[Traced], cap: int) -> None:
     """Log episodes as traces. Traces that the run already has are skipped, and count toward the cap."""
     experiment = mlflow.get_run(run_id).info.experiment_id
     known = mlflow.search_traces(

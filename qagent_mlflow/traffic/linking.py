@@ -26,6 +26,19 @@ class Links:
     conversation: Numbers
     # For each conversation, a hash of its content.
     identity: Hashes
+    # The exchanges that continue another, and those others.
+    continuations: tuple[Numbers, Numbers]
+
+    def identities_so_far(self, contents: Hashes) -> Hashes:
+        """Return, for each exchange, the hash that its conversation had when the log ended with it."""
+        later, before = self.continuations
+        added = contents.copy()
+        added[later] -= contents[before]
+        order = np.argsort(self.conversation, kind="stable")
+        of_earlier_conversations = np.cumsum(self.identity) - self.identity
+        so_far = np.empty_like(contents)
+        so_far[order] = np.cumsum(added[order]) - of_earlier_conversations[self.conversation[order]]
+        return so_far
 
 
 class Linker:
@@ -63,7 +76,7 @@ class Linker:
         contents[before] = 0
         identity = np.zeros(conversation.max(initial=-1) + 1, np.uint64)
         np.add.at(identity, conversation, contents)
-        return Links(conversation, identity)
+        return Links(conversation, identity, (later, before))
 
     def _continuations(self) -> tuple[Numbers, Numbers]:
         """Return the exchanges that continue another, and those others."""

@@ -3,7 +3,7 @@
 import logging
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -12,7 +12,13 @@ from numpy.typing import NDArray
 
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.text import counted
-from qagent_mlflow.traffic.conversation import MOST_THREADS, Conversation, ConversationBuilder, Unusable
+from qagent_mlflow.traffic.conversation import (
+    MOST_THREADS,
+    Conversation,
+    ConversationBuilder,
+    Function,
+    Unusable,
+)
 from qagent_mlflow.traffic.formats import exchanges_in
 from qagent_mlflow.traffic.inferred_tools import ToolInference
 from qagent_mlflow.traffic.json_stream import raw_records
@@ -65,8 +71,46 @@ class TrafficLog:
     def sample(self, seed: int, count: int) -> list[Conversation]:
         """Return `count` conversations, or all if there are fewer. A larger count only appends."""
         chosen = shuffled(self._links.identity, seed)[:count]
-        builders = {int(number): ConversationBuilder() for number in chosen}
-        is_wanted = np.isin(self._links.conversation, chosen)
+        identities = {int(number): int(self._links.identity[number]) for number in chosen}
+        return self._build(identities, np.isin(self._links.conversation, chosen))
+
+    def find(self, ids: Collection[str]) -> tuple[list[Conversation], int]:
+        """Return the conversations with these ids that the log still has. One that has gone on is cut back.
+
+        The second value is how many exchanges the log had at least, when it held them as they are returned.
+        """
+        conversation = self._links.conversation
+        so_far = self._links.identities_so_far(np.asarray(self._contents))
+        wanted = np.array([int(name, 16) for name in ids], np.uint64)
+        matches = np.flatnonzero(np.isin(so_far, wanted))
+        # A conversation that is still whole comes before one that only begins in the same way.
+        has_gone_on = so_far[matches] != self._links.identity[conversation[matches]]
+        last_exchange = np.full(len(self._links.identity), -1)
+        identities: dict[int, int] = {}
+        missing = set(wanted.tolist())
+        for exchange in matches[np.argsort(has_gone_on, kind="stable")].tolist():
+            number, identity = int(conversation[exchange]), int(so_far[exchange])
+            if identity in missing and number not in identities:
+                missing.remove(identity)
+                identities[number], last_exchange[number] = identity, exchange
+        is_wanted = np.arange(len(conversation)) <= last_exchange[conversation]
+        return self._build(identities, is_wanted), int(last_exchange.max()) + 1
+
+    def tools_inferred_from(self, exchanges: int) -> list[Function]:
+        """Return what `inferred_tools` was when the log had only so many exchanges."""
+        inference = ToolInference()
+        found = (one for path in self._files for raw in raw_records(path) for one in exchanges_in(raw))
+        for exchange in islice((one for one in found if not isinstance(one, Unusable)), exchanges):
+            if not exchange.tools:
+                inference.add(exchange)
+        return inference.tools()
+
+    def _build(self, identities: Mapping[int, int], is_wanted: NDArray[np.bool_]) -> list[Conversation]:
+        """Read the wanted exchanges, and join them.
+
+        `identities` has each conversation's hash by its number.
+        """
+        builders = {number: ConversationBuilder() for number in identities}
         for path, (start, records) in zip(self._files, self._records, strict=True):
             self._collect(path, start, np.asarray(records), is_wanted[start : start + len(records)], builders)
         if shortened := sum(each.is_shortened for each in builders.values()):
@@ -78,7 +122,7 @@ class TrafficLog:
                 MOST_THREADS,
             )
         return [
-            builder.build(f"{int(self._links.identity[number]):016x}", log_has_tools=self._has_tools)
+            builder.build(f"{identities[number]:016x}", log_has_tools=self._has_tools)
             for number, builder in builders.items()
         ]
 

@@ -2,10 +2,10 @@
 
 import pandas as pd
 
-from qagent_mlflow.analysis.compare.comparison import Comparison
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.report import data
-from qagent_mlflow.workflows.common.sources import Source, load_run
+from qagent_mlflow.report.comparison import WordedComparison
+from qagent_mlflow.store.sources import Source, load_run
 
 _KEY = ["run", "suite", "task_id", "trial"]
 _CALL_COLUMNS = [*_KEY, "turn", "caller", "name", "arguments", "result", "error", "raw"]
@@ -47,7 +47,7 @@ def tool_calls_frame(source: Source) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=_CALL_COLUMNS)
 
 
-def comparison_frame(comparison: Comparison) -> pd.DataFrame:
+def comparison_frame(comparison: WordedComparison) -> pd.DataFrame:
     """Return one row for each suite, candidate and measure, as `compare --csv` writes them."""
     return pd.DataFrame(data.all_rows(comparison))
 

@@ -4,30 +4,28 @@ from collections.abc import Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from qagent_mlflow.analysis.history import History, SuiteResult, VersionSummary
-from qagent_mlflow.analysis.measures import AGENT_CHANNELS
-from qagent_mlflow.io.hashing import content_hash
+from qagent_mlflow.analysis.history import ModelHistory, SuiteResult, VersionSummary
+from qagent_mlflow.analysis.manifest_diff import hash_of_test
+from qagent_mlflow.analysis.measures.lookup import AGENT_CHANNELS, names_in
+from qagent_mlflow.analysis.measures.measure import Digest
 from qagent_mlflow.io.output_folder import MANIFEST_FILE
 from qagent_mlflow.manifest import Manifest, read_manifest
+from qagent_mlflow.registry import tags
+from qagent_mlflow.registry.verdicts import latest_verdict
 from qagent_mlflow.tracking import registry
 from qagent_mlflow.tracking.download import read_artifact
 from qagent_mlflow.tracking.registry import Version
 from qagent_mlflow.tracking.results import metric_name
-from qagent_mlflow.tracking.store import existing_run, few_retries, require_store
-from qagent_mlflow.workflows.common.versions import tags
-from qagent_mlflow.workflows.common.versions.verdicts import latest_verdict
-
-_MEASURES = ("success", "failure/wrong_write", "path/one_shot", "agreement/action", "output_tokens")
+from qagent_mlflow.tracking.store import existing_run, require_store
 
 
-def history(name: str) -> History:
+def history(name: str) -> ModelHistory:
     """Return every version of the registered model `name`, the oldest first."""
     name = name.strip().removeprefix("models:/")
     registry.check_name(name)
     require_store(f"the model {name}")
-    with few_retries():
-        aliases = registry.aliases_of(name)
-        return History(name, [_summary(each, aliases) for each in registry.versions_of(name)])
+    aliases = registry.aliases_of(name)
+    return ModelHistory(name, [_summary(version, aliases) for version in registry.versions_of(name)])
 
 
 def _summary(version: Version, aliases: Mapping[str, str]) -> VersionSummary:
@@ -76,12 +74,12 @@ def _result(manifest: Manifest, name: str, metrics: Mapping[str, float]) -> Suit
         keys = {measure: metric_name(f"{name}/{measure}") for measure in measures}
         return {measure: metrics[key] for measure, key in keys.items() if key in metrics}
 
-    measures, errors = logged(*_MEASURES), logged(*(f"errors/{channel}" for channel in AGENT_CHANNELS))
+    measures, errors = (
+        logged(*names_in(Digest.HISTORY)),
+        logged(*(f"errors/{channel}" for channel in AGENT_CHANNELS)),
+    )
     if errors:
         measures["errors/all"] = sum(errors.values())
-    suite = manifest.suites[name]
-    test = suite.model_dump(mode="json", include={"tasks_hash", "prompt_hash", "budgets", "user_simulator"})
-    # The parser is part of the stack. A run of the first release played by version 1 of the other rules.
-    rules = {part: number for part, number in (suite.rules or {}).items() if part != "parser" and number > 1}
-    identity = content_hash([test, manifest.sampling.model_dump(), rules])
-    return SuiteResult(measures, suite.tasks * manifest.trials, identity[:12])
+    return SuiteResult(
+        measures, manifest.suites[name].tasks * manifest.trials, hash_of_test(manifest, name)[:12]
+    )

@@ -4,12 +4,12 @@ import os
 from pathlib import Path
 
 from qagent_mlflow.config.options import Config
-from qagent_mlflow.errors import InputError, RunError
+from qagent_mlflow.errors import InputError
+from qagent_mlflow.plan.normal_form import normalize_settings
 from qagent_mlflow.precision.cache import RECIPE_FILE
 from qagent_mlflow.precision.gguf_build import first_file, prepare_gguf
 from qagent_mlflow.precision.quantize.build import prepare_checkpoint
 from qagent_mlflow.precision.spec import parse_precision
-from qagent_mlflow.workflows.common.normal_form import normalize_settings
 
 
 def quantize(config: Config, precision: str) -> Path:
@@ -31,9 +31,9 @@ def quantize(config: Config, precision: str) -> Path:
     # Only `mlflow run` has a run waiting for this. By itself the command needs no store.
     if "MLFLOW_RUN_ID" in os.environ:
         from qagent_mlflow.tracking import results
-        from qagent_mlflow.tracking.store import active_run, store_errors
+        from qagent_mlflow.tracking.store import active_run
 
-        with active_run(path.name, None), store_errors(RunError, f"The checkpoint is in {path}."):
+        with active_run(path.name, None):
             results.log_params({"checkpoint": path})
             results.log_files([(path.parent if made.gguf else path) / RECIPE_FILE])
     return path

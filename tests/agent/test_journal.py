@@ -29,7 +29,7 @@ def test_resuming_plays_only_what_is_missing_and_drops_a_torn_line(server, tmp_p
     assert file.read_text().startswith("".join(lines[:2]))
     assert len(load_run(tmp_path).episodes) == 4
     [caveat] = load_run(tmp_path).caveats
-    assert "only if the endpoint served the same weights" in caveat
+    assert "was resumed at" in caveat
 
 
 def test_a_compressed_run_is_not_written_over(server, tmp_path):

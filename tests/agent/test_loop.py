@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from qagent_mlflow.agent.formats import tagged_text
-from qagent_mlflow.analysis.measures import measures
+from qagent_mlflow.analysis.measures.lookup import measures
 from qagent_mlflow.envs.shop.suite import ShopSuite
 from qagent_mlflow.episode import Episode
 from qagent_mlflow.errors import RunError

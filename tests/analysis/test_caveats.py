@@ -5,6 +5,8 @@ import pytest
 from qagent_mlflow.analysis.compare.comparison import compare_runs
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.manifest import Engine
+from qagent_mlflow.report.comparison import worded
+from qagent_mlflow.report.notes import caveat_texts
 from tests.support.commands import PROJECT, run
 from tests.support.episodes import episode, manifest_of
 
@@ -33,12 +35,14 @@ def played(name, errors, **engine):
 )
 def test_the_parser_is_cleared_only_if_it_works_for_the_baseline(errors, baseline, candidate, advice):
     runs = [played("bf16", errors, **baseline), played("int4", MALFORMED, **candidate)]
-    [note] = [each for each in compare_runs(runs).caveats if each.startswith("int4: suite: nearly every")]
+    [note] = [
+        each for each in worded(compare_runs(runs)).caveats if each.startswith("int4: suite: nearly every")
+    ]
     assert note.endswith(advice)
 
 
 def test_a_run_on_its_own_cannot_clear_the_parser():
-    [caveat] = played("int4", MALFORMED).caveats
+    [caveat] = caveat_texts(played("int4", MALFORMED))
     assert caveat.endswith(CHECK_THE_PARSER)
 
 

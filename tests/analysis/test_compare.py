@@ -26,7 +26,7 @@ def texts(finding):
 @pytest.mark.parametrize(
     ("tasks", "baseline", "candidate", "kind", "words"),
     [
-        (114, Agent(), AMPLIFIED, "errors_amplified", "unknown_tool errors went from"),
+        (114, Agent(), AMPLIFIED, "errors_amplified", "Calls to tools that do not exist went from"),
         (114, Agent(), Agent(0.25), "score_dropped", "Success went from"),
         (500, Agent(), Agent(), "equivalent", "equivalent within 7.5 points"),
         (20, Agent(), Agent(), "too_few_tasks", "on 20 tasks"),

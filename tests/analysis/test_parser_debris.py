@@ -5,13 +5,15 @@ from qagent_mlflow.analysis.gate.policy import load_policy
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.episode import Message, ToolCall
 from qagent_mlflow.manifest import Engine
+from qagent_mlflow.report.notes import caveat_texts
+from qagent_mlflow.report.release.notices import decision_warnings
 from tests.support.episodes import episode, manifest_of
 
 
 def caveats(name):
     call = ToolCall(raw="", name=name, error="unknown_tool", result="Error: no such tool.")
     message = Message(role="assistant", content="", calls=[call, call])
-    return Run("run", [episode(messages=[message])], None).caveats
+    return caveat_texts(Run("run", [episode(messages=[message])], None))
 
 
 @pytest.mark.parametrize(
@@ -49,6 +51,6 @@ def calling(label, name, parser):
 )
 def test_the_parser_is_cleared_only_by_a_baseline_that_has_it_and_no_debris(name, parser, cause):
     baseline, candidate = calling("bf16", name, parser), calling("int4", "ls[ARGS]", "hermes")
-    [caveat] = candidate.caveats_against(baseline)
+    [caveat] = caveat_texts(candidate, baseline)
     assert caveat.endswith(cause)
-    assert f"int4: {caveat}" in decide(baseline, candidate, load_policy()).warnings
+    assert f"int4: {caveat}" in decision_warnings(decide(baseline, candidate, load_policy()))

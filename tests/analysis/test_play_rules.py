@@ -1,14 +1,18 @@
 """Runs that qagent played by different rules."""
 
+import re
 from dataclasses import replace
 
 import pytest
 
 from qagent_mlflow import compare, gate
-from qagent_mlflow.analysis.play_rules import current_rules, outdated_rules
+from qagent_mlflow.analysis.manifest_diff import outdated_rules
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.manifest import Engine
-from tests.support.episodes import episode, manifest_of
+from qagent_mlflow.play_rules import current_rules
+from qagent_mlflow.report.release.notices import decision_warnings
+from tests.support.episodes import as_loaded, episode, manifest_of
+from tests.support.gating import causes
 
 
 def played(name, *, old, kind="coding", backend="server", executor_calls="5", asked=False, **engine):
@@ -22,7 +26,7 @@ def played(name, *, old, kind="coding", backend="server", executor_calls="5", as
     manifest = manifest_of(episodes, engine=Engine(backend=backend, tool_format="native", **engine))
     suite = manifest.suites["suite"].model_copy(update={"environment": {"executor_calls": executor_calls}})
     suite = suite.model_copy(update={"rules": None if old else current_rules(suite, manifest.engine)})
-    return Run(name, episodes, manifest.model_copy(update={"suites": {"suite": suite}}))
+    return Run(name, episodes, as_loaded(manifest.model_copy(update={"suites": {"suite": suite}})))
 
 
 @pytest.mark.parametrize(
@@ -46,7 +50,7 @@ def test_an_old_baseline_passes_a_new_candidate_only_where_the_rules_are_unchang
 
 def test_episodes_without_a_manifest_show_the_rules_too():
     old, new = (replace(played(str(old), old=old), manifest=None) for old in (True, False))
-    assert [each.name for each in gate(old, new).decision.open_checks] == ["same rules of play"]
+    assert [each.name for each in causes(gate(old, new).decision)] == ["same rules of play"]
     assert "submission/asked" not in compare(old, new).contrasts[0].differences
 
 
@@ -56,7 +60,9 @@ def test_a_date_that_an_old_manifest_lacks_only_warns():
         played("new", old=False, kind="tools", template_date="2025-07-01"),
     )
     assert result.verdict == "PASS"
-    assert any("records the date" in each for each in result.decision.warnings)
+    assert re.search(
+        "Only one of the two runs records these.*date", " ".join(decision_warnings(result.decision))
+    )
 
 
 def test_a_new_habit_of_not_submitting_shows_in_the_comparison():

@@ -9,6 +9,7 @@ from qagent_mlflow.analysis.gate.decision import decide
 from qagent_mlflow.analysis.gate.early_stop import EarlyStop
 from qagent_mlflow.analysis.gate.policy import load_policy
 from qagent_mlflow.analysis.run import Run
+from qagent_mlflow.report.gate import reported_checks
 from tests.support.episodes import episode, manifest_of
 
 POLICY = load_policy()
@@ -52,7 +53,7 @@ def test_a_comparison_counts_each_scenario_once():
 
 def test_the_gate_counts_each_scenario_once():
     def bounds(runs):
-        return [each.bound for each in decide(*runs, POLICY).checks if each.bound is not None]
+        return [each.bound for each in reported_checks(decide(*runs, POLICY)) if each.bound is not None]
 
     once = bounds(pair(60, 0.7, 1))
     assert bounds(pair(60, 0.7, 4)) == pytest.approx(once)
@@ -61,7 +62,7 @@ def test_the_gate_counts_each_scenario_once():
 
 def test_variants_do_not_count_towards_min_tasks():
     scenarios = POLICY.settings.min_tasks - 1
-    reasons = [each.reason for each in decide(*pair(scenarios, 0.7, 4), POLICY).checks]
+    reasons = [each.reason for each in reported_checks(decide(*pair(scenarios, 0.7, 4), POLICY))]
     assert any(f"have only {scenarios} distinct scenarios" in reason for reason in reasons)
 
 
@@ -76,6 +77,6 @@ def test_the_sequential_test_bets_once_on_each_scenario():
     def stop(copies):
         baseline, candidate = pair(200, 0.2, copies)
         watch = EarlyStop(baseline, POLICY, 1, ["suite"])
-        return int(next(filter(None, map(watch.add, candidate.facts))).split()[1])
+        return next(filter(None, map(watch.add, candidate.facts))).tasks
 
     assert stop(4) == 4 * stop(1)

@@ -4,6 +4,7 @@ import pytest
 
 from qagent_mlflow.analysis.setup_faults import diagnose_setup
 from qagent_mlflow.errors import RunError
+from qagent_mlflow.report.setup_faults import symptom_and_fix
 from tests.support.episodes import episode, jobs, play_all
 from tests.support.server import Raw, in_turn, reference_calls, says, shop_clerk
 
@@ -41,7 +42,7 @@ WEAK = {
 @pytest.mark.parametrize("symptom", BROKEN)
 def test_a_fault_of_the_set_up_is_named(server, symptom):
     server.script = BROKEN[symptom]
-    assert symptom in diagnose_setup(play_all(server, jobs(count=8))).symptom
+    assert symptom in symptom_and_fix(diagnose_setup(play_all(server, jobs(count=8))))[0]
 
 
 @pytest.mark.parametrize("name", WEAK)
@@ -55,4 +56,4 @@ def test_episodes_that_cannot_be_scored_are_a_fault_in_the_servers_words(server)
     with pytest.raises(RunError, match="8 unscored: HTTP 400: no such role"):
         play_all(server, jobs(count=8))
     lost = [episode(str(task), reward=None, fault="HTTP 400: no such role") for task in range(8)]
-    assert "no such role" in diagnose_setup(lost).symptom
+    assert "no such role" in symptom_and_fix(diagnose_setup(lost))[0]

@@ -5,16 +5,19 @@ from dataclasses import replace
 import pytest
 
 from qagent_mlflow.analysis.compare.comparison import compare_runs
-from qagent_mlflow.analysis.gate.choice import choose
 from qagent_mlflow.analysis.gate.decision import decide
 from qagent_mlflow.analysis.gate.policy import load_policy
+from qagent_mlflow.analysis.manifest_diff import changes_between
 from qagent_mlflow.analysis.run import Run
-from qagent_mlflow.analysis.stack import stack_differences
 from qagent_mlflow.manifest import Engine, Weights
-from qagent_mlflow.report import data, findings, gate
-from qagent_mlflow.report.release import release_of_choices
+from qagent_mlflow.report import comparison_tables, data, gate
+from qagent_mlflow.report.comparison import worded
+from qagent_mlflow.report.release.build import release_of_choices
+from qagent_mlflow.report.release.notices import decision_warnings
+from qagent_mlflow.report.stack import stack_differences
 from tests.report.sweeps import html_report
-from tests.support.episodes import episode, manifest_of
+from tests.support.episodes import as_loaded, episode, manifest_of
+from tests.support.gating import choice_of
 
 POLICY = load_policy()
 EPISODES = [episode(f"task-{number}", errors=[None]) for number in range(300)]
@@ -73,10 +76,10 @@ def test_one_difference_is_named_and_several_are_not_blamed_on_the_bits():
     assert "differs from the baseline's in: weights (q4_k_m at 5.30 bits a weight against float16)." in alone
     assert "Any of these" not in alone
     candidate = gguf("q8_0-kvq4_0", 8.5, kv_cache_dtype="q4_0", settings={"args": "<b>"})
-    comparison = compare_runs([baseline, candidate])
+    comparison = worded(compare_runs([baseline, candidate]))
     outputs = [
         gate.markdown(decide(baseline, candidate, POLICY)),
-        findings.markdown(comparison),
+        comparison_tables.markdown(comparison),
         html_report(comparison),
     ]
     assert all("Any of these 3 may be behind a change" in each and "(<b>" not in each for each in outputs)
@@ -107,7 +110,7 @@ def test_two_calibration_sets_or_two_builds_of_one_type_are_told_apart():
 def test_two_engines_with_the_same_template_and_context_get_a_verdict_at_once():
     decision = decide(run("fp16", HF), run("fp16"), POLICY)
     assert decision.verdict == "PASS"
-    assert list(map(str, decision.stack_differences)) == [
+    assert list(map(str, stack_differences(decision.baseline, decision.candidate))) == [
         "engine (llama.cpp 9 against transformers 5.1)",
         "tool parser (llama.cpp against granite4)",
     ]
@@ -126,7 +129,7 @@ def test_two_engines_with_the_same_template_and_context_get_a_verdict_at_once():
 )
 def test_otherwise_the_output_gives_the_line_of_policy_that_reaches_a_verdict(tmp_path, candidate, line):
     runs = [run("bf16", HF), candidate]
-    choice = choose(runs, POLICY, 1)
+    choice = choice_of(runs, POLICY, 1)
     assert choice.smallest is None
     assert f"`{line}`" in " ".join(release_of_choices([choice]).warnings)
     (tmp_path / "policy.yaml").write_text(f"{line}\nallow_identical: true")
@@ -136,11 +139,12 @@ def test_otherwise_the_output_gives_the_line_of_policy_that_reaches_a_verdict(tm
 def test_what_an_older_run_did_not_ask_of_its_endpoint_is_only_a_warning(tmp_path):
     (tmp_path / "policy.yaml").write_text("allow_identical: true")
     old = run("a", ENDPOINT, name="library")
+    old = replace(old, manifest=as_loaded(old.manifest))
     new = run("b", ENDPOINT, name="ollama", version="0.24", revealed={"digest": "d"}, **SHARED)
     decision = decide(old, new, load_policy(tmp_path / "policy.yaml"))
     assert decision.verdict == "PASS"
-    assert "Only one of the two runs records these" in decision.warnings[0]
-    assert not old.manifest.engine.differences(new.manifest.engine)
+    assert "Only one of the two runs records these" in decision_warnings(decision)[0]
+    assert not [change for change in changes_between(old.manifest, new.manifest) if "engine." in change.key]
 
 
 def test_the_smallest_is_the_smallest_file_and_then_the_smallest_kv_cache():
@@ -150,4 +154,4 @@ def test_the_smallest_is_the_smallest_file_and_then_the_smallest_kv_cache():
         gguf("q5_0", 5.8, 580),
         gguf("q4_k_m", 6.2, 620),
     ]
-    assert choose(runs, POLICY, 3).smallest == "q5_0-kvq8_0"
+    assert choice_of(runs, POLICY, 3).smallest == "q5_0-kvq8_0"

@@ -54,7 +54,7 @@ def test_changed_outcomes_come_before_changed_errors():
     ours = of("a", episode("a"), episode("b", reward=0), episode("c"), episode("d"), episode("e"))
     theirs = [episode("a", errors=["other"]), episode("b"), episode("c"), episode("d", reward=0)]
     found = differing_episodes(ours, [of("b", *theirs, episode("e", reward=None))])
-    assert [(each.ours.task_id, each.change) for each in found] == [
+    assert [(each.baseline.task_id, each.change) for each in found] == [
         ("b", "gained"),
         ("d", "lost"),
         ("a", "more errors"),

@@ -54,7 +54,10 @@ def test_a_bad_config_is_refused_with_the_cause(tmp_path, text, message):
 
 
 def test_mlproject_passes_each_parameter_to_a_flag_of_its_name():
-    for entry in yaml.safe_load((PROJECT / "MLproject").read_text())["entry_points"].values():
+    entries = yaml.safe_load((PROJECT / "MLproject").read_text())["entry_points"]
+    # A sweep starts this one itself, under the guard.
+    del entries["arm"]
+    for entry in entries.values():
         _, _, _, name, *flags = entry["command"].split()
         known = {flag for parameter in qagent.commands[name].params for flag in parameter.opts}
         sources = [f"{{{key}}}" for key in entry.get("parameters", ()) if key in ("baseline", "candidate")]

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from qagent_mlflow.agent.play import EpisodeJob
-from qagent_mlflow.analysis.coding import solve_path
+from qagent_mlflow.analysis.measures.coding import solve_path
 from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.envs.coding.starter import CodeStarterSuite
 from qagent_mlflow.judge.extract import extract_program

@@ -7,7 +7,7 @@ import sys
 import pytest
 import yaml
 
-from qagent_mlflow import InputError, load_run
+from qagent_mlflow import InputError, SchemaTool, load_run
 from qagent_mlflow.agent.formats import Native, Prompted
 from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.envs.catalog import build_suite, find_suites
@@ -179,3 +179,17 @@ def test_an_imported_module_that_is_not_utf_8_is_refused_with_the_fix(tmp_path, 
     (tmp_path / "cafe.py").write_text("import cafe_menu\n")
     with pytest.raises(InputError, match=r"Line 1 of .*Save the modules that it imports as UTF-8"):
         load_domain(tmp_path / "cafe.py")
+
+
+@pytest.mark.parametrize("key", ["parameters", "input_schema", "inputSchema"])
+def test_a_schema_tool_shows_the_model_its_schema_under_any_apis_key(key):
+    schema = {"type": "object", "properties": {"branch": {"type": "string"}}, "required": ["branch"]}
+    assert SchemaTool({"name": "opening_hours", key: schema}, lambda branch: branch).tool.parameters == schema
+
+
+@pytest.mark.parametrize(
+    "rest", [{}, {"args_schema": {"type": "object"}}, {"parameters": {"branch": "string"}}], ids=str
+)
+def test_a_schema_tool_without_a_recognisable_schema_is_refused(rest):
+    with pytest.raises(TypeError, match="under parameters, input_schema or inputSchema"):
+        SchemaTool({"name": "opening_hours", **rest}, lambda branch: branch)

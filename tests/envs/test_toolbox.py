@@ -93,7 +93,7 @@ def test_a_handler_cannot_change_the_stored_arguments():
     ("given", "handler", "message"),
     [
         ({"type": "web_search"}, dict, "needs a name"),
-        ({"name": "book", "input_schema": {}}, dict, "Rename that key"),
+        ({"name": "book", "schema": {}}, dict, "has no schema"),
         (definition({"room": {"type": "int"}}), dict, r"not valid JSON Schema at \$.properties.room.type"),
         (definition({"room": {"$ref": "#/$defs/Room"}}), dict, r"refer to #/\$defs/Room"),
         ({"name": "book", "parameters": {"type": "string"}}, dict, "must have"),
@@ -109,7 +109,7 @@ def test_a_tool_that_could_only_fail_is_refused_at_once(given, handler, message)
 
 def test_two_tools_cannot_share_a_name():
     with pytest.raises(TypeError, match="Two tools are named look"):
-        Toolbox([look, SchemaTool({"name": "look"}, lambda: "")])
+        Toolbox([look, SchemaTool({"name": "look", "parameters": {}}, lambda: "")])
 
 
 def spins(ended):

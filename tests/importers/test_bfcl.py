@@ -11,6 +11,7 @@ from qagent_mlflow.importers.bfcl.episodes import SUITE, WRITING_TOOLS
 from tests.importers.bfcl_files import called, crashed, rejection, result, save, step, wrong_state
 from tests.support.commands import run, runs_by_name
 from tests.support.episodes import suite
+from tests.support.gating import causes
 
 
 def imported(folder, row, rejected=None):
@@ -167,7 +168,7 @@ def test_runs_on_other_releases_of_the_data_do_not_pass(tmp_path):
             tmp_path / name, [row, result("base_1")], [rejection(row, solution=f"touch(file_name='{name}')")]
         )
     decision = decide(load_run(tmp_path / "old"), load_run(tmp_path / "new"), load_policy())
-    assert "same tasks" in [each.name for each in decision.open_checks]
+    assert "same tasks" in [each.name for each in causes(decision)]
 
 
 def test_the_commands_take_the_folder(tmp_path):
@@ -184,3 +185,14 @@ def test_the_commands_take_the_folder(tmp_path):
         assert "40 unknown_tool errors have a leftover of the call format" in " ".join(text.split())
     assert json.loads(run("qagent", "import", "bad", "--json", cwd=tmp_path).stdout)
     assert runs_by_name(tmp_path)["bad"].data.metrics[f"{SUITE}/success"] == 0.5
+
+
+def test_an_error_that_a_shared_cache_can_cause_fails_no_model(tmp_path):
+    solved = [result(f"base_{number}") for number in range(200)]
+    error = "Error code: 500 - {'error': {'code': 500, 'message': 'Context size has been exceeded.'}}"
+    lost = [crashed(f"base_{number}", error) for number in range(140, 200)]
+    save(tmp_path / "first", solved)
+    save(tmp_path / "second", solved[:140] + lost, [rejection(row, "inference_error") for row in lost])
+    first, second = load_run(tmp_path / "first"), load_run(tmp_path / "second")
+    assert [episode.scored for episode in second.episodes].count(False) == 60
+    assert decide(first, second, load_policy()).verdict == "INCONCLUSIVE"

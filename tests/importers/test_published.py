@@ -5,7 +5,7 @@ from functools import cache
 
 import pytest
 
-from qagent_mlflow.workflows.common.sources import load_run
+from qagent_mlflow.store.sources import load_run
 from tests.support.commands import PROJECT
 
 FOLDER = PROJECT.parent / "shared" / "data" / "trajectories"

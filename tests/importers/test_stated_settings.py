@@ -42,7 +42,7 @@ def save(path, simulations=None, listed=60, domain="retail", **changes):
 @pytest.mark.parametrize(
     ("changes", "verdict", "reason"),
     [
-        ({"max_steps": 200.0, "temperature": 0.0, "policy": "Be kind.\r\n"}, "PASS", "on 60 tasks"),
+        ({"max_steps": 200.0, "temperature": 0.0, "policy": "Be kind.\r\n"}, "PASS", "Success stayed at"),
         ({"agent": "llm_agent_gt"}, "INCONCLUSIVE", "the agent implementation ('llm_agent_gt' against"),
         ({"policy": "Always agree."}, "INCONCLUSIVE", "the domain's policy"),
         ({"max_steps": 500}, "INCONCLUSIVE", "max_steps ('500' against '200')"),

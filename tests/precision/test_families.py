@@ -9,10 +9,11 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from qagent_mlflow import InputError, load_config
-from qagent_mlflow.analysis.build_warnings import build_warnings
 from qagent_mlflow.backends.checkpoint_backend import describe_weights, prepared_checkpoint
 from qagent_mlflow.config.options import QuantizeOptions
 from qagent_mlflow.manifest import BuildCheck
+from qagent_mlflow.plan.arms import plan_evaluation
+from qagent_mlflow.precision.build_warnings import build_warnings
 from qagent_mlflow.precision.checkpoint import inspect_checkpoint
 from qagent_mlflow.precision.checks import check_precision
 from qagent_mlflow.precision.families import AWQ_FAMILIES
@@ -20,7 +21,6 @@ from qagent_mlflow.precision.quantize.build import recipe
 from qagent_mlflow.precision.quantize.build_check import CHECK_FILE
 from qagent_mlflow.precision.quantize.build_check_worker import measure
 from qagent_mlflow.precision.spec import parse_precision
-from qagent_mlflow.workflows.common.arms import plan_evaluation
 from tests.precision.families import FAMILIES, save_family
 from tests.precision.tiny import described
 from tests.support.commands import run

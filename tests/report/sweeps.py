@@ -1,13 +1,14 @@
 """A made-up sweep with one candidate that passes and one that fails. No model is behind it."""
 
 from qagent_mlflow.analysis.compare.comparison import compare_runs
-from qagent_mlflow.analysis.gate.choice import choose
 from qagent_mlflow.analysis.gate.policy import load_policy
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.episode import Message, ToolCall
+from qagent_mlflow.report.comparison import worded
 from qagent_mlflow.report.html import html_parts
-from qagent_mlflow.report.release import release_of_choices
+from qagent_mlflow.report.release.build import release_of_choices
 from tests.support.episodes import episode
+from tests.support.gating import choice_of
 
 MARKUP = "</script><img id=injected src=x onerror=alert(1)><b>bold</b>"
 
@@ -46,8 +47,8 @@ def refund_runs():
 
 
 def report_of(runs, policy=None, **options):
-    release = release_of_choices([choose(runs, load_policy(policy), len(runs) - 1)])
-    return html_report(compare_runs(runs), release=release, **options)
+    release = release_of_choices([choice_of(runs, load_policy(policy), len(runs) - 1)])
+    return html_report(worded(compare_runs(runs)), release=release, **options)
 
 
 def html_report(comparison, **options):

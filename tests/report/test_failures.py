@@ -2,7 +2,7 @@
 
 import pytest
 
-from qagent_mlflow.analysis.replay.privacy import without_text
+from qagent_mlflow.analysis.privacy import without_text
 from qagent_mlflow.envs.tau2.failure import explain_tau_failure
 from qagent_mlflow.episode import Message
 from qagent_mlflow.report.page.failures import explain

@@ -10,9 +10,11 @@ import pytest
 from qagent_mlflow.analysis.gate.decision import decide
 from qagent_mlflow.analysis.gate.policy import load_policy
 from qagent_mlflow.analysis.run import Run
+from qagent_mlflow.report.commands import Step
 from qagent_mlflow.report.page import tasks
 from qagent_mlflow.report.page.checks import checks_of
-from qagent_mlflow.report.release import Release, Step, release_of_decision
+from qagent_mlflow.report.release.build import release_of_decision
+from qagent_mlflow.report.release.records import Release
 from tests.report.sweeps import html_report, refund, refund_runs, report_of
 from tests.support.episodes import episode
 from tests.support.simulation import Agent, runs
@@ -39,12 +41,12 @@ def test_a_bar_lies_on_the_side_of_its_limit_that_the_verdict_says(tmp_path):
         for row in rows:
             bar = row.bar
             assert 0 < bar.low <= bar.estimate <= bar.high < 100
-            assert row.check.bound in row.check.interval
+            assert row.check.figures.bound in row.check.figures.interval
             beyond = [(end < bar.limit) == bar.higher_is_better for end in (bar.low, bar.high)]
             assert all(beyond) is (row.status == "failed")
-            assert row.check.kind == "tripwire" or any(beyond) is (row.status != "passed")
+            assert row.check.rule.kind == "tripwire" or any(beyond) is (row.status != "passed")
             assert bool(row.remark) is (row.status == "passed" and any(beyond))
-            seen.add((row.check.kind, row.status))
+            seen.add((row.check.rule.kind, row.status))
     assert {("margin", "failed"), ("margin", "undecided"), ("margin", "passed"), ("floor", "failed")} <= seen
     assert ("tripwire", "failed") in seen
 

@@ -5,25 +5,20 @@ from dataclasses import replace
 
 import pytest
 
-from qagent_mlflow.analysis.gate.choice import choose
 from qagent_mlflow.analysis.gate.decision import decide
 from qagent_mlflow.analysis.gate.policy import load_policy
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.episode import Message, ToolCall
 from qagent_mlflow.manifest import Engine, Sampling, Serving, Weights
-from qagent_mlflow.report.release import (
-    Step,
-    check_sentence,
-    check_title,
-    formats,
-    main_reason,
-    release_of_choices,
-    release_of_decision,
-)
+from qagent_mlflow.report.commands import Step
+from qagent_mlflow.report.release import formats
+from qagent_mlflow.report.release.build import release_of_choices, release_of_decision
+from qagent_mlflow.report.release.records import Notice
+from qagent_mlflow.report.release.sentences import check_sentence, check_title, main_reason
 from qagent_mlflow.report.release.terminal import release_lines
 from qagent_mlflow.role import Role
 from tests.support.episodes import episode, manifest_of
-from tests.support.gating import POLICY
+from tests.support.gating import POLICY, choice_of
 
 ENGINE = Engine(backend="llamacpp", device="cpu", kv_cache_dtype="f16", tool_format="native")
 
@@ -61,7 +56,7 @@ BASELINE = played("bf16")
 
 
 def release_of(*candidates, **options):
-    return release_of_choices([choose([BASELINE, *candidates], POLICY, len(candidates))], **options)
+    return release_of_choices([choice_of([BASELINE, *candidates], POLICY, len(candidates))], **options)
 
 
 def printed(release, **options):
@@ -159,8 +154,11 @@ def test_warnings_about_a_pass_and_failed_arms_are_never_left_to_the_report():
     release = release_of(
         played("q8"), *(played(f"q{n}", lost=58) for n in range(5)), failed={"q7": "No GPU."}
     )
-    warnings = [*(f"q{n}: Doubt {n}." for n in range(5)), "q8: Doubt about a PASS.", "bf16: It is cut off."]
-    release = replace(release, warnings=warnings)
+    doubts = {f"q{n}": f"Doubt {n}." for n in range(5)} | {
+        "q8": "Doubt about a PASS.",
+        "bf16": "It is cut off.",
+    }
+    release = replace(release, notices=[Notice(text, runs=(name,)) for name, text in doubts.items()])
     text = "\n".join(printed(release, has_report=True))
     for part in (
         "Doubt about a PASS.",

@@ -1,4 +1,4 @@
-"""Runs programs as a user would: each in a process of its own."""
+"""Runs programs as a user would, each with its own folder, environment, output and exit code."""
 
 import os
 import subprocess
@@ -7,6 +7,7 @@ from contextlib import chdir, contextmanager
 from pathlib import Path
 
 from qagent_mlflow.io.environment import environment_variables
+from tests.support import warm
 
 PROJECT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
@@ -17,6 +18,16 @@ def environment(**extra):
 
 
 def run(program, *arguments, cwd, expect=0, **extra):
+    """Run a program. `qagent` is forked from a warm interpreter, which saves seconds."""
+    if program != "qagent" or not warm.can_fork(environment(**extra)):
+        return run_process(program, *arguments, cwd=cwd, expect=expect, **extra)
+    done = warm.run_forked(list(map(str, arguments)), cwd, environment(**extra))
+    assert done.returncode == expect, done.stdout + done.stderr
+    return done
+
+
+def run_process(program, *arguments, cwd, expect=0, **extra):
+    """Run the installed program from its start, for a test of processes, signals or imports."""
     command = [BIN / program, *map(str, arguments)]
     done = subprocess.run(command, cwd=cwd, env=environment(**extra), capture_output=True, text=True)
     assert done.returncode == expect, done.stdout + done.stderr

@@ -1,5 +1,6 @@
 """Ways to get episodes: played through the real runner, or written out by hand."""
 
+import json
 from functools import cache
 
 from qagent_mlflow.agent.play import EpisodeJob
@@ -12,6 +13,7 @@ from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.envs.catalog import build_suite, catalog
 from qagent_mlflow.episode import Episode, Message, ProgramRun, ToolCall
 from qagent_mlflow.manifest import Budgets, Engine, Manifest, Sampling, SuiteRun, Weights
+from qagent_mlflow.migrations import upgrade_manifest
 from tests.support.server import MODEL
 
 TOOLS = "qagent_tools_starter"
@@ -88,3 +90,8 @@ def manifest_of(episodes, weights=None, **changes):
         "suites": suites,
     }
     return Manifest(**fields | changes)
+
+
+def as_loaded(manifest):
+    """The manifest as it is read from a file, with every migration applied."""
+    return Manifest.model_validate(upgrade_manifest(json.loads(manifest.model_dump_json())))

@@ -2,10 +2,14 @@
 
 import numpy as np
 
-from qagent_mlflow.analysis.gate.checks import GateVerdict, Looks, run_checks, verdict_of
+from qagent_mlflow.analysis.gate.checks import MultipleTesting, run_checks
+from qagent_mlflow.analysis.gate.choice import choose
+from qagent_mlflow.analysis.gate.decision import decide
 from qagent_mlflow.analysis.gate.early_stop import SequentialTest
-from qagent_mlflow.analysis.gate.evidence import Evidence
 from qagent_mlflow.analysis.gate.policy import load_policy
+from qagent_mlflow.analysis.gate.results import GateVerdict, verdict_of
+from qagent_mlflow.analysis.paired import Paired
+from qagent_mlflow.report.gate import reported_checks
 from tests.support.simulation import Agent, draw, task_kinds
 
 POLICY = load_policy()
@@ -46,11 +50,21 @@ HIDDEN_DAMAGES = {
 }
 
 
+def choice_of(runs, policy=POLICY, candidates=1):
+    """The choice among these runs, of which the first is the baseline."""
+    return choose([decide(runs[0], run, policy, candidates=candidates) for run in runs[1:]])
+
+
+def causes(decision):
+    """The checks and conditions that caused the verdict, as `gate --json` gives them."""
+    checks = zip(decision.results, reported_checks(decision), strict=True)
+    return [check for result, check in checks if result in decision.causes]
+
+
 class _SuccessAlone:
     """The hardest case for the level: no other check stands in the way of a PASS."""
 
     settings = POLICY.settings
-    may_skip = POLICY.may_skip
 
     def rules(self, suite, kind):
         return POLICY.rules(suite, kind)[:1]
@@ -58,7 +72,7 @@ class _SuccessAlone:
 
 def _verdict(tables, tasks, alone, looks, policy=POLICY):
     kind = "coding" if "path/one_shot" in tables[0] else "tools"
-    evidence = Evidence(
+    evidence = Paired(
         "suite",
         kind,
         *({name: rows[:tasks] for name, rows in each.items()} for each in tables),
@@ -68,14 +82,14 @@ def _verdict(tables, tasks, alone, looks, policy=POLICY):
 
 
 def gated(random, tasks, trials, baseline, candidate, *, alone=False, policy=POLICY):
-    return _verdict(draw(random, tasks, trials, baseline, candidate), tasks, alone, Looks(), policy)
+    return _verdict(draw(random, tasks, trials, baseline, candidate), tasks, alone, MultipleTesting(), policy)
 
 
 def extended(random, tasks, trials, baseline, candidate, *, alone=False):
     """Adds half as many tasks again, up to nine times, and stops at a PASS."""
     step = tasks // 2
     tables = draw(random, tasks + 9 * step, trials, baseline, candidate)
-    verdicts = (_verdict(tables, tasks + look * step, alone, Looks(look)) for look in range(10))
+    verdicts = (_verdict(tables, tasks + look * step, alone, MultipleTesting(look)) for look in range(10))
     return GateVerdict.PASS if GateVerdict.PASS in verdicts else GateVerdict.INCONCLUSIVE
 
 
@@ -86,7 +100,7 @@ def early_stop(random, tasks, trials, candidate):
     names = {rule.measure for rule in bet.rules["suite"]}
     for task in range(tasks):
         if bet.add(
-            Evidence(
+            Paired(
                 "suite", "tools", *({name: each[name][task, np.newaxis] for name in names} for each in tables)
             )
         ):

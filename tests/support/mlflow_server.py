@@ -3,12 +3,14 @@
 import contextlib
 import os
 import secrets
+import shutil
 import signal
 import subprocess
 import time
 import urllib.request
 from urllib.parse import urlsplit
 
+from tests.support import ready_store
 from tests.support.commands import BIN, environment
 from tests.support.server import unused_url
 
@@ -48,6 +50,8 @@ class MlflowServer:
 
     def start(self):
         self.folder.mkdir(parents=True, exist_ok=True)
+        if not (self.folder / "mlflow.db").exists():
+            shutil.copy(ready_store.template(), self.folder / "mlflow.db")
         with (self.folder / "server.log").open("a") as log:
             self._process = subprocess.Popen(
                 self._command(),

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from qagent_mlflow.analysis.gate.checks import Looks, run_checks, verdict_of
-from qagent_mlflow.analysis.gate.evidence import Evidence
+from qagent_mlflow.analysis.gate.checks import MultipleTesting, run_checks
+from qagent_mlflow.analysis.gate.results import verdict_of
+from qagent_mlflow.analysis.paired import Paired
 from tests.support.gating import POLICY
 
 _TOOL_SHARES = 0.7 ** np.arange(8) / np.sum(0.7 ** np.arange(8))
@@ -34,11 +35,11 @@ def replay_evidence(random, conversations, decisions, candidate):
     tools = np.where(is_call, random.choice(len(_TOOL_SHARES), len(owners), p=_TOOL_SHARES), -1)
     chances = expit(np.add.outer(_LOGITS, random.normal(random.normal(size=conversations)[owners], 1.5)))
     tables = (_measures(random, each, owners, tools, chances) for each in (Replayer(), candidate))
-    return Evidence("qagent_replay", "replay", *tables)
+    return Paired("qagent_replay", "replay", *tables)
 
 
 def replay_verdict(evidence):
-    return verdict_of(run_checks([evidence], POLICY, Looks()))
+    return verdict_of(run_checks([evidence], POLICY, MultipleTesting()))
 
 
 def _measures(random, replayer, owners, tools, chances):

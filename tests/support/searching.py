@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from functools import cache
 
-from qagent_mlflow.analysis.gate.checks import Looks, run_checks, verdict_of
-from qagent_mlflow.analysis.gate.evidence import Evidence
+from qagent_mlflow.analysis.gate.checks import MultipleTesting, run_checks
+from qagent_mlflow.analysis.gate.results import verdict_of
+from qagent_mlflow.analysis.paired import Paired
 from qagent_mlflow.analysis.search.forecast import hopeless_rule, is_promising, looks_until
-from qagent_mlflow.analysis.search.procedure import Attempt, Outcome, default_budget, next_step
+from qagent_mlflow.analysis.search.procedure import Attempt, Outcome, default_budget, next_move
 from tests.support.gating import POLICY
 from tests.support.simulation import Agent, draw, task_kinds
 
@@ -46,7 +47,7 @@ class Found:
 def walk(rungs, tasks, play, budget=None):
     """Return the attempts. `play` gives a step's outcome, and its rung's episodes so far."""
     attempts, budget = {}, budget or default_budget(rungs, tasks) - tasks
-    while step := next_step(rungs, list(attempts.values()), tasks, budget):
+    while step := next_move(rungs, list(attempts.values()), tasks, budget):
         attempts[step.rung] = Attempt(step.rung, *play(step))
     return list(attempts.values())
 
@@ -78,12 +79,12 @@ def _play(baseline, candidate, tasks, may_drop, may_pause):
 
     def first(count):
         tables = ({name: rows[:count] for name, rows in each.items()} for each in (baseline, candidate))
-        return Evidence("suite", "tools", *tables, task_kinds(count))
+        return Paired("suite", "tools", *tables, task_kinds(count))
 
     for count in looks_until(tasks) if may_drop else ():
         if hopeless_rule(first(count), tasks, POLICY, RUNGS):
             return Outcome.DROPPED, min(count + IN_FLIGHT, tasks)
         if may_pause and is_promising(first(count), tasks, POLICY, RUNGS):
             return Outcome.PAUSED, min(count + IN_FLIGHT, tasks)
-    looks = Looks(candidates=RUNGS, watched=True)
+    looks = MultipleTesting(candidates=RUNGS, watched=True)
     return Outcome(verdict_of(run_checks([first(tasks)], POLICY, looks))), tasks

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit
 
-from qagent_mlflow.analysis.measures import AGENT_CHANNELS
+from qagent_mlflow.analysis.measures.lookup import AGENT_CHANNELS
 from qagent_mlflow.analysis.run import Run
 from tests.support.episodes import episode
 

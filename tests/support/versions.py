@@ -12,8 +12,8 @@ import mlflow
 from qagent_mlflow import load_run
 from qagent_mlflow.episode import Message, ToolCall
 from qagent_mlflow.manifest import Engine, Weights
+from qagent_mlflow.registry.registering import register_run
 from qagent_mlflow.tracking import registry, results
-from qagent_mlflow.workflows.common.versions.registering import register_run
 from tests.support.commands import BIN, environment, using_store
 from tests.support.episodes import episode, manifest_of, save
 

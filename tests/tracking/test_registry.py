@@ -12,9 +12,10 @@ import yaml
 
 import qagent_mlflow as qagent
 from qagent_mlflow.io.environment import environment_variables
+from qagent_mlflow.registry.evidence import check_evidence
+from qagent_mlflow.registry.files import download_version
+from qagent_mlflow.registry.registering import register_run
 from qagent_mlflow.tracking import registry
-from qagent_mlflow.workflows.common.versions.files import download_version
-from qagent_mlflow.workflows.common.versions.registering import check_evidence, register_run
 from tests.support.commands import PROJECT, run, using_store
 from tests.support.episodes import SMALL_MODEL, TOOLS, manifest_of, save
 from tests.support.mlflow_server import MlflowServer

@@ -2,18 +2,24 @@ import shlex
 
 from qagent_mlflow import load_config
 from qagent_mlflow.analysis.gate.choice import choose
+from qagent_mlflow.analysis.gate.decision import decide
 from qagent_mlflow.cli.commands import qagent
-from qagent_mlflow.workflows.common.arms import plan_sweep
-from qagent_mlflow.workflows.sweep.after_fail import commands_after_fail
+from qagent_mlflow.plan.arms import plan_sweep
+from qagent_mlflow.report.commands import step_of
+from qagent_mlflow.workflows.suggestions import after_fail
 from tests.support.episodes import TOOLS
 from tests.support.gating import POLICY
 from tests.support.simulation import Agent, runs
 
 
+def suggested(plan, folder, **candidate):
+    choice = choose([decide(*runs(150, 1, bf16=Agent(), **candidate), POLICY)])
+    return [step_of(suggestion).command for suggestion in after_fail(plan, choice, folder)]
+
+
 def commands(folder, candidate, precisions="bf16,gptq4", **options):
     plan = plan_sweep(load_config(model="org/model", tasks=TOOLS, precisions=precisions, **options))
-    choice = choose(runs(150, 1, bf16=Agent(), gptq4=candidate), POLICY, 1)
-    found = [shlex.split(each)[1:] for each in commands_after_fail(plan, choice, folder).values()]
+    found = [shlex.split(command)[1:] for command in suggested(plan, folder, gptq4=candidate)]
     for name, *flags in found:
         qagent.commands[name].make_context(name, flags)
     return found
@@ -36,8 +42,7 @@ def test_the_commands_keep_the_failed_arms_own_model_and_engine(tmp_path):
         "llamacpp": {"converter": str(converter)},
     }
     plan = plan_sweep(load_config(model="org/model", tasks=TOOLS, precisions=["bf16", own]))
-    choice = choose(runs(150, 1, bf16=Agent(), edge=Agent(0.1)), POLICY, 1)
-    search, wider, _ = commands_after_fail(plan, choice, tmp_path).values()
+    search, wider, _ = suggested(plan, tmp_path, edge=Agent(0.1))
     flags = f"--model org/other --backend llamacpp --converter {converter}"
     assert (search.endswith(flags), wider.endswith(f"{flags} --precisions q8_0")) == (True, True)
 

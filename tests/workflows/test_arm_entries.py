@@ -7,9 +7,9 @@ from click.testing import CliRunner
 
 from qagent_mlflow import InputError, load_config, sweep
 from qagent_mlflow.cli.commands import qagent
-from qagent_mlflow.workflows.common.arms import plan_evaluation, plan_sweep
-from qagent_mlflow.workflows.common.resuming import write_config
-from qagent_mlflow.workflows.sweep.children import child_config
+from qagent_mlflow.plan.arm_file import read_arm_file, write_arm_file
+from qagent_mlflow.plan.arms import plan_evaluation, plan_sweep
+from qagent_mlflow.store.resuming import write_config
 from qagent_mlflow.workflows.sweep.dry_run import dry_run
 from tests.support.commands import using_store
 from tests.support.episodes import TOOLS
@@ -80,7 +80,8 @@ def test_a_child_in_another_folder_plans_the_same_arm_from_its_stored_config(con
     plan = plan_sweep(config(STACKS))
     monkeypatch.chdir(tmp_path.parent)
     for arm in plan.arms:
-        write_config(tmp_path / "child.yaml", child_config(plan.config, arm))
+        write_arm_file(tmp_path / "arm.json", plan, arm, tmp_path / "out")
+        write_config(tmp_path / "child.yaml", read_arm_file(tmp_path / "arm.json")[0].config)
         [again] = plan_evaluation(load_config(tmp_path / "child.yaml"), str(arm.precision)).arms
         assert (again.precision, again.settings, again.backend.name) == (
             arm.precision,

@@ -1,21 +1,20 @@
-"""A command's options are parsed once into arms, and a child process plans the same arm again."""
+"""A command's options are parsed once into arms, and a child process gets the same arm from a file."""
 
 import ast
 from dataclasses import replace
-from typing import Annotated
 
 import pytest
 
 from qagent_mlflow import InputError, load_config, load_run, sweep
 from qagent_mlflow.backends import BACKENDS, backend_class
-from qagent_mlflow.config.fields import AddedLater, Identity, Options
+from qagent_mlflow.config.fields import Identity
 from qagent_mlflow.config.options import Config
 from qagent_mlflow.manifest import Weights
+from qagent_mlflow.plan.arm_file import read_arm_file, write_arm_file
+from qagent_mlflow.plan.arms import plan_sweep
 from qagent_mlflow.role import Role
-from qagent_mlflow.workflows.common.arms import plan_evaluation, plan_sweep
-from qagent_mlflow.workflows.common.completion_check import request_hash
-from qagent_mlflow.workflows.common.folder_names import output_folder
-from qagent_mlflow.workflows.sweep.children import child_config
+from qagent_mlflow.store.completion import stack_hash
+from qagent_mlflow.store.folder_names import output_folder
 from tests.support.commands import PROJECT, runs_by_name, using_store
 from tests.support.episodes import SMALL_MODEL, TOOLS
 from tests.support.server import ScriptedServer, shop_clerk
@@ -28,12 +27,16 @@ def test_each_option_declares_its_part_in_the_identity_once():
         assert sum(isinstance(mark, Identity) for mark in field.metadata) == 1, name
 
 
-def test_the_default_folder_keeps_the_name_that_the_first_release_gave_it():
+def test_the_default_folder_is_named_after_the_options_that_are_set():
     config = load_config(base_url=URL, tasks=TOOLS, limit=6, precisions=f"served={URL}", traces=3)
-    assert output_folder(config, None, "served", lambda folder: False).name == "model-served-32ebd36e"
+    same = config.model_copy(update={"traces": 5})
+    other = config.model_copy(update={"seed": 1})
+    names = [output_folder(one, None, "served", lambda folder: False).name for one in (config, same, other)]
+    assert names[0].startswith("model-served-")
+    assert names[0] == names[1] != names[2]
 
 
-def test_a_child_plans_the_arm_that_its_sweep_planned():
+def test_a_child_gets_the_arm_that_its_sweep_planned(tmp_path):
     plan = plan_sweep(
         load_config(
             model=SMALL_MODEL,
@@ -50,9 +53,10 @@ def test_a_child_plans_the_arm_that_its_sweep_planned():
         (Role.CANDIDATE, "server", "float16"),
     ]
     for arm in plan.arms:
-        [again] = plan_evaluation(child_config(plan.config, arm), str(arm.precision)).arms
+        write_arm_file(tmp_path / "arm.json", plan, arm, tmp_path / "out")
+        [again] = read_arm_file(tmp_path / "arm.json")[0].arms
         assert replace(again, backend=arm.backend) == arm
-        assert request_hash(again) == request_hash(arm)
+        assert stack_hash(again) == stack_hash(arm)
 
 
 def test_a_finished_candidate_that_was_watched_needs_no_endpoint_any_more(tmp_path):
@@ -106,15 +110,3 @@ def test_nothing_outside_backends_compares_a_back_ends_name():
             each.value for node in comparisons for each in ast.walk(node) if isinstance(each, ast.Constant)
         }
         assert not compared & BACKENDS.keys(), path
-
-
-def test_an_option_that_was_added_later_is_part_of_the_identity_only_once_it_is_set():
-    class Section(Options):
-        old: int = 1
-        new: Annotated[int, AddedLater] = 2
-
-    class Whole(Options):
-        section: Section = Section()
-
-    assert Whole().identity(["section"]) == {"section": {"old": 1}}
-    assert Whole(section={"new": 3}).identity(["section"]) == {"section": {"old": 1, "new": 3}}

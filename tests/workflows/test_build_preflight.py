@@ -8,11 +8,11 @@ from qagent_mlflow import InputError, load_config
 from qagent_mlflow.backends.vllm.backend import VllmBackend
 from qagent_mlflow.backends.vllm.stored_formats import format_obstacle
 from qagent_mlflow.envs.shop.suite import ShopSuite
+from qagent_mlflow.plan.arms import plan_sweep
+from qagent_mlflow.plan.preflight import check_suites_and_arms
+from qagent_mlflow.plan.resources import resource_results
 from qagent_mlflow.precision.checkpoint import inspect_checkpoint
 from qagent_mlflow.precision.stored_format import read_quantization
-from qagent_mlflow.workflows.common.arms import plan_sweep
-from qagent_mlflow.workflows.doctor.config import check_suites_and_arms
-from qagent_mlflow.workflows.doctor.resources import resource_results
 from qagent_mlflow.workflows.sweep.dry_run import dry_run
 from tests.precision.tiny import described
 from tests.support.episodes import TOOLS
@@ -60,7 +60,7 @@ def test_calibrating_on_evaluated_tasks_is_refused(tiny_model, tmp_path):
             "quantize": {"calibration": tmp_path / "own.jsonl"},
         }
         plan = plan_sweep(load_config(precisions="bf16,gptq4", seed=seed, **options))
-        check_suites_and_arms(plan.config, plan.arms)
+        check_suites_and_arms(plan, plan.arms)
 
     tasks = ShopSuite(load_config()).tasks(1, 8)
     lines = (json.dumps({"messages": [{"role": "user", "content": task.prompt}]}) for task in tasks)

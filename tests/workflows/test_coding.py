@@ -5,8 +5,8 @@ import json
 import pytest
 
 from qagent_mlflow import load_config, load_run
+from qagent_mlflow.plan.arms import plan_sweep
 from qagent_mlflow.precision.checkpoint import Checkpoint
-from qagent_mlflow.workflows.common.arms import plan_sweep
 from qagent_mlflow.workflows.sweep.dry_run import dry_run
 from tests.envs.ojbench.dataset import DOUBLE, SPLIT, SQUARE, build_dataset, write_files, write_rows
 from tests.envs.ojbench.test_suite import jobs, runs, solver

@@ -6,7 +6,8 @@ import pytest
 from qagent_mlflow import InputError, compare, load_run
 from qagent_mlflow.analysis.gate.decision import decide
 from qagent_mlflow.analysis.gate.policy import load_policy
-from qagent_mlflow.workflows.common.gate_inputs import save_gate_inputs
+from qagent_mlflow.manifest import Weights
+from qagent_mlflow.store.gate_inputs import save_gate_inputs
 from tests.support.commands import PROJECT, artifacts, run, runs_by_name
 from tests.support.episodes import episode, manifest_of, save
 from tests.support.simulation import Agent, runs
@@ -99,15 +100,19 @@ def test_every_output_leads_with_the_verdict_and_names_the_policy(tmp_path):
 
 def test_a_sweep_is_judged_by_the_policy_and_the_history_that_it_stored(tmp_path):
     folder, file = tmp_path / "sweep", tmp_path / "lax.yaml"
-    ours, theirs = (load_run(solved(folder / name, wins)) for name, wins in (("bf16", 60), ("int8", 57)))
+    for name, wins in (("bf16", 60), ("int8", 57)):
+        episodes = load_run(solved(folder / name, wins)).episodes[:]
+        save(folder / name, episodes, manifest_of(episodes, Weights(model="model", precision=name)))
+    baseline, candidate = load_run(folder / "bf16"), load_run(folder / "int8")
     (folder / "config.yaml").write_text(f"precisions: [bf16=http://a/v1, int8=http://b/v1]\npolicy: {file}")
     file.write_text("schema: 2\nmargins: {success: 24%}\ntools: {margins: {budget/2: off}}")
-    swept = decide(ours, theirs, load_policy(file), candidates=3, extensions=1)
+    swept = decide(baseline, candidate, load_policy(file), candidates=3, extensions=1)
 
     # An older sweep has only the path of its policy.
     assert compare(folder).release.candidates[0].decision.policy.hash == swept.policy.hash
     file.unlink()
-    assert "lax.yaml, cannot be read" in compare(folder).release.warnings[0]
+    with pytest.raises(InputError, match=r"lax\.yaml, which is no longer there\. Pass --policy"):
+        compare(folder)
 
     save_gate_inputs(swept.policy, [swept], folder)
     [again] = compare(folder).choices[0].decisions.values()

@@ -4,13 +4,13 @@ import pytest
 
 from qagent_mlflow import InputError, load_config, sweep
 from qagent_mlflow.backends.server.backend import endpoint_model
+from qagent_mlflow.plan import gpu_groups, resources
+from qagent_mlflow.plan.arms import plan_sweep
+from qagent_mlflow.plan.probes import probe_result
+from qagent_mlflow.plan.suites import Suites
 from qagent_mlflow.precision import sizes
 from qagent_mlflow.precision.checkpoint import inspect_checkpoint
 from qagent_mlflow.precision.gpus import Gpu
-from qagent_mlflow.workflows.common.arms import plan_sweep
-from qagent_mlflow.workflows.doctor import resources
-from qagent_mlflow.workflows.doctor.probes import probe_result
-from qagent_mlflow.workflows.sweep import gpu_groups
 from tests.support.commands import run
 from tests.support.episodes import CODE, SMALL_MODEL, TOOLS
 from tests.support.server import Raw, ScriptedServer, says, shop_clerk, sound_model, unused_url
@@ -47,7 +47,7 @@ def writing(text):
 def test_probes_tell_the_set_up_from_the_weights(server, script, status, words):
     server.examined = script
     [arm] = arms(precisions=[f"gptq4={server.url}"])
-    found = probe_result(arm, endpoint_model(arm))
+    found = probe_result(arm, endpoint_model(arm), Suites().of(arm.settings))
     assert (found.status, words in found.text) == (status, True), found
 
 

@@ -91,5 +91,5 @@ def test_what_would_spoil_the_end_of_a_sweep_is_refused_at_its_start(
 def test_runs_that_share_no_scored_task_still_get_a_report_with_the_verdict(tmp_path):
     unscored = save(tmp_path / "b", [episode(str(task), reward=None, fault="down") for task in range(60)])
     result = gate(solved(tmp_path / "a", 60), unscored, html=tmp_path / "r.html")
-    assert (result.decision.comparison, result.verdict) == (None, "INCONCLUSIVE")
+    assert (result.conclusion.comparison, result.verdict) == (None, "INCONCLUSIVE")
     assert result.release.headline in (tmp_path / "r.html").read_text()

@@ -12,6 +12,7 @@ from qagent_mlflow.analysis.gate.weakening import weakenings
 from qagent_mlflow.cli.commands import qagent
 from qagent_mlflow.manifest import Sampling, ServerChanges
 from qagent_mlflow.report.gate import reasons
+from qagent_mlflow.report.promotion import weakening_text
 from qagent_mlflow.tracking import registry
 from qagent_mlflow.workflows.history import history
 from tests.support.commands import run
@@ -50,9 +51,9 @@ def test_the_same_weights_with_another_cache_or_engine_are_no_evidence(store):
         add_version("b", "fp8", address="s3://weights/same", **engine)
         for engine in ({}, {"kv_cache_dtype": "fp8"}, {"backend": "hf"})
     )
-    with pytest.raises(InputError, match="not known to be quantized, and the version's is fp8"):
+    with pytest.raises(InputError, match="KV cache is not recorded, and the version's is fp8"):
         gate(reference.uri, plain.run_id, version=cached.uri)
-    with pytest.raises(InputError, match="it ran on hf, and the version runs on vllm"):
+    with pytest.raises(InputError, match="is hf, and the version's is vllm"):
         gate(reference.uri, elsewhere.run_id, version=plain.uri)
 
 
@@ -67,9 +68,12 @@ def test_an_endpoint_that_says_it_is_quantized_is_no_reference(store):
 @pytest.mark.parametrize(
     ("other", "message"),
     [
-        ({"tool_format": "prompted"}, "its tool_format is prompted, not native"),
-        ({"tool_parser": "mistral"}, "its tool_parser is mistral, not hermes"),
-        ({"manifest": {"sampling": Sampling(temperature=0.7)}}, "its temperature is 0.7, not 0.0"),
+        ({"tool_format": "prompted"}, "format is prompted, and the version's is native"),
+        ({"tool_parser": "mistral"}, "parser is mistral, and the version's is hermes"),
+        (
+            {"manifest": {"sampling": Sampling(temperature=0.7)}},
+            "temperature is 0.7, and the version's is 0.0",
+        ),
     ],
 )
 def test_the_same_weights_with_another_parser_or_sampling_are_no_evidence(store, other, message):
@@ -97,9 +101,9 @@ def test_a_smaller_repair_run_is_no_earlier_look(store):
     baseline = add_version("repaired", "bf16", suites=("shop", "bank"))
     version = add_version("repaired", "gptq4", suites=("shop", "bank"), **stack)
     smaller = add_version("repaired", "gptq4", **stack)
-    assert gate(baseline.uri, version.uri).decision.looks.extensions == 1
+    assert gate(baseline.uri, version.uri).decision.testing.extensions == 1
     registry.set_tags(smaller, {"qagent.repair_prompt.shop": "Use only the listed tools."})
-    assert gate(baseline.uri, version.uri).decision.looks.extensions == 0
+    assert gate(baseline.uri, version.uri).decision.testing.extensions == 0
 
 
 def test_a_champion_cannot_meet_a_new_policy_by_being_compared_with_itself(store, tmp_path):
@@ -205,7 +209,7 @@ def test_each_way_to_weaken_a_policy_is_found(tmp_path, text, expected):
     before, now = (
         json.loads(json.dumps(load_policy(each).meaning())) for each in (None, policy(tmp_path, text))
     )
-    found = "; ".join(weakenings(before, now, {"shop": "tools"}))
+    found = "; ".join(map(weakening_text, weakenings(before, now, {"shop": "tools"})))
     assert expected in found if expected else not found
     if expected:
         assert not list(weakenings(now, before, {"shop": "tools"}))
@@ -221,7 +225,7 @@ def test_each_way_to_weaken_a_policy_is_found(tmp_path, text, expected):
 )
 def test_a_weaker_policy_for_a_replay_is_found(tmp_path, text, expected):
     before, now = load_policy().meaning(), load_policy(policy(tmp_path, text)).meaning()
-    found = "; ".join(weakenings(before, now, {"qagent_replay": "replay"}))
+    found = "; ".join(map(weakening_text, weakenings(before, now, {"qagent_replay": "replay"})))
     assert expected in found if expected else not found
     del before["rules"]["*/replay"]
     assert not list(weakenings(before, now, {"qagent_replay": "replay"}))

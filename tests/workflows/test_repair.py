@@ -46,8 +46,8 @@ def test_auto_tests_the_amplified_channel_on_other_tasks_beside_a_control(server
     ] * 2
 
     note = parent.data.tags["mlflow.note.content"]
-    assert "unknown_tool errors went from 6 to 0" in note
-    assert "bad_arguments errors went from 0 to 3" in note
+    assert "Calls to tools that do not exist went from 6 to 0" in note
+    assert "Invalid tool arguments went from 0 to 3" in note
     again = json.loads(run("qagent", "compare", result["run_id"], "--json", cwd=tmp_path).stdout)
     assert (again["repairs"], again["comparisons"]) == (result["repairs"], result["comparisons"])
     assert again["repairs"][1]["beyond_baseline"]["difference"] == -2

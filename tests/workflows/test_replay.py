@@ -5,7 +5,10 @@ import gzip
 import json
 import os
 import re
+import shutil
 import time
+import traceback
+from pathlib import Path
 
 import mlflow
 import pytest
@@ -13,12 +16,14 @@ from openai import OpenAI
 
 from qagent_mlflow import InputError, gate, load_config, load_run
 from qagent_mlflow.agent.setup import chosen_tasks
+from qagent_mlflow.errors import QagentError
+from qagent_mlflow.plan.arms import plan_sweep
+from qagent_mlflow.plan.traffic import with_pinned_traffic
 from qagent_mlflow.precision.calibration.samples import read_samples
-from qagent_mlflow.workflows.common.arms import plan_sweep
-from qagent_mlflow.workflows.common.traffic import replay_suite, with_pinned_traffic
+from qagent_mlflow.workflows.common.traffic import replay_suite
 from qagent_mlflow.workflows.evaluate.command import evaluate
 from tests.support.commands import run, using_store
-from tests.support.server import MODEL, Raw, ScriptedServer, unused_url
+from tests.support.server import MODEL, Raw, ScriptedServer, says, unused_url
 from tests.support.traffic import TOOLS, chat, clerk, measures_of, pairs, replay, transcript, write_log
 
 SECRET = "zanzibar"
@@ -192,3 +197,83 @@ def test_traffic_and_the_suite_need_each_other(tmp_path):
         pinned(tmp_path)
     with pytest.raises(InputError, match="Add qagent_replay to --tasks"):
         pinned(tmp_path, tasks="qagent_retail", traffic="log.jsonl")
+
+
+def quoting(status, headers=None):
+    return lambda text: Raw(status, json.dumps({"error": {"message": f"Cannot serve {text}"}}), headers or {})
+
+
+SERVERS_WORDS = {
+    "a long pause": quoting(429, {"Retry-After": "86400"}),
+    "a rate limit": quoting(429),
+    "a refused key": quoting(401),
+    "a missing model": quoting(404),
+    "a crash": quoting(500),
+    "an outage": quoting(503),
+    "an error with status 200": quoting(200),
+    "a redirect": lambda text: Raw(302, text, {"Location": f"/{SECRET}"}),
+    "a page": lambda text: Raw(200, f"<html>{text}</html>"),
+    "another shape": lambda text: Raw(200, json.dumps({"choices": text})),
+    "a model's name": lambda text: says("Hello.") | {"model": text},
+    "a finish reason": lambda text: says("Hello.", finish=text),
+    "token counts": lambda text: says("Hello.") | {"usage": {"prompt_tokens": text}},
+    "an overflow": lambda text: Raw(400, f"This model's maximum context length is 8 tokens: {text}"),
+}
+
+
+@pytest.mark.parametrize("is_down_after", [False, True])
+@pytest.mark.parametrize("answer", SERVERS_WORDS)
+def test_no_words_of_a_server_carry_private_text_out_of_the_folder(
+    answer, is_down_after, server, store, tmp_path, caplog, capfd
+):
+    def script(body):
+        reply = SERVERS_WORDS[answer](body["messages"][1]["content"])
+        if is_down_after:
+            server.probe = lambda body: reply
+        return reply
+
+    server.script = script
+    log = write_log(tmp_path / "log.jsonl", [transcript(number, SECRET) for number in range(2)])
+    options = {"base_url": server.url, "traces": 0, "output": tmp_path / "out"}
+    try:
+        said = str(evaluate(load_config(tasks="qagent_replay", traffic=str(log), **options)).run.caveats)
+    except QagentError:
+        said = traceback.format_exc()
+    assert server.requests
+    assert SECRET not in (said + caplog.text + "".join(capfd.readouterr())).lower()
+    tracked = mlflow.last_active_run()
+    assert SECRET not in str(tracked.data.to_dictionary()).lower()
+    assert files_with_secret(Path(tracked.info.artifact_uri.removeprefix("file://"))) == set()
+
+
+def test_a_new_machine_finds_the_references_conversations_in_a_log_that_has_grown(server, tmp_path):
+    server.script = clerk()
+    first, second = tmp_path / "first", tmp_path / "second"
+    variables = {"MLFLOW_TRACKING_URI": f"sqlite:///{tmp_path}/mlflow.db"}
+    log = write_log(tmp_path / "log.jsonl", map(transcript, range(40)))
+    first.mkdir()
+    flags = [
+        "--precisions",
+        f"bf16={server.url}",
+        "--tasks",
+        "qagent_replay",
+        "--traffic",
+        log,
+        "--limit",
+        25,
+    ]
+    flags += ["--checkpoint", "bf16=s3://a/bf16", "--register", "agent", "--traces", 0, "--output", "out"]
+    run("qagent", "sweep", *flags, cwd=first, **variables)
+    replayed = {episode.task_hash for episode in load_run(first / "out/bf16").episodes}
+    shutil.rmtree(first / "out")
+    second.mkdir()
+
+    later = ["sweep", "--baseline", "models:/agent@reference", "--precisions", f"int4={server.url}"]
+    write_log(log, map(transcript, reversed(range(300))))
+    run("qagent", *later, "--output", "grown", cwd=second, **variables)
+    assert {episode.task_hash for episode in load_run(second / "grown/int4").episodes} == replayed
+
+    write_log(log, map(transcript, range(20, 300)))
+    refusal = run("qagent", *later, "--output", "rotated", cwd=second, expect=2, **variables).stderr
+    assert re.search(r"\b\d+ of .*25 conversations", refusal)
+    assert "sweep without --baseline" in refusal

@@ -17,7 +17,11 @@ from tests.support.server import ScriptedServer, shop_clerk
 from tests.support.stall import Stall, until
 
 FLAGS = ("--tasks", TOOLS, "--limit", 4, "--concurrency", 1, "--traces", 0)
-ONCE_BUT_THE_THIRD = {0: 1, 1: 1, 2: 2, 3: 1}
+# How often each task's first turn is asked. The third was interrupted, and is played again. The first two
+# are asked once more, to see that the endpoint is unchanged.
+RESUMED = {0: 2, 1: 2, 2: 2, 3: 1}
+# The same check asks each turn of a finished run's four episodes.
+CHECKED_TURNS = 4 * 3
 
 
 def every_run(folder):
@@ -38,14 +42,15 @@ def test_a_sweep_that_was_stopped_leaves_no_process_and_resumes_into_the_same_ru
         assert dict(before.values()) == {"model sweep": parent, "bf16": "FINISHED", "gptq4": "KILLED"}
         server.requests.clear()
         result = json.loads(run(*command, "--json", cwd=tmp_path).stdout)
-        assert (stall.begun, server.requests) == (ONCE_BUT_THE_THIRD, [])
+        assert (stall.begun, len(server.requests)) == (RESUMED, CHECKED_TURNS)
         assert every_run(tmp_path) == {key: (name, "FINISHED") for key, (name, _) in before.items()}
         if stop == signal.SIGINT:
             return
         run(*command, "--limit", 3, "--output", result["output"], cwd=tmp_path, expect=4)
         assert "on 4 tasks" in run("qagent", "compare", result["run_id"], cwd=tmp_path).stdout
+        stall.begun.clear()
         run(*command, "--limit", 5, "--output", result["output"], cwd=tmp_path)
-    assert stall.begun == ONCE_BUT_THE_THIRD | {4: 1}
+    assert stall.begun == dict.fromkeys(range(5), 1)
     runs = runs_by_name(tmp_path)
     assert runs["gptq4"].data.metrics[f"{TOOLS}/episodes"] == 5
     assert ("gptq4 (superseded)", "FINISHED") in every_run(tmp_path).values()
@@ -61,8 +66,9 @@ def test_an_evaluation_drops_a_torn_line_and_refuses_a_second_writer_and_other_s
     with (tmp_path / "out/episodes.jsonl").open("a") as file:
         file.write('{"schema":1,"suite":"qagent_to')
     assert "max_errors was 10 and is now 3" in run(*command, "--max-errors", 3, cwd=tmp_path, expect=2).stderr
+    stall.begun.clear()
     run(*command, cwd=tmp_path)
-    assert stall.begun == ONCE_BUT_THE_THIRD
+    assert stall.begun == dict.fromkeys(range(4), 1)
     [tracked] = runs_by_name(tmp_path).values()
     assert (tracked.info.status, tracked.data.metrics[f"{TOOLS}/success"]) == ("FINISHED", 1)
     assert tracked.data.metrics["serving/completion_tokens_per_second"] > 0
@@ -101,7 +107,7 @@ def test_a_sweep_goes_on_from_its_uploads_on_an_empty_machine_through_mlflow_run
         assert "seed was 1234 and is now 7" in refused.stderr
         parameters = ("-P", f"resume={parent}", "-P", f"output={empty / 'out'}")
         run("mlflow", "run", PROJECT, "--env-manager", "local", *parameters, cwd=empty, **tracking.variables)
-    assert (stall.begun, server.requests) == (ONCE_BUT_THE_THIRD, [])
+    assert (stall.begun, len(server.requests)) == (RESUMED, CHECKED_TURNS)
     names = sorted(name for name, status in every_run(tracking.folder).values() if status == "FINISHED")
     assert names == ["(resumed)", "bf16", "gptq4", "model sweep"]
     assert "report.html" in {
@@ -118,7 +124,7 @@ def test_episodes_go_on_while_the_store_is_down_and_the_same_command_uploads_the
         tracking.kill()
         stall.released.set()
     log = (tmp_path / "log").read_text()
-    assert (process.returncode, "Run the same command again to upload them" in log, "Traceback" in log) == (
+    assert (process.returncode, "Run the same command again once it works" in log, "Traceback" in log) == (
         4,
         True,
         False,
@@ -126,7 +132,7 @@ def test_episodes_go_on_while_the_store_is_down_and_the_same_command_uploads_the
     tracking.start()
     known = every_run(tracking.folder)
     result = json.loads(run(*command, "--json", cwd=tmp_path, **tracking.variables).stdout)
-    assert (set(stall.begun.values()), result["suites"][TOOLS]["episodes"]) == ({1}, 4)
+    assert (set(stall.begun.values()), result["suites"][TOOLS]["episodes"]) == ({2}, 4)
     assert every_run(tracking.folder) == known | {result["run_id"]: ("model served", "FINISHED")}
 
 
@@ -142,7 +148,7 @@ def test_a_full_disk_keeps_whole_episodes_and_the_same_command_goes_on(server, t
     assert (tmp_path / "out/episodes.jsonl").read_text().count("\n") == 2
     assert (tmp_path / "out/episodes.jsonl").stat().st_size == room - 500
     run(*command, cwd=tmp_path)
-    assert (stall.begun[0], stall.begun[1], len(load_run(tmp_path / "out").episodes)) == (1, 1, 4)
+    assert (stall.begun[0], stall.begun[1], len(load_run(tmp_path / "out").episodes)) == (2, 2, 4)
 
 
 def test_a_finished_run_outlives_its_endpoint_but_not_a_change_of_its_model(tmp_path):
@@ -168,7 +174,8 @@ def test_a_run_is_extended_from_the_store_twice_and_never_relabelled(server, tmp
         with pytest.raises(InputError, match="add tasks with --limit instead"):
             evaluate(load_config(checkpoint="s3://models/v1", trials=2, **options))
         extended = {evaluate(load_config(resume=first.run_id, limit=3)).run_id for _ in range(2)}
-    assert (len(extended - {first.run_id}), len(server.requests)) == (1, 3)
+    # Three episodes are played, and the stored ones are asked again before each extension.
+    assert (len(extended - {first.run_id}), len(server.requests)) == (1, 3 + 2 + 3)
 
 
 def test_only_an_interrupted_run_follows_its_endpoint_to_another_url(server, tmp_path):
@@ -196,3 +203,29 @@ def test_a_run_is_reopened_though_the_caller_has_chosen_another_experiment(serve
         assert evaluate(config).run_id == first.run_id
         with mlflow.start_run() as later:
             assert later.info.experiment_id == own.experiment_id
+
+
+def test_of_two_machines_that_resume_one_run_only_the_first_to_finish_stores_its_episodes(server, tmp_path):
+    variables = {"MLFLOW_TRACKING_URI": f"sqlite:///{tmp_path}/mlflow.db"}
+    for name in ("slow", "fast"):
+        (tmp_path / name).mkdir()
+    server.script = stall = Stall(2)
+    command = ("qagent", "evaluate", "--base-url", server.url, *FLAGS)
+    with stall.holding(*command, cwd=tmp_path, **variables) as process:
+        process.terminate()
+    [run_id] = every_run(tmp_path)
+
+    server.script = stall = Stall(2)
+    with stall.holding("qagent", "evaluate", "--resume", run_id, cwd=tmp_path / "slow", **variables) as slow:
+        server.script = shop_clerk()
+        run("qagent", "evaluate", "--resume", run_id, cwd=tmp_path / "fast", **variables)
+        stored = artifacts(store(tmp_path).get_run(run_id))
+        before = {name: stored[name].read_bytes() for name in ("episodes.jsonl", "manifest.json")}
+        stall.released.set()
+    assert (slow.returncode, "finished run" in (tmp_path / "slow/log").read_text()) == (4, True)
+    assert {name: stored[name].read_bytes() for name in before} == before
+    assert store(tmp_path).get_run(run_id).info.status == "FINISHED"
+
+    stored["episodes.jsonl"].write_bytes(before["episodes.jsonl"].replace(b'"reward":1', b'"reward":0'))
+    refusal = run("qagent", "gate", run_id, run_id, cwd=tmp_path, expect=2, **variables).stderr
+    assert "have changed since it finished" in refusal

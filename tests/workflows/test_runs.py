@@ -1,6 +1,7 @@
 """Whole commands in real processes, with a real MLflow store."""
 
 import json
+from pathlib import Path
 
 from qagent_mlflow import load_run
 from tests.support.commands import PROJECT, artifacts, run, runs_by_name, store
@@ -49,7 +50,7 @@ def test_mlflow_run_compares_a_real_model_with_its_four_bit_version(tmp_path):
         tags, metrics = child.data.tags, child.data.metrics
         assert (tags["mlflow.parentRunId"], tags["mlflow.project.entryPoint"]) == (
             parent.info.run_id,
-            "evaluate",
+            "arm",
         )
         loaded[label] = load_run(artifacts(child)["episodes.jsonl"])
         for name, suite in loaded[label].summary.items():
@@ -101,7 +102,10 @@ def test_a_precision_that_fails_is_marked_and_the_same_command_finishes_it(serve
             "seed was 1234"
             in run(*command, "--seed", 7, "--output", result["output"], cwd=work, expect=2).stderr
         )
-    assert not server.requests
+    # Each stored turn is asked once, to see that the endpoint is unchanged, and no episode is played again.
+    assert len(server.requests) == sum(
+        episode.turns for episode in load_run(Path(result["output"], "gptq8")).episodes
+    )
     quantized = result["precisions"]["gptq4"]
     suite = quantized["suites"][TOOLS]
     assert (suite["success"], suite["errors"]["unknown_tool"], suite["budget_curve"]["1"]) == (1, 3, 0)

@@ -9,11 +9,11 @@ import mlflow
 import pytest
 
 from qagent_mlflow import InputError, compare, evaluate, gate, load_config, load_run, sweep
-from qagent_mlflow.analysis.gate.next_step import next_commands
 from qagent_mlflow.analysis.gate.policy import load_policy
+from qagent_mlflow.report.commands import next_commands
+from qagent_mlflow.store.baseline import reuse_baseline
 from qagent_mlflow.tracking import registry
 from qagent_mlflow.workflows.sweep.dry_run import dry_run
-from qagent_mlflow.workflows.sweep.stored_baseline import reuse_baseline
 from tests.support.commands import PROJECT, run
 from tests.support.episodes import CODE, TOOLS, episode, save
 from tests.support.server import ScriptedServer, shop_clerk
@@ -33,7 +33,7 @@ def team(tmp_path_factory):
             config = load_config(precisions=f"bf16={engine.url}", checkpoint="s3://weights/bf16", **options)
             first = evaluate(config)
         assert registry.aliases_of("agent") == {}
-        registry.set_alias(registry.find_version(first.version), "reference")
+        registry.move_alias(registry.find_version(first.version), "reference", None)
         with ScriptedServer(shop_clerk(7, last_words="All done.")) as engine:
             yield SimpleNamespace(folder=folder, variables=variables, first=first, engine=engine)
 
@@ -71,10 +71,9 @@ def test_the_nightly_example_and_then_a_sweep_judge_candidates_by_the_stored_bas
         assert [(each.baseline, each.candidate) for each in compare(source).contrasts] == [("bf16", "gptq8")]
     assert mlflow.get_run(result.run_id).data.params["baseline"] == "models:/agent/1"
 
-    played = len(team.engine.requests)
     for again in (config, load_config(resume=result.run_id)):
         assert sweep(again).children == result.children
-    assert len(team.engine.requests) == played
+    assert load_run(result.output / "gptq8").episodes[:] == result.runs["gptq8"].episodes[:]
     with pytest.raises(InputError, match="another baseline"):
         sweep(config.model_copy(update={"baseline": "models:/agent/2"}))
 

@@ -1,10 +1,9 @@
 """One candidate against its baseline, on one suite."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from qagent_mlflow.analysis.coding import SolvePath
 from qagent_mlflow.analysis.compare import shifts
 from qagent_mlflow.analysis.compare.differences import (
     ALPHA,
@@ -14,12 +13,31 @@ from qagent_mlflow.analysis.compare.differences import (
     paired_differences,
 )
 from qagent_mlflow.analysis.compare.kinds import KindResult, results_by_kind
-from qagent_mlflow.analysis.compare.paired import Paired, scored_in_both
 from qagent_mlflow.analysis.compare.tools import ToolAgreement, results_by_tool
 from qagent_mlflow.analysis.compare.turns import TurnErrors, errors_by_turn
-from qagent_mlflow.analysis.pairing import Pairing, by_suite, pair_tasks
+from qagent_mlflow.analysis.measures.coding import SolvePath
+from qagent_mlflow.analysis.notes import Note
+from qagent_mlflow.analysis.paired import Paired, pair_scored_tasks
+from qagent_mlflow.analysis.pairing import by_suite, pair_tasks
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.errors import InputError
+
+
+@dataclass(frozen=True)
+class TasksLeftOut(Note):
+    baseline: str
+    candidate: str
+    compared: int
+    only_baseline: int
+    only_candidate: int
+    changed: int
+    unscored: int
+
+
+class NoSharedTask(InputError):
+    def __init__(self, baseline: str, candidate: str, left_out: Sequence[TasksLeftOut]) -> None:
+        super().__init__(f"{baseline} and {candidate} share no scored task.")
+        self.left_out = left_out
 
 
 @dataclass(frozen=True)
@@ -61,7 +79,7 @@ class Contrast:
 
     @cached_property
     def failure_profile(self) -> list[shifts.FailureShare]:
-        return [] if self.paired.is_replay else shifts.failure_profile(self.paired)
+        return shifts.failure_profile(self.paired) if self.paired.traits.is_solved_or_failed else []
 
     @cached_property
     def signatures(self) -> shifts.Signatures:
@@ -92,32 +110,24 @@ class Contrast:
 
 def contrasts(
     baseline: Run, candidate: Run, margin: float, suites: Collection[str] | None = None
-) -> tuple[list[Contrast], list[str]]:
-    """Return a contrast for each suite with a scored task in both runs, and notes on what was left out."""
-    ours, theirs = by_suite(baseline.facts), by_suite(candidate.facts)
-    found, notes = [], []
-    for suite in suites or dict.fromkeys([*ours, *theirs]):
-        pairing = pair_tasks(ours.get(suite, ()), theirs.get(suite, ()))
-        shared = len(scored_in_both(pairing))
-        if shared:
-            found.append(
-                Contrast(suite, baseline.name, candidate.name, Paired(pairing, baseline, candidate), margin)
-            )
-        if left_out := ", ".join(_left_out(pairing, baseline.name, candidate.name)):
-            notes.append(f"{suite}: {shared} tasks are compared. Left out: {left_out}.")
-    if not found:
-        raise InputError(
-            f"{baseline.name} and {candidate.name} share no scored task. {' '.join(notes)} Tasks pair by "
-            "suite, id and content, so run both with the same --tasks, --seed and --data."
+) -> tuple[list[Contrast], list[TasksLeftOut]]:
+    """Return a contrast for each suite with a scored task in both runs, and the tasks that were left out."""
+    before, after = by_suite(baseline.facts), by_suite(candidate.facts)
+    found, left_out = [], []
+    for suite in suites or dict.fromkeys([*before, *after]):
+        pairing = pair_tasks(before.get(suite, ()), after.get(suite, ()))
+        compared = len(pairing.scored_in_both)
+        if compared:
+            paired = pair_scored_tasks(suite, pairing, baseline, candidate)
+            found.append(Contrast(suite, baseline.name, candidate.name, paired, margin))
+        counts = (
+            len(pairing.only_baseline),
+            len(pairing.only_candidate),
+            len(pairing.changed),
+            len(pairing.shared) - compared,
         )
-    return found, notes
-
-
-def _left_out(pairing: Pairing, baseline: str, candidate: str) -> Iterator[str]:
-    counts = (
-        (len(pairing.only_baseline), f"only in {baseline}"),
-        (len(pairing.only_candidate), f"only in {candidate}"),
-        (len(pairing.changed), "with the same id and other content"),
-        (len(pairing.shared) - len(scored_in_both(pairing)), "that one run could not score"),
-    )
-    return (f"{count} {why}" for count, why in counts if count)
+        if any(counts):
+            left_out.append(TasksLeftOut(baseline.name, candidate.name, compared, *counts, suite=suite))
+    if not found:
+        raise NoSharedTask(baseline.name, candidate.name, left_out)
+    return found, left_out

@@ -1,10 +1,12 @@
 """Measures what a run costs to serve. A figure is None if the run did not record it."""
 
 from dataclasses import dataclass
+from enum import Enum, auto
 
 import numpy as np
 
 from qagent_mlflow.analysis.run import Run
+from qagent_mlflow.analysis.suite_kinds import KINDS
 from qagent_mlflow.manifest import Manifest, Serving
 
 
@@ -28,11 +30,12 @@ def cost(run: Run) -> Cost:
     tokens = sum(episode.completion_tokens for episode in scored)
     solved = sum(episode.success for episode in scored)
     replies = [seconds for episode in scored for seconds in episode.reply_seconds]
+    are_whole_tasks = all(KINDS[episode.kind].is_solved_or_failed for episode in scored)
     busy = _busy_seconds(run)
     serving = _serving(run)
     return Cost(
         run.manifest.weights.checkpoint_bytes if run.manifest else None,
-        tokens / solved if tokens and solved and all(each.kind != "replay" for each in scored) else None,
+        tokens / solved if tokens and solved and are_whole_tasks else None,
         tokens / busy if tokens and busy else None,
         float(np.median(replies)) if replies else None,
         float(np.quantile(replies, 0.95)) if replies else None,
@@ -41,36 +44,47 @@ def cost(run: Run) -> Cost:
     )
 
 
-def why_not_comparable(baseline: Run, candidate: Run) -> str | None:
-    """Return why two runs' speeds and memory cannot be set side by side, as a clause. None if they can."""
-    runs = baseline, candidate
+class Obstacle(Enum):
+    NO_MANIFEST = auto()
+    UNPACKED_WEIGHTS = auto()
+    OTHER_EPISODES = auto()
+    ONE_ENDPOINT = auto()
+    OTHER_DEVICES = auto()
+    OTHER_PROCESSORS = auto()
+    OTHER_CONCURRENCY = auto()
+    UNKNOWN_CONCURRENCY = auto()
+
+
+@dataclass(frozen=True)
+class NotComparable:
+    obstacle: Obstacle
+    # The two runs' values, where the obstacle is a difference.
+    baseline: str | int | None = None
+    candidate: str | int | None = None
+
+
+def why_not_comparable(baseline: Run, candidate: Run) -> NotComparable | None:
+    """Return why two runs' speeds and memory cannot be set side by side, or None if they can."""
     if not (baseline.manifest and candidate.manifest):
-        return "a run without a manifest does not say what hardware or load it had"
-    if any(_runs_unpacked(each) for each in (baseline.manifest, candidate.manifest)):
-        return "transformers ran the quantized weights as dense floats, so it shows nothing of what they save"
-    if {each.key for each in baseline.facts} != {each.key for each in candidate.facts}:
-        return "the two runs did not play the same episodes"
-    engines = baseline.manifest.engine, candidate.manifest.engine
-    if engines[0].is_endpoint != engines[1].is_endpoint:
-        return "one run used an endpoint, whose hardware is unknown"
-    if engines[0].device != engines[1].device:
-        return (
-            f"the devices differ ({engines[1].device or 'unknown'} against {engines[0].device or 'unknown'})"
-        )
-    theirs, ours = (_serving(run).processors for run in runs)
-    if engines[0].device == "cpu" and theirs and ours and theirs != ours:
-        return f"the processors differ ({ours} against {theirs})"
+        return NotComparable(Obstacle.NO_MANIFEST)
+    if _runs_unpacked(baseline.manifest) or _runs_unpacked(candidate.manifest):
+        return NotComparable(Obstacle.UNPACKED_WEIGHTS)
+    if {episode.key for episode in baseline.facts} != {episode.key for episode in candidate.facts}:
+        return NotComparable(Obstacle.OTHER_EPISODES)
+    first, second = baseline.manifest.engine, candidate.manifest.engine
+    if first.is_endpoint != second.is_endpoint:
+        return NotComparable(Obstacle.ONE_ENDPOINT)
+    if first.device != second.device:
+        return NotComparable(Obstacle.OTHER_DEVICES, first.device, second.device)
+    processors = _serving(baseline).processors, _serving(candidate).processors
+    if first.device == "cpu" and all(processors) and processors[0] != processors[1]:
+        return NotComparable(Obstacle.OTHER_PROCESSORS, *processors)
     # A limit above the number of episodes was never reached.
-    before, after = (min(_serving(run).concurrency or 0, len(run.facts)) for run in runs)
-    if before and after and before != after:
-        return (
-            f"the candidate played {after} episodes at once and the baseline {before}; "
-            "give both the same --concurrency"
-        )
-    is_one_sweep = baseline.origin and candidate.origin and baseline.origin.again == candidate.origin.again
-    if not (before and after) and (before or after or not is_one_sweep):
-        return "the runs do not both record how many episodes they played at once"
-    return None
+    before, after = (min(_serving(run).concurrency or 0, len(run.facts)) for run in (baseline, candidate))
+    if before and after:
+        return NotComparable(Obstacle.OTHER_CONCURRENCY, before, after) if before != after else None
+    is_one_sweep = baseline.origin and baseline.origin == candidate.origin
+    return NotComparable(Obstacle.UNKNOWN_CONCURRENCY) if before or after or not is_one_sweep else None
 
 
 def _runs_unpacked(manifest: Manifest) -> bool:

@@ -5,31 +5,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from qagent_mlflow.analysis.compare.paired import Paired
-from qagent_mlflow.analysis.measures import is_share
+from qagent_mlflow.analysis.measures.lookup import is_share, measure_named, split_name
+from qagent_mlflow.analysis.paired import Paired
 from qagent_mlflow.analysis.stats.fieller import Ratio, fieller
 from qagent_mlflow.analysis.stats.gaffke import gaffke_bounds
 from qagent_mlflow.analysis.stats.holm import holm
 from qagent_mlflow.analysis.stats.signflip import Floats, max_t, sign_flip
 
 ALPHA = 0.05
-_TESTED = (
-    "success",
-    "agreement/",
-    "ungrounded_ids",
-    "failure/",
-    "errors/",
-    "incidence/",
-    "path/",
-    "verdict/",
-    "executor/",
-    "submission/",
-    "termination/",
-    "turns",
-    "output_tokens",
-)
-# Who ends a conversation that went well says nothing about damage.
-_UNTESTED = ("termination/agent_stop", "termination/user_stop")
 
 
 @dataclass
@@ -69,11 +52,13 @@ def paired_differences(paired: Paired) -> Iterator[Difference]:
     for measure in paired.measures:
         if measure == "budget/1":
             yield from _budget_gaps(paired)
-        elif measure.startswith(_TESTED) and measure not in _UNTESTED:
-            ours, theirs = paired.by_scenario(measure)
-            found = difference(measure, ours, theirs, owner=paired)
+        elif (
+            measure_named(measure).compared and not measure.startswith("budget/") and not split_name(measure)
+        ):
+            baseline, candidate = paired.observed(measure)
+            found = difference(measure, baseline, candidate, owner=paired)
             if measure.startswith("errors/"):
-                found.ratio = fieller(theirs, ours, ALPHA)
+                found.ratio = fieller(candidate, baseline, ALPHA)
             yield found
 
 
@@ -123,7 +108,7 @@ def _budget_gaps(paired: Paired) -> Iterator[Difference]:
     names = [name for name in paired.measures if name.startswith("budget/")]
     together = max_t(np.column_stack([paired.scenario_differences(name) for name in names]), ALPHA)
     for name, p, half_width in zip(names, together.p, together.half_width, strict=True):
-        gap = difference(name, *paired.by_scenario(name), owner=paired)
+        gap = difference(name, *paired.observed(name), owner=paired)
         gap.p, gap.member = float(p), gap.member and (paired, "budget")
         # The band collapses where few tasks differ, and the pointwise interval does not.
         gap.low = max(-1.0, min(gap.low, gap.difference - float(half_width)))

@@ -7,8 +7,9 @@ import numpy as np
 from scipy.special import stdtrit
 
 from qagent_mlflow.analysis.compare.differences import ALPHA, Difference, difference
-from qagent_mlflow.analysis.compare.paired import Paired
-from qagent_mlflow.analysis.measures import KIND_MEASURES, MOST_KINDS
+from qagent_mlflow.analysis.measures.lookup import MOST_GROUPS, GroupedName, names_within
+from qagent_mlflow.analysis.measures.measure import Grouping
+from qagent_mlflow.analysis.paired import Paired
 
 
 @dataclass(frozen=True)
@@ -24,14 +25,13 @@ def results_by_kind(paired: Paired) -> list[KindResult]:
 
     The kinds are one member of Holm's family, and are corrected among themselves by Bonferroni.
     """
-    sizes = Counter(filter(None, paired.task_kinds)).most_common(MOST_KINDS)
+    sizes = Counter(filter(None, paired.task_kinds)).most_common(MOST_GROUPS)
     results = [KindResult(kind, tasks, {}) for kind, tasks in sizes]
-    kinds = np.array(paired.task_kinds)
-    measures = [name for name in KIND_MEASURES if name in paired.measures]
+    measures = [name for name in names_within(Grouping.KIND) if name in paired.measures]
     for measure in measures:
         for result in results:
-            ours, theirs = paired.by_scenario(measure, kinds == result.kind)
-            found = difference(f"kind/{result.kind}/{measure}", ours, theirs, owner=paired)
+            name = str(GroupedName(Grouping.KIND, result.kind, measure))
+            found = difference(name, *paired.observed(measure, paired.of_kind(result.kind)), owner=paired)
             found.p = min(1.0, found.p * len(results) * len(measures))
             found.member = found.member and (paired, "kinds")
             result.differences[measure] = found
@@ -44,10 +44,10 @@ def interval_by_kind(paired: Paired, found: Difference) -> tuple[float, float] |
     It is a cluster-robust t interval, widened where needed to hold the interval by task. Kinds that are
     variants of the same scenarios are no such sample, and have none.
     """
-    names, groups = np.unique([kind or "" for kind in paired.task_kinds], return_inverse=True)
-    if (count := len(names)) < 2 or len(set(paired.scenarios)) < len(paired.tasks):
+    names, groups = np.unique(paired.task_kinds, return_inverse=True)
+    if (count := len(names)) < 2 or paired.scenarios < paired.tasks:
         return None
-    changes = paired.differences(found.measure)
+    changes = paired.task_differences(found.measure)
     residuals = np.bincount(groups, changes - changes.mean())
     error = np.sqrt(count / (count - 1) * residuals @ residuals) / len(changes)
     reach = float(stdtrit(count - 1, 1 - ALPHA / 2) * error)

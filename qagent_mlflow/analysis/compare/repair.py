@@ -1,14 +1,12 @@
 """Measures what a repair prompt did at each precision."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from qagent_mlflow.analysis.compare.contrast import Contrast
 from qagent_mlflow.analysis.compare.differences import Difference, HypothesisTest, difference
-from qagent_mlflow.analysis.compare.findings import Statement
-from qagent_mlflow.analysis.compare.wording import change, describe, p_value, span
 from qagent_mlflow.episode import Channel
 
 
@@ -30,31 +28,6 @@ class RepairEffect:
     def tests(self) -> list[HypothesisTest]:
         return [*self.differences, *filter(None, [self.beyond_baseline])]
 
-    @property
-    def headline(self) -> str:
-        target = self.contrast.differences[f"errors/{self.channel}"]
-        if not target.significant:
-            return f"No clear effect of the repair prompt on {self.channel} errors"
-        return f"The repair prompt {'raised' if target.difference > 0 else 'cut'} {self.channel} errors"
-
-    @property
-    def statements(self) -> list[Statement]:
-        found = self.contrast.differences
-        moved = [each for each in self.differences[1:] if each.difference]
-        shown = {each.measure: each for each in (found[f"errors/{self.channel}"], found["success"], *moved)}
-        return [*(self._statement(each) for each in shown.values()), *self._against_baseline()]
-
-    def _statement(self, found: Difference) -> Statement:
-        return Statement(f"{describe(found, self.contrast)}.{_certainty(found)}", found.measure)
-
-    def _against_baseline(self) -> Iterator[Statement]:
-        if extra := self.beyond_baseline:
-            yield Statement(
-                f"Beyond what it did for the baseline, the prompt moved {self.channel} errors by "
-                f"{change(extra.difference, is_share=False)} an episode (95% interval {span(extra)})."
-                f"{_certainty(extra)}"
-            )
-
 
 def repair_effects(
     arms: Sequence[tuple[Contrast, Channel]], baseline: Sequence[Contrast]
@@ -74,19 +47,11 @@ def _beyond(reference: Contrast | None, contrast: Contrast, channel: Channel) ->
     if reference is None or reference is contrast:
         return None
     measure = f"errors/{channel}"
-    shared = set(reference.paired.tasks) & set(contrast.paired.tasks)
+    shared = list(set(reference.paired.task_ids) & set(contrast.paired.task_ids))
     if not shared:
         return None
-    ours, theirs = (
-        each.paired.scenario_differences(measure, np.array([task in shared for task in each.paired.tasks]))
-        for each in (reference, contrast)
+    at_baseline, here = (
+        paired.scenario_differences(measure, np.isin(paired.task_ids, shared))
+        for paired in (reference.paired, contrast.paired)
     )
-    return difference(measure, ours, theirs, owner=(reference, contrast))
-
-
-def _certainty(found: Difference) -> str:
-    if not found.difference:
-        return ""
-    if found.significant:
-        return f" Adjusted p {p_value(found.p_adjusted)}."
-    return f" Not established: this could be chance (adjusted p {p_value(found.p_adjusted)})."
+    return difference(measure, at_baseline, here, owner=(reference, contrast))

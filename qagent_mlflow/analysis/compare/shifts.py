@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qagent_mlflow.analysis.coding import SolvePath
 from qagent_mlflow.analysis.compare.differences import ALPHA, HypothesisTest
-from qagent_mlflow.analysis.compare.paired import Paired, RunValues
 from qagent_mlflow.analysis.facts import EpisodeFacts
+from qagent_mlflow.analysis.measures.coding import SolvePath
+from qagent_mlflow.analysis.paired import Paired, RunEpisodes, task_means
 from qagent_mlflow.analysis.scenarios import scenario_means
 from qagent_mlflow.analysis.stats.profile import profile_shift
 from qagent_mlflow.analysis.stats.signflip import Floats
@@ -55,8 +55,8 @@ class Signatures:
 
 
 def flips(paired: Paired) -> Flips:
-    before, after = paired.baseline.by_task("success"), paired.candidate.by_task("success")
-    trials = np.isfinite(paired.baseline.by_trial("success")).sum(axis=1)
+    before, after = task_means(paired.baseline["success"]), task_means(paired.candidate["success"])
+    trials = np.isfinite(paired.baseline["success"]).sum(axis=1)
     noise = None
     if (several := trials > 1).any():
         chances = (before * (1 - before) * trials)[several] / (trials[several] - 1)
@@ -66,9 +66,13 @@ def flips(paired: Paired) -> Flips:
 
 def path_moves(paired: Paired) -> dict[SolvePath, dict[SolvePath, int]]:
     """Count episodes by the baseline's solve path, and then by the candidate's on the same task and trial."""
-    if paired.kind != "coding":
+    if "path/one_shot" not in paired.measures:
         return {}
-    moves = Counter((_path(ours), _path(theirs)) for ours, theirs in paired.episode_pairs())
+    moves = Counter[tuple[SolvePath, SolvePath]]()
+    for trials in zip(paired.baseline_episodes.by_task, paired.candidate_episodes.by_task, strict=True):
+        for baseline, candidate in zip(*trials, strict=False):
+            if baseline.scored and candidate.scored:
+                moves[_path(baseline), _path(candidate)] += 1
     return {old: {new: moves[old, new] for new in SolvePath} for old in SolvePath}
 
 
@@ -88,24 +92,24 @@ def failure_kind(episode: EpisodeFacts) -> str | None:
 
 def failure_profile(paired: Paired) -> list[FailureShare]:
     """Return each kind's share of the failures. Empty unless both runs have some."""
-    kinds = sorted({failure_kind(each) or "" for each in paired.baseline.scored + paired.candidate.scored})
-    kinds = [kind for kind in kinds if kind]
-    ours, theirs = (
-        scenario_means(_failures(arm, kinds), paired.scenarios) for arm in (paired.baseline, paired.candidate)
-    )
-    if not (ours.any() and theirs.any()):
+    runs = paired.baseline_episodes, paired.candidate_episodes
+    kinds = sorted({kind for run in runs for episode in run.scored if (kind := failure_kind(episode))})
+    baseline, candidate = (scenario_means(_failures(run, kinds), paired.task_scenarios) for run in runs)
+    if not (baseline.any() and candidate.any()):
         return []
-    before, after = ours.sum(axis=0) / ours.sum(), theirs.sum(axis=0) / theirs.sum()
-    member = (paired, "failures") if len(kinds) > 1 and (ours != theirs).any() else None
+    before, after = baseline.sum(axis=0) / baseline.sum(), candidate.sum(axis=0) / candidate.sum()
+    member = (paired, "failures") if len(kinds) > 1 and (baseline != candidate).any() else None
     return [
         FailureShare(float(p), member, kind, float(old), float(new))
-        for p, kind, old, new in zip(profile_shift(ours, theirs, ALPHA), kinds, before, after, strict=True)
+        for p, kind, old, new in zip(
+            profile_shift(baseline, candidate, ALPHA), kinds, before, after, strict=True
+        )
     ]
 
 
-def _failures(arm: RunValues, kinds: list[str]) -> Floats:
-    table = np.zeros((len(arm.tasks), len(kinds)))
-    for row, episodes in enumerate(arm.tasks):
+def _failures(run: RunEpisodes, kinds: list[str]) -> Floats:
+    table = np.zeros((len(run.by_task), len(kinds)))
+    for row, episodes in enumerate(run.by_task):
         scored = [episode for episode in episodes if episode.scored]
         for kind in filter(None, map(failure_kind, scored)):
             table[row, kinds.index(kind)] += 1 / len(scored)
@@ -113,19 +117,19 @@ def _failures(arm: RunValues, kinds: list[str]) -> Floats:
 
 
 def compare_signatures(paired: Paired) -> Signatures:
-    ours, theirs = (
+    baseline, candidate = (
         Counter(key for each in arm.scored for key in each.signatures if key[0] is not Channel.USER_SIDE)
-        for arm in (paired.baseline, paired.candidate)
+        for arm in (paired.baseline_episodes, paired.candidate_episodes)
     )
-    keys = sorted(ours | theirs, key=lambda key: (-ours[key] - theirs[key], str(key)))
-    counts = [SignatureCounts(*key, ours[key], theirs[key]) for key in keys]
+    keys = sorted(baseline | candidate, key=lambda key: (-baseline[key] - candidate[key], str(key)))
+    counts = [SignatureCounts(*key, baseline[key], candidate[key]) for key in keys]
     before, after = [each.baseline for each in counts], [each.candidate for each in counts]
     ranked = len(counts) > 2 and len(set(before)) > 1 and len(set(after)) > 1
     novel = sum(each.candidate for each in counts if not each.baseline)
     return Signatures(
         counts,
         float(np.corrcoef(_ranks(before), _ranks(after))[0, 1]) if ranked else None,
-        novel / theirs.total() if theirs else None,
+        novel / candidate.total() if candidate else None,
     )
 
 

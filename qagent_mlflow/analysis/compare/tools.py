@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from qagent_mlflow.analysis.compare.differences import Difference, difference
-from qagent_mlflow.analysis.compare.paired import Paired
-from qagent_mlflow.analysis.replay.measures import TOOL_MEASURES, tool_measure, tools_in
+from qagent_mlflow.analysis.measures.lookup import names_within, tool_measure, tools_in
+from qagent_mlflow.analysis.measures.measure import Grouping
+from qagent_mlflow.analysis.paired import Paired
 
 
 @dataclass(frozen=True)
@@ -21,13 +22,13 @@ def results_by_tool(paired: Paired) -> list[ToolAgreement]:
 
     The tools are one member of Holm's family, and are corrected among themselves by Bonferroni.
     """
-    tools, results = tools_in(paired.measures), []
+    tools, measures, results = tools_in(paired.measures), names_within(Grouping.TOOL), []
     for tool in tools:
-        result = ToolAgreement(tool, int(paired.applies(tool_measure(tool)).sum()), {})
-        for measure in TOOL_MEASURES:
+        result = ToolAgreement(tool, int(paired.scored_on(tool_measure(tool)).sum()), {})
+        for measure in measures:
             name = tool_measure(tool, measure)
-            found = result.differences[measure] = difference(name, *paired.by_scenario(name), owner=paired)
-            found.p = min(1.0, found.p * len(tools) * len(TOOL_MEASURES))
+            found = result.differences[measure] = difference(name, *paired.observed(name), owner=paired)
+            found.p = min(1.0, found.p * len(tools) * len(measures))
             found.member = found.member and (paired, "tools")
         results.append(result)
     return sorted(results, key=lambda each: (each.differences["agreement/arguments"].difference, each.tool))

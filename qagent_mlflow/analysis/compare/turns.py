@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from qagent_mlflow.analysis.compare.paired import Paired, RunValues
+from qagent_mlflow.analysis.paired import Paired, RunEpisodes
 
 # Each group of turns begins at one of these, and the last has no end.
 _FIRST_TURNS = (1, 2, 3, 4, 5, 6, 11, 21)
@@ -25,10 +25,14 @@ def errors_by_turn(paired: Paired) -> list[TurnErrors]:
         last = following and following - 1
         name = f"{first}+" if last is None else str(first) if last == first else f"{first}-{last}"
         turns = slice(first - 1, last)
-        found.append(TurnErrors(name, *_counts(paired.baseline, turns), *_counts(paired.candidate, turns)))
+        found.append(
+            TurnErrors(
+                name, *_counts(paired.baseline_episodes, turns), *_counts(paired.candidate_episodes, turns)
+            )
+        )
     return [each for each in found if each.baseline_replies or each.candidate_replies]
 
 
-def _counts(run: RunValues, turns: slice) -> tuple[int, int]:
+def _counts(run: RunEpisodes, turns: slice) -> tuple[int, int]:
     errors = [each for episode in run.scored for each in episode.errors_by_turn[turns]]
     return len(errors), sum(errors)

@@ -1,12 +1,11 @@
 """Chooses which of a sweep's precisions to ship."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from qagent_mlflow.analysis.gate.checks import GateVerdict
-from qagent_mlflow.analysis.gate.decision import Decision, decide
-from qagent_mlflow.analysis.gate.policy import Policy
+from qagent_mlflow.analysis.gate.decision import Decision
+from qagent_mlflow.analysis.gate.results import GateVerdict
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.role import Role
 
@@ -21,32 +20,25 @@ class Choice:
     # The gate on the sweep's control, which is never chosen.
     control: Decision | None = None
 
-
-def choose(
-    runs: Sequence[Run], policy: Policy, tried: int, earlier_attempts: Mapping[str, int] | None = None
-) -> Choice:
-    """Gate each run against the first, which is the baseline. `tried` also counts unfinished candidates.
-
-    `earlier_attempts` has, by name, how often the registry holds the same weights on fewer tasks.
-    """
-    baseline, *others = runs
-    attempts = earlier_attempts or {}
-    return choose_among(
-        [
-            replace(
-                decide(baseline, run, policy, candidates=tried, extensions=attempts.get(run.name, 0)),
-                in_sweep=True,
-            )
-            for run in others
-        ]
-    )
+    @property
+    def gated(self) -> list[Decision]:
+        """Every decision, the control's last."""
+        return [*self.decisions.values(), *filter(None, [self.control])]
 
 
-def choose_among(gated: Sequence[Decision]) -> Choice:
+def choose(gated: Sequence[Decision]) -> Choice:
     """Choose among decisions that share a baseline."""
-    decisions = {each.candidate.name: each for each in gated if each.candidate.role is not Role.CONTROL}
-    control = next((each for each in gated if each.candidate.role is Role.CONTROL), None)
-    passed = [each.candidate for each in reversed(decisions.values()) if each.verdict is GateVerdict.PASS]
+    decisions, control = {}, None
+    for decision in gated:
+        if decision.candidate.role is Role.CONTROL:
+            control = control or decision
+        else:
+            decisions[decision.candidate.name] = decision
+    passed = [
+        decision.candidate
+        for decision in reversed(decisions.values())
+        if decision.verdict is GateVerdict.PASS
+    ]
     if len(passed) < 2:
         return Choice(decisions, passed[0].name if passed else None, control=control)
     sizes = _sizes(passed)

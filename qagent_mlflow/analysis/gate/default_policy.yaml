@@ -2,7 +2,6 @@
 #
 # A file is laid over the defaults, so a line that you delete still applies. To drop a check, write `off`.
 # Write a share as 5% or 0.05.
-# Keep the schema: a file without it gets the fewer checks of schema 1.
 schema: 2
 
 # One-sided: the chance of a PASS for a model that is worse by just a margin.

@@ -1,25 +1,27 @@
 """A sequential test that a margin is broken.
 
-It gives an early FAIL that is valid however often it is checked.
-
-While the margins hold, the bettor's wealth is not expected to grow, so it seldom ever reaches 1 / alpha.
+It gives an early FAIL. It wrongly stops an acceptable candidate with probability at most alpha, however often
+it is checked. The test bets against each margin, and stops once its wealth has grown to 1 / alpha.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from qagent_mlflow.analysis.facts import EpisodeFacts, facts_of
 from qagent_mlflow.analysis.gate.checks import EARLY_SHARE
-from qagent_mlflow.analysis.gate.evidence import Evidence, Table
 from qagent_mlflow.analysis.gate.policy import Policy
 from qagent_mlflow.analysis.gate.rules import Rule, RuleKind
-from qagent_mlflow.analysis.measures import is_share
+from qagent_mlflow.analysis.gate.slack import has_measure, slack, slack_range
+from qagent_mlflow.analysis.measures.lookup import is_share
+from qagent_mlflow.analysis.paired import Paired, Table
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.analysis.scenarios import scenario_of
 from qagent_mlflow.episode import Episode, SuiteKind
 from qagent_mlflow.io.hashing import content_hash
+from qagent_mlflow.manifest import StopKind
 
 # The part of the stake that goes on success's own margin. Every other rule on a share splits the rest.
 _ON_SUCCESS = 0.9
@@ -27,6 +29,17 @@ _ON_SUCCESS = 0.9
 # for one trial. They count as so many tasks.
 _EXPECTED_BREACH, _EXPECTED_VARIANCE, _PRIOR_TASKS = 0.1, 0.35, 100
 _MOST_STAKED = 0.95
+
+
+@dataclass(frozen=True)
+class Stop:
+    """Why a run ends before its last episode."""
+
+    kind: StopKind
+    # How many tasks had been judged, and the suite and the rule that decided. A pause has no rule.
+    tasks: int = 0
+    suite: str = ""
+    rule: Rule | None = None
 
 
 def shuffle_key(suite: str, scenario: str) -> str:
@@ -40,7 +53,7 @@ class SequentialTest:
             suite: [
                 rule
                 for rule in policy.rules(suite, kind)
-                if rule.blocking and rule.kind is not RuleKind.TRIPWIRE and is_share(rule.measure)
+                if rule.blocking and rule.is_bound and is_share(rule.measure)
             ]
             for suite, kind in suites.items()
         }
@@ -58,20 +71,20 @@ class SequentialTest:
         self._target = 1 / (EARLY_SHARE * policy.settings.alpha)
         self.tasks = 0
 
-    def add(self, task: Evidence, variants: int = 1) -> str | None:
+    def add(self, task: Paired, variants: int = 1) -> Stop | None:
         """Add the next task, and return the reason once the candidate is sure to FAIL.
 
         The `variants` of one scenario come together, as the trials of one task.
         """
         self.tasks += variants
-        for rule in (rule for rule in self.rules[task.suite] if task.has(rule.measure)):
-            self._stake(
-                (task.suite, rule), -float(task.slack(rule, favoured=True)[0]), task.extremes(rule)[1]
-            )
+        for rule in self.rules[task.suite]:
+            if has_measure(task, rule.measure):
+                breach = -float(slack(task, rule, favoured=True)[0])
+                self._stake((task.suite, rule), breach, slack_range(task, rule)[1])
         if sum(self._wealth.values()) < self._target:
             return None
         suite, rule = max(self._wealth, key=self._wealth.__getitem__)
-        return f"After {self.tasks} tasks, it is sure to fail on {suite}: {rule}."
+        return Stop(StopKind.SURE_TO_FAIL, self.tasks, suite, rule)
 
     def _stake(self, key: tuple[str, Rule], breach: float, most_room: float) -> None:
         total, squares = self._sums[key]
@@ -98,21 +111,21 @@ class EarlyStop:
             self._hashes[episode.key[:2]] = episode.task_hash
         self._variants = Counter(self._scenarios.values())
         self._waiting = sorted(self._baseline, key=lambda scenario: shuffle_key(*scenario), reverse=True)
-        self.reason: str | None = None
+        self.stop: Stop | None = None
 
-    def __call__(self, episode: Episode) -> str | None:
+    def __call__(self, episode: Episode) -> Stop | None:
         return self.add(facts_of(episode))
 
-    def add(self, episode: EpisodeFacts) -> str | None:
+    def add(self, episode: EpisodeFacts) -> Stop | None:
         if self._hashes.get(episode.key[:2]) == episode.task_hash:
             self._candidate[self._scenarios[episode.key[:2]]].append(self._values(episode))
-        while not self.reason and self._waiting and self._is_played(self._waiting[-1]):
+        while not self.stop and self._waiting and self._is_played(self._waiting[-1]):
             suite, _ = played = self._waiting.pop()
-            ours, theirs = (self._table(suite, arm.pop(played)) for arm in (self._baseline, self._candidate))
-            self.reason = self._test.add(
-                Evidence(suite, self._kinds[suite], ours, theirs), self._variants[played]
-            )
-        return self.reason
+            baseline = self._table(suite, self._baseline.pop(played))
+            candidate = self._table(suite, self._candidate.pop(played))
+            task = Paired(suite, self._kinds[suite], baseline, candidate)
+            self.stop = self._test.add(task, self._variants[played])
+        return self.stop
 
     def _is_played(self, scenario: tuple[str, str]) -> bool:
         return len(self._candidate[scenario]) >= self._trials * self._variants[scenario]

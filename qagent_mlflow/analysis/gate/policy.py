@@ -1,63 +1,38 @@
 """A gate's policy: what its file may say, and the rules that follow for a suite."""
 
-import re
 from collections.abc import Callable
+from dataclasses import astuple
 from difflib import get_close_matches
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from qagent_mlflow.analysis.coding import SolvePath
-from qagent_mlflow.analysis.confounds import Aspect
-from qagent_mlflow.analysis.gate.rules import (
-    GROUPED,
-    KIND_SUCCESS,
-    TOOL_AGREEMENT,
-    Rule,
-    RuleKind,
+from qagent_mlflow.analysis.gate.rules import Rule, RuleKind
+from qagent_mlflow.analysis.manifest_diff import Aspect
+from qagent_mlflow.analysis.measures.lookup import (
+    find_measure,
+    is_share,
+    measure_named,
     more_is_better,
 )
-from qagent_mlflow.analysis.measures import AGENT_CHANNELS, is_share
-from qagent_mlflow.analysis.replay.measures import AGREEMENTS, is_replay_measure
+from qagent_mlflow.analysis.measures.table import MEASURES
+from qagent_mlflow.analysis.suite_kinds import KINDS
 from qagent_mlflow.config.fields import Names, Options, Switch
-from qagent_mlflow.config.loading import key_name, read_settings, validated
+from qagent_mlflow.config.loading import key_name, overlay, read_settings, validated
 from qagent_mlflow.config.shares import parse_number, parse_share
-from qagent_mlflow.episode import FailureCause, SuiteKind, Termination, Verdict
+from qagent_mlflow.episode import SuiteKind
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.hashing import content_hash
 from qagent_mlflow.io.paths import user_path
+from qagent_mlflow.manifest import StoredPolicy
+from qagent_mlflow.migrations import upgrade_policy
 
 DEFAULT_POLICY_FILE = Path(__file__).with_name("default_policy.yaml")
-# A file is laid over the defaults of its own schema, so that it keeps its meaning and its hash.
-_DEFAULTS = {1: DEFAULT_POLICY_FILE.with_name("default_policy_schema_1.yaml"), 2: DEFAULT_POLICY_FILE}
-_NEWEST = max(_DEFAULTS)
-# Old and imported runs may not record these.
-_MAY_BE_UNKNOWN = ("failure/", KIND_SUCCESS, "output_tokens")
+_NEWEST_SCHEMA = 2
 _OFF = ("off", "none", "false", "no")
-_CODING = ("path/", "verdict/", "executor/")
-_REPLAY = (*AGREEMENTS, TOOL_AGREEMENT, "ungrounded_ids")
-# Traffic may hold no call, or no schema to check one against.
-_MAY_NOT_APPLY = (*AGREEMENTS[1:], TOOL_AGREEMENT, "errors/bad_arguments", "incidence/bad_arguments")
-_KINDS: tuple[SuiteKind, ...] = ("tools", "coding", "replay")
-_PROPER_ENDINGS = (Termination.AGENT_STOP, Termination.USER_STOP, Termination.SETUP_FAULT)
-_MEASURES = (
-    "success",
-    "budget/2",
-    "output_tokens",
-    "turns",
-    KIND_SUCCESS,
-    *_REPLAY,
-    *(f"failure/{cause}" for cause in FailureCause),
-    "executor/valid",
-    "executor/attempted",
-    *(f"errors/{name}" for name in (*AGENT_CHANNELS, "tool_name", "all")),
-    *(f"incidence/{channel}" for channel in AGENT_CHANNELS),
-    *(f"path/{path}" for path in (*SolvePath, "loop")),
-    *(f"verdict/{verdict}" for verdict in Verdict),
-    *(f"termination/{reason}" for reason in Termination if reason not in _PROPER_ENDINGS),
-)
+_GATED = tuple(row.name for row in MEASURES if row.gated)
 
 Share = Annotated[float, BeforeValidator(parse_share), Field(le=1)]
 
@@ -73,16 +48,16 @@ class Section(Options):
 
 
 class Settings(Section):
-    version: int = Field(1, alias="schema", ge=1, le=_NEWEST)
+    # Both schemas have the same keys and the same defaults.
+    version: int = Field(alias="schema", ge=1, le=_NEWEST_SCHEMA)
     alpha: Annotated[Share, Field(ge=1e-4, le=0.2)]
     min_tasks: int = Field(gt=0)
     max_unscored: Share
     max_baseline_cut_off: Share
     required_suites: Names
     allow_differences: Names
-    # These defaults are how schema 1 behaves.
-    allow_identical: Switch = True
-    credit_improvements: Switch = False
+    allow_identical: Switch
+    credit_improvements: Switch
     tools: Section = Section()
     coding: Section = Section()
     replay: Section = Section()
@@ -91,23 +66,18 @@ class Settings(Section):
 
 class Policy:
     def __init__(
-        self,
-        settings: Settings,
-        default: "Policy | None",
-        where: str,
-        name: str = "",
-        written: dict[str, Any] | None = None,
+        self, settings: Settings, default: "Policy | None", where: str, stored: StoredPolicy
     ) -> None:
         self.settings = settings
-        # What a report calls it, as in "the gate used the default policy".
-        self.name = name or where
         # What its file says, from which `restore_policy` makes it again.
-        self.written = {"schema": settings.version} if written is None else written
+        self.stored = stored
+        # What a report calls it, as in "the gate used the default policy".
+        self.name = stored.name
         self.allowed = {_aspect(name, where) for name in settings.allow_differences}
         self.required_suites = {key_name(name) for name in (*settings.required_suites, *settings.suites)}
         # Keyed by kind and by suite. A later layer overrides an earlier one, and None is `off`.
         layers = {"": _Layer(settings, where, "")}
-        layers |= {kind: _Layer(getattr(settings, kind), where, f"{kind}.") for kind in _KINDS}
+        layers |= {kind: _Layer(getattr(settings, kind), where, f"{kind}.", kind) for kind in KINDS}
         layers |= {
             f"/{name}": _Layer(each, where, f"suites.{name}.") for name, each in settings.suites.items()
         }
@@ -117,136 +87,88 @@ class Policy:
         scopes = ("", kind, f"/{key_name(suite)}")
         amounts: dict[tuple[RuleKind, str], float | None] = {}
         warned: set[str] = set()
-        for scope, layer in (
-            (scope, each[scope]) for each in self._stack for scope in scopes if scope in each
-        ):
-            # A rule at the top applies only to the suites that have its measure.
-            amounts |= {key: value for key, value in layer.amounts.items() if scope or _has(kind, key[1])}
-            warned |= layer.warned
+        for layers in self._stack:
+            for scope in filter(layers.__contains__, scopes):
+                for (rule_kind, measure), amount in layers[scope].amounts.items():
+                    # A rule at the top applies only to the suites that have its measure.
+                    if scope or kind in measure_named(measure).kinds:
+                        amounts[rule_kind, measure] = amount
+                warned |= layers[scope].warned
         rules = [
-            Rule(*key, amount, key[1] not in warned) for key, amount in amounts.items() if amount is not None
+            Rule(rule_kind, measure, amount, blocking=measure not in warned)
+            for (rule_kind, measure), amount in amounts.items()
+            if amount is not None
         ]
-        return sorted(rules, key=lambda rule: rule.kind is RuleKind.TRIPWIRE)
-
-    def may_skip(self, measure: str) -> bool:
-        """Return whether a rule is skipped, and does not prevent a PASS, if a run lacks its measure."""
-        return measure in _MAY_NOT_APPLY or (
-            self.settings.version > 1 and measure.startswith(_MAY_BE_UNKNOWN)
-        )
-
-    @property
-    def outdated_note(self) -> str | None:
-        """For a policy of an older schema, one line that says what it does not check."""
-        if self.settings.version == _NEWEST:
-            return None
-        return (
-            "The policy has schema 1, which by default does not check wrong writes, kinds of task, output "
-            "tokens, turns, a coder's tool errors or identical replies. "
-            f"Put `schema: {_NEWEST}` in it to check those."
-        )
+        return sorted(rules, key=lambda rule: not rule.is_bound)
 
     def meaning(self) -> dict[str, Any]:
         """Return all that decides a verdict, without the file's layout and comments."""
         limits = {"alpha", "min_tasks", "max_unscored", "max_baseline_cut_off"}
-        # A policy of schema 1 that does not use the newer keys has the hash that it always had.
-        newer = {"version", "allow_identical", "credit_improvements"}
-        limits |= {
-            name for name in newer if getattr(self.settings, name) != Settings.model_fields[name].default
-        }
-        return self.settings.model_dump(include=limits) | {
+        rules = {}
+        for suite in ("*", *self.settings.suites):
+            for kind in KINDS:
+                rules[f"{suite}/{kind}"] = sorted(list(astuple(rule)) for rule in self.rules(suite, kind))
+        return self.settings.model_dump(include=limits | {"allow_identical", "credit_improvements"}) | {
             "allow_differences": sorted(self.allowed),
             "required_suites": sorted(self.required_suites),
-            "rules": {
-                f"{suite}/{kind}": sorted(
-                    [each.kind, each.measure, each.amount, each.blocking] for each in rules
-                )
-                for suite in ("*", *self.settings.suites)
-                for kind in _KINDS
-                for rules in [self.rules(suite, kind)]
-            },
+            "rules": rules,
         }
 
-    def _changes_replay(self) -> bool:
-        """Return whether the file says something of replays that its rules for other suites do not show."""
-        defaults, own = self._stack[0], self._stack[-1]
-        usual = defaults["replay"].amounts
-        shadowed = own[""].amounts.keys()
-        return (
-            any(usual.get(key) != value or key in shadowed for key, value in own["replay"].amounts.items())
-            or bool(own["replay"].warned)
-            or any(
-                measure in _REPLAY
-                for scope in own.keys() - {"replay"}
-                for measure in (*(key[1] for key in own[scope].amounts), *own[scope].warned)
-            )
-        )
-
-    @property
+    @cached_property
     def hash(self) -> str:
-        meaning = self.meaning()
-        # A policy that leaves the checks of a replay as they are has the hash that it had without them.
-        if not self._changes_replay():
-            rules = meaning["rules"].items()
-            meaning["rules"] = {scope: each for scope, each in rules if not scope.endswith("/replay")}
-        return content_hash(meaning)
+        return content_hash(self.meaning())
 
 
 def load_policy(path: str | Path | None = None) -> Policy:
+    """Read a policy file and lay it over the default. Without a path, return the default."""
     if path is None:
-        return _default(_NEWEST)
+        return _default()
     # A value that a template left empty must not drop its check.
     sections = [f"{kind}s" for kind in RuleKind]
     written = read_settings(user_path(path), "policy file", "margins: {success: 5%}", required=sections)
-    return _laid_over_default(written, str(path), f"the policy in {Path(path).name}")
+    return restore_policy(StoredPolicy(name=f"the policy in {Path(path).name}", settings=written), str(path))
 
 
-def default_policy_with(success_margin: float) -> Policy:
-    written = {"schema": _NEWEST, "margins": {"success": f"{success_margin:.12f}"}}
-    name = f"the default policy with a margin of {100 * success_margin:g} points on success"
-    return _laid_over_default(written, "--margin", name)
+def restore_policy(stored: StoredPolicy, where: str = "the stored policy") -> Policy:
+    """Lay a policy's settings over today's default. `where` names their place in error messages."""
+    limits = {key: value for key, value in _default_settings().items() if not isinstance(value, dict)}
+    return Policy(
+        validated(Settings, limits | upgrade_policy(stored.settings), where), _default(), where, stored
+    )
 
 
-def restore_policy(written: dict[str, Any], name: str, where: str) -> Policy:
-    """Make a policy from the `written` and `name` of an earlier one, which were stored in `where`."""
-    return _laid_over_default(written, where, name)
-
-
-def _laid_over_default(written: dict[str, Any], where: str, name: str) -> Policy:
-    def over(schema: int) -> Settings:
-        limits = {
-            key: value for key, value in _default_settings(schema).items() if not isinstance(value, dict)
-        }
-        return validated(Settings, limits | written, where)
-
-    schema = over(1).version
-    return Policy(over(schema), _default(schema), where, name, written)
+def with_success_margin(policy: Policy, margin: float) -> Policy:
+    settings = overlay(policy.stored.settings, {"margins": {"success": f"{margin:.12f}"}})
+    name = f"{policy.name} with a margin of {100 * margin:g} points on success"
+    return restore_policy(StoredPolicy(name=name, settings=settings), "--margin")
 
 
 @cache
-def _default(schema: int) -> Policy:
-    settings = validated(Settings, _default_settings(schema), "the default policy")
-    return Policy(settings, None, "the default policy")
+def _default() -> Policy:
+    stored = StoredPolicy(name="the default policy", settings={})
+    return Policy(validated(Settings, _default_settings(), stored.name), None, stored.name, stored)
 
 
-def _default_settings(schema: int) -> dict[str, Any]:
-    return read_settings(_DEFAULTS[schema], "default policy")
+@cache
+def _default_settings() -> dict[str, Any]:
+    return read_settings(DEFAULT_POLICY_FILE, "default policy")
 
 
 class _Layer:
-    def __init__(self, section: Section, where: str, prefix: str) -> None:
+    def __init__(
+        self, section: Section, where: str, prefix: str, suite_kind: SuiteKind | None = None
+    ) -> None:
         self.amounts: dict[tuple[RuleKind, str], float | None] = {}
         for kind in RuleKind:
             place = f"In {where}: {prefix}{kind}s"
             for name, text in getattr(section, f"{kind}s").items():
                 measure = _measure(name, place)
-                if prefix == "tools." and measure.startswith(_CODING):
+                kinds = measure_named(measure).kinds
+                if suite_kind and suite_kind not in kinds:
                     raise InputError(
-                        f"{place} has {measure}, which only coding suites have. Move it to coding."
+                        f"{place} has {measure}, which only {' and '.join(kinds)} suites have. Move it to "
+                        f"{' or '.join(kinds)}."
                     )
-                if prefix in ("tools.", "coding.") and measure in _REPLAY:
-                    raise InputError(f"{place} has {measure}, which only a replay has. Move it to replay.")
-                if prefix == "replay." and not _has("replay", measure):
-                    raise InputError(f"{place} has {measure}, which a replay does not measure. Remove it.")
                 try:
                     self.amounts[kind, measure] = _amount(kind, measure, text.strip().lower())
                 except ValueError as error:
@@ -254,25 +176,19 @@ class _Layer:
         self.warned = {_measure(name, f"In {where}: {prefix}warn_only") for name in section.warn_only}
 
 
-def _has(kind: SuiteKind, measure: str) -> bool:
-    if kind == "replay":
-        return measure in _REPLAY or is_replay_measure(measure)
-    return not measure.startswith((*_REPLAY, *(("failure/",) if kind == "coding" else _CODING)))
-
-
 def _measure(name: str, place: str) -> str:
     name = key_name(name)
-    if re.fullmatch(r"budget/[1-9][0-9]{0,5}", name):
+    if name.startswith("budget/") and find_measure(name):
         return name
-    known = {measure.lower(): measure for measure in _MEASURES}
+    known = {measure.lower(): measure for measure in _GATED}
     if name in known:
         return known[name]
     group = name.partition("/")[0]
-    if siblings := [each.partition("/")[2] for each in _MEASURES if each.startswith(f"{group}/")]:
+    if siblings := [each.partition("/")[2] for each in _GATED if each.startswith(f"{group}/")]:
         choices = "a whole number" if group == "budget" else f"one of {', '.join(siblings)}"
         advice = f"After {group}/ comes {choices}."
     else:
-        near = get_close_matches(name, _MEASURES, n=1)
+        near = get_close_matches(name, _GATED, n=1)
         advice = f"Did you mean {near[0]}?" if near else "`qagent policy` lists the measures."
     raise InputError(f"{place} has the unknown measure {name!r}. {advice}")
 
@@ -280,7 +196,7 @@ def _measure(name: str, place: str) -> str:
 def _amount(kind: RuleKind, measure: str, text: str) -> float | None:
     if text in _OFF:
         return None
-    if measure in GROUPED and kind is not RuleKind.TRIPWIRE:
+    if measure_named(measure).within and kind is not RuleKind.TRIPWIRE:
         raise ValueError("it takes only a tripwire, because one kind or tool has too few tasks for a bound")
     if kind is RuleKind.TRIPWIRE:
         if text.endswith("%") or (factor := parse_number(text.removesuffix("x"))) < 1:

@@ -3,24 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from qagent_mlflow.analysis.measures import is_share
+from qagent_mlflow.analysis.measures.lookup import more_is_better
 from qagent_mlflow.analysis.stats.signflip import Floats
-
-_MORE_IS_BETTER = (
-    "success",
-    "budget/",
-    "path/",
-    "verdict/AC",
-    "executor/",
-    "kind/success",
-    "agreement/",
-    "tool/",
-)
-# The tripwire on this measure tests success within each kind of task.
-KIND_SUCCESS = "kind/success"
-# The tripwire on this one tests agreement/arguments within the recorded calls of each tool.
-TOOL_AGREEMENT = "tool/agreement"
-GROUPED = (KIND_SUCCESS, TOOL_AGREEMENT)
 
 
 class RuleKind(StrEnum):
@@ -28,10 +12,6 @@ class RuleKind(StrEnum):
     RELATIVE_MARGIN = "relative_margin"
     TRIPWIRE = "tripwire"
     FLOOR = "floor"
-
-
-def more_is_better(measure: str) -> bool:
-    return measure.startswith(_MORE_IS_BETTER) and measure != "path/unsolved"
 
 
 @dataclass(frozen=True)
@@ -66,22 +46,6 @@ class Rule:
         return self.sign * (candidate - self.limit(baseline))
 
     @property
-    def allowance(self) -> str:
-        match self.kind:
-            case RuleKind.MARGIN if is_share(self.measure):
-                return f"within {self.amount * 100:g} points"
-            case RuleKind.MARGIN:
-                return f"within {self.amount:g} an episode"
-            case RuleKind.RELATIVE_MARGIN:
-                return f"within {self.amount * 100:g}% of the baseline's"
-            case RuleKind.TRIPWIRE:
-                return f"tripwire at {self.amount:g} times"
-            case RuleKind.FLOOR:
-                return (
-                    f"at least {self.amount * 100:g}%"
-                    if is_share(self.measure)
-                    else f"at least {self.amount:g}"
-                )
-
-    def __str__(self) -> str:
-        return f"{self.measure} {self.allowance}"
+    def is_bound(self) -> bool:
+        """Whether the rule needs evidence that the candidate is good, and not only none that it is bad."""
+        return self.kind is not RuleKind.TRIPWIRE

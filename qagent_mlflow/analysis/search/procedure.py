@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from qagent_mlflow.analysis.gate.checks import GateVerdict
+from qagent_mlflow.analysis.gate.results import GateVerdict
 
 # In whole runs: what the rejected rungs may cost before the search stops climbing one rung at a time.
 _CLIMBING_RUNS = 0.3
@@ -44,7 +44,7 @@ class Attempt:
 
 
 @dataclass(frozen=True)
-class Step:
+class Move:
     """A rung to play or to continue. Its new attempt replaces any earlier one."""
 
     rung: int
@@ -56,7 +56,7 @@ def default_budget(rungs: int, run_episodes: int) -> int:
     return int(max((rungs + 1) / 2, _LEAST_BUDGET) * run_episodes)
 
 
-def next_step(rungs: int, attempts: Sequence[Attempt], run_episodes: int, budget: int) -> Step | None:
+def next_move(rungs: int, attempts: Sequence[Attempt], run_episodes: int, budget: int) -> Move | None:
     """Return what to play next, or None at the end. `budget` is the episodes that all candidates may take.
 
     Broken rungs are cheap to reject and a PASS costs a whole run, so the search climbs from the smallest.
@@ -73,16 +73,16 @@ def next_step(rungs: int, attempts: Sequence[Attempt], run_episodes: int, budget
     if best and best.outcome is Outcome.PAUSED:
         rest = run_episodes - best.episodes
         if not above or budget - spent < max(run_episodes, rest + _REJECTING_RUNS * run_episodes):
-            return Step(best.rung) if budget - spent >= rest else None
+            return Move(best.rung) if budget - spent >= rest else None
     if not untried or budget - spent < run_episodes:
         return None
     if spent < _CLIMBING_RUNS * run_episodes:
-        return Step(untried[0])
+        return Move(untried[0])
     # Quality need not rise with size, so the rungs that bisecting passed over get what is left.
     if not above:
-        return Step(untried[-1])
+        return Move(untried[-1])
     middle = (len(above) - 1) // 2
-    return Step(above[middle], may_pause=middle > 0)
+    return Move(above[middle], may_pause=middle > 0)
 
 
 def search_verdict(attempts: Sequence[Attempt], rungs: int) -> GateVerdict:

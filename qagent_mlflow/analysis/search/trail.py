@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 
-from qagent_mlflow.analysis.gate.checks import GateVerdict
 from qagent_mlflow.analysis.gate.decision import Decision
+from qagent_mlflow.analysis.gate.results import GateVerdict
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.analysis.search.procedure import Attempt, Outcome, search_verdict
 from qagent_mlflow.analysis.stats.gaffke import gaffke_bounds
@@ -22,6 +23,13 @@ class Change:
     margin: float | None
 
 
+class Skip(StrEnum):
+    """Why a rung has no verdict that counts."""
+
+    NO_ROOM_FOR_BLOCKS = "no_room_for_blocks"
+    PASSED_BUT_TOO_LARGE = "passed_but_too_large"
+
+
 @dataclass(frozen=True)
 class Try:
     label: str
@@ -30,8 +38,9 @@ class Try:
     bytes: int | None
     # None if it was not played.
     decision: Decision | None = None
-    # Why it was stopped, or could not run.
-    note: str | None = None
+    # Why it was skipped, or the error that kept it from running.
+    skipped: Skip | None = None
+    error: str | None = None
     run_id: str | None = None
 
     @property
@@ -46,20 +55,22 @@ class Try:
     @property
     def changes(self) -> dict[str, Change]:
         """The change in success, by suite."""
+        if not self.decision:
+            return {}
         found = {}
-        for evidence in self.decision.evidence if self.decision else ():
-            assert self.decision
-            ours, theirs = evidence.observed("success")
-            if len(ours):
-                rules = self.decision.policy.rules(evidence.suite, evidence.kind)
-                bounding = (
-                    rule
-                    for rule in rules
-                    if rule.measure == "success" and rule.blocking and rule.kind != "tripwire"
-                )
-                margin = max((float((rule.limit(ours) - ours).mean()) for rule in bounding), default=None)
-                low, high = gaffke_bounds(theirs - ours, 0.025, low=-1, high=1)
-                found[evidence.suite] = Change(float((theirs - ours).mean()), low, high, margin)
+        for paired in self.decision.evidence:
+            baseline, candidate = paired.observed("success")
+            if not len(baseline):
+                continue
+            margins = [
+                float((rule.limit(baseline) - baseline).mean())
+                for rule in self.decision.policy.rules(paired.suite, paired.kind)
+                if rule.measure == "success" and rule.blocking and rule.is_bound
+            ]
+            low, high = gaffke_bounds(candidate - baseline, 0.025, low=-1, high=1)
+            found[paired.suite] = Change(
+                float((candidate - baseline).mean()), low, high, max(margins, default=None)
+            )
         return found
 
 
@@ -77,6 +88,10 @@ class Trail:
     @property
     def verdict(self) -> GateVerdict:
         return search_verdict([each.attempt for each in self.tries], len(self.ladder))
+
+    @property
+    def decisions(self) -> list[Decision]:
+        return [tried.decision for tried in self.tries if tried.decision]
 
     @property
     def winner(self) -> Try | None:

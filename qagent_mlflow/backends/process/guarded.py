@@ -14,6 +14,7 @@ from pathlib import Path
 import psutil
 
 from qagent_mlflow.backends.process.log import ServerLog
+from qagent_mlflow.io import guard
 
 GRACE_SECONDS = 30.0
 _RELEASE_SECONDS = 120
@@ -25,10 +26,9 @@ class ServerProcess:
     def __init__(
         self, program: Path, arguments: Sequence[str], environment: Mapping[str, str], log: ServerLog
     ) -> None:
-        guard = Path(__file__).with_name("guard.py")
         self._guard = subprocess.Popen(
             # -P keeps this folder's modules from shadowing the standard library's.
-            [sys.executable, "-P", guard, str(os.getpid()), str(GRACE_SECONDS), program, *arguments],
+            [sys.executable, "-P", guard.__file__, str(os.getpid()), str(GRACE_SECONDS), program, *arguments],
             env=environment,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

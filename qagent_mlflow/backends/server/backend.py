@@ -8,6 +8,7 @@ from pathlib import Path
 from qagent_mlflow.agent.blocking import run_blocking
 from qagent_mlflow.agent.protocols import ModelUnderTest
 from qagent_mlflow.agent.setup import check_reply_fits
+from qagent_mlflow.analysis.manifest_diff import engine_changes
 from qagent_mlflow.backends.protocol import Arm, Backend, MemoryNeed
 from qagent_mlflow.backends.server.endpoint import KEY_VARIABLES, Endpoint, key_headers
 from qagent_mlflow.backends.server.model import ServerModel
@@ -56,7 +57,7 @@ class ServerBackend(Backend):
             # An endpoint may be shut down once its episodes are played.
             return True
         # For prompted calls, the manifest records qagent's own tag as the parser.
-        return not probed.differences(engine.model_copy(update={"tool_parser": None}))
+        return not engine_changes(probed, engine.model_copy(update={"tool_parser": None}))
 
 
 def endpoint_model(arm: Arm, headers: Mapping[str, str] | None = None) -> ServerModel:

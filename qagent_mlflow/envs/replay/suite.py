@@ -1,7 +1,7 @@
 """The suite qagent_replay. Each of its tasks is one recorded conversation."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from functools import cached_property
@@ -18,6 +18,7 @@ from qagent_mlflow.envs.replay.written_calls import written_calls
 from qagent_mlflow.episode import SuiteKind
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.hashing import content_hash
+from qagent_mlflow.io.output_folder import SAMPLE_FILE
 from qagent_mlflow.io.paths import user_path
 from qagent_mlflow.traffic.conversation import Conversation, Function, Thread
 from qagent_mlflow.traffic.log import TrafficLog
@@ -27,6 +28,10 @@ from qagent_mlflow.traffic.tool_files import read_tool_file
 NAME = "qagent_replay"
 
 logger = logging.getLogger(__name__)
+
+
+class ConversationsGone(InputError):
+    """The traffic no longer has all the conversations of an earlier run."""
 
 
 class ReplaySuite(Suite):
@@ -68,6 +73,33 @@ class ReplaySuite(Suite):
         for note in self.notes if is_new else ():
             logger.info("%s", note)
         return tasks
+
+    def sample_again(self, hashes: Mapping[str, str], seed: int, count: int) -> Sample:
+        """Find an earlier run's conversations in the traffic, and fill the sample up to `count`.
+
+        `hashes` has each task's hash by its id. Raises InputError if the traffic has lost some.
+        """
+        source = self._options.traffic or ""
+        if is_sample(user_path(source)):
+            sample = self._draw(seed, count)
+            found = [conversation for conversation in sample.conversations if conversation.id in hashes]
+        else:
+            sample = empty_sample(self._log, source, seed)
+            found, exchanges = self._log.find(hashes)
+            # Later calls may have changed the tools that are inferred for a log without schemas.
+            if any(self._task(one, sample.inferred_tools).hash != hashes[one.id] for one in found):
+                sample = sample.model_copy(
+                    update={"inferred_tools": self._log.tools_inferred_from(exchanges)}
+                )
+        if gone := len(hashes) - len(found):
+            raise ConversationsGone(
+                f"{gone:,} of the {len(hashes):,} conversations that were replayed are no longer in "
+                f"{source}. Pass --traffic with the log as it was, or with the {SAMPLE_FILE} of the first "
+                "output folder."
+            )
+        others = [conversation for conversation in sample.conversations if conversation.id not in hashes]
+        sample = sample.model_copy(update={"conversations": [*found, *others]})
+        return sample if len(sample.conversations) >= count or others else sample.extended(self._log, count)
 
     def environment(self, task: Task) -> ReplayEnvironment:
         threads = [(Thread.model_validate(each), each["has_schemas"]) for each in task.content["threads"]]

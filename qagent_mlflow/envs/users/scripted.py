@@ -13,7 +13,6 @@ import json
 from collections import deque
 
 from qagent_mlflow.agent.protocols import Reaction
-from qagent_mlflow.analysis.play_rules import CURRENT_VERSIONS
 from qagent_mlflow.envs.domain.task import Step
 from qagent_mlflow.envs.domain.world import World
 from qagent_mlflow.envs.users import offers, phrases
@@ -23,6 +22,7 @@ from qagent_mlflow.envs.users.offers import Proposal
 from qagent_mlflow.envs.users.topics import spoken
 from qagent_mlflow.envs.users.user import users_call
 from qagent_mlflow.episode import Message, Termination, ToolCall
+from qagent_mlflow.play_rules import CURRENT_VERSIONS
 
 VERSION = CURRENT_VERSIONS["user"]
 # How many replies in a row may hold nothing new while the state stays the same.

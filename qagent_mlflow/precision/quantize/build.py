@@ -7,11 +7,11 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from qagent_mlflow.analysis.build_warnings import build_warnings
 from qagent_mlflow.config.options import QuantizeOptions
 from qagent_mlflow.io.hashing import content_hash
 from qagent_mlflow.precision import sizes
 from qagent_mlflow.precision.blocks import HIGH_BITS, in_order
+from qagent_mlflow.precision.build_warnings import build_warnings
 from qagent_mlflow.precision.cache import RECIPE_FILE, cached_build, write_json
 from qagent_mlflow.precision.calibration.choice import (
     Calibration,

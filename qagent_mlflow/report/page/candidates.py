@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from qagent_mlflow.analysis.compare.comparison import DEFAULT_MARGIN, Comparison
-from qagent_mlflow.analysis.compare.contrast import Contrast, contrasts
-from qagent_mlflow.analysis.gate.checks import GateVerdict
-from qagent_mlflow.errors import InputError
+from qagent_mlflow.analysis.compare.contrast import Contrast, NoSharedTask, contrasts
+from qagent_mlflow.analysis.gate.results import WORST_FIRST, Check, GateVerdict
 from qagent_mlflow.report.page.checks import Checks, checks_of
 from qagent_mlflow.report.page.tasks import TaskBook
-from qagent_mlflow.report.release import Candidate, main_check
+from qagent_mlflow.report.release.records import Candidate
+from qagent_mlflow.report.release.sentences import main_result
 
 # What each verdict means, in the few words that fit under it.
 _MEANINGS = {
@@ -41,8 +41,9 @@ class CandidateView:
     @property
     def scores(self) -> str:
         """Its success beside the baseline's on each suite. Empty if the verdict's reason already gives it."""
-        check = self.candidate.decision and main_check(self.candidate.decision)
-        if self.is_judged and check and check.measure == "success" and len(self.contrasts) == 1:
+        main = self.candidate.decision and main_result(self.candidate.decision)
+        is_of_success = isinstance(main, Check) and main.rule.measure == "success"
+        if self.is_judged and is_of_success and len(self.contrasts) == 1:
             return ""
         found = [(each.suite, each.differences["success"]) for each in self.contrasts]
         return "; ".join(
@@ -57,12 +58,13 @@ class CandidateView:
 
     @property
     def unit(self) -> str:
-        return "conversation" if all(each.paired.is_replay for each in self.contrasts) else "task"
+        nouns = {contrast.paired.traits.task for contrast in self.contrasts}
+        return nouns.pop() if len(nouns) == 1 else "task"
 
 
 def seriousness(candidate: Candidate) -> int:
     """Return a key that sorts FAIL first, then INCONCLUSIVE and PASS, and last those with no verdict."""
-    order: list[str] = [GateVerdict.FAIL, GateVerdict.INCONCLUSIVE, GateVerdict.PASS]
+    order: list[str] = list(WORST_FIRST)
     return order.index(candidate.verdict) if candidate.verdict in order else len(order)
 
 
@@ -93,5 +95,5 @@ def contrasts_of(candidate: Candidate, comparison: Comparison | None) -> list[Co
         return found
     try:
         return contrasts(decision.baseline, decision.candidate, DEFAULT_MARGIN)[0]
-    except InputError:
+    except NoSharedTask:
         return []

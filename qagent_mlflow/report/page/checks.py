@@ -4,15 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from qagent_mlflow.analysis.compare.contrast import Contrast
-from qagent_mlflow.analysis.compare.wording import change, level
-from qagent_mlflow.analysis.gate.checks import Check, GateVerdict
 from qagent_mlflow.analysis.gate.decision import Decision
-from qagent_mlflow.analysis.gate.rules import KIND_SUCCESS, TOOL_AGREEMENT, RuleKind, more_is_better
-from qagent_mlflow.analysis.measures import is_share
-from qagent_mlflow.analysis.replay.measures import tool_measure
-from qagent_mlflow.report.page.names import plain_name
+from qagent_mlflow.analysis.gate.results import Check, Condition, Figures, GateVerdict
+from qagent_mlflow.analysis.gate.rules import Rule, RuleKind
+from qagent_mlflow.analysis.measures.lookup import (
+    GroupedName,
+    is_share,
+    measure_named,
+    more_is_better,
+)
 from qagent_mlflow.report.page.tasks import TaskBook, Topic
-from qagent_mlflow.report.release import check_sentence, check_title, main_check
+from qagent_mlflow.report.release.sentences import check_sentence, check_title, main_result, result_name
+from qagent_mlflow.report.wording import allowance, change, level, measure_name
 
 # The part of the axis's length that is left free at each end.
 _PADDING = 0.12
@@ -37,12 +40,23 @@ class Bar:
 
 @dataclass(frozen=True)
 class CheckRow:
-    check: Check
+    check: Check | Condition
     title: str
     sentence: str
     # None for a check that has no figures, such as a condition on the runs.
     bar: Bar | None
     topic: Topic | None
+
+    @property
+    def rule(self) -> Rule | None:
+        """The rule that was tested. None for a check that has no figures."""
+        return self.check.rule if isinstance(self.check, Check) and self.check.figures else None
+
+    @property
+    def key(self) -> str:
+        """The check's name in JSON and JUnit, with the group whose figures it has."""
+        group = self.check.group if isinstance(self.check, Check) else None
+        return f"{result_name(self.check)}, for {group}" if group else result_name(self.check)
 
     @property
     def status(self) -> str:
@@ -55,7 +69,7 @@ class CheckRow:
     @property
     def remark(self) -> str:
         """Why a tripwire passed though its bar reaches beyond the limit. Empty for any other check."""
-        if not (self.bar and self.check.kind == RuleKind.TRIPWIRE and self.status == "passed"):
+        if not (self.bar and self.rule and self.status == "passed") or self.rule.is_bound:
             return ""
         bar = self.bar
         beyond = [end < bar.limit if bar.higher_is_better else end > bar.limit for end in (bar.low, bar.high)]
@@ -79,9 +93,11 @@ class Checks:
     @property
     def main_topic(self) -> Topic | None:
         """The tasks behind the check that explains a FAIL or an INCONCLUSIVE, unless it is of success."""
-        first = self.rows[0] if self.rows else None
-        is_open = first and first.status in ("failed", "undecided") and first.check.measure != "success"
-        return first.topic if first and is_open and first.topic and first.topic.entries else None
+        if not self.rows:
+            return None
+        first = self.rows[0]
+        is_open = first.status in ("failed", "undecided") and first.rule and first.rule.measure != "success"
+        return first.topic if is_open and first.topic and first.topic.entries else None
 
     @property
     def passed(self) -> int:
@@ -100,48 +116,45 @@ class Checks:
 
 
 def checks_of(decision: Decision, contrasts: Sequence[Contrast], book: TaskBook) -> Checks:
-    by_suite = {each.suite: each for each in contrasts}
+    by_suite = {contrast.suite: contrast for contrast in contrasts}
     rows, never_seen = [], []
-    for check in decision.checks:
-        title = check_title(check, decision)
-        if _never_happened(check):
-            never_seen.append(title + f" on {check.suite}" * (len(decision.evidence) > 1))
-            continue
-        contrast = by_suite.get(check.suite)
-        bar = _bar(check, is_replay=bool(contrast and contrast.paired.is_replay))
-        topic = book.topic(contrast, _measure_behind(check))
-        rows.append(CheckRow(check, title, check_sentence(check, decision), bar, topic))
-    order, first = ["failed", "undecided", "warning", "passed"], main_check(decision)
-    rows.sort(key=lambda row: (order.index(row.status), row.check is not first, bool(row.check.measure)))
-    grouped = {KIND_SUCCESS: "Success on each kind of task", TOOL_AGREEMENT: "Agreement on each tool"}
-    skipped = {
-        suite: [
-            f"{grouped.get(rule.measure) or plain_name(rule.measure) or rule.measure} ({rule.allowance})"
-            for rule in rules
-        ]
-        for suite, rules in decision.skipped.items()
-    }
+    for result in decision.results:
+        title, sentence = check_title(result, decision), check_sentence(result, decision)
+        if isinstance(result, Condition) or not result.figures:
+            rows.append(CheckRow(result, title, sentence, None, None))
+        elif _never_happened(result, result.figures):
+            never_seen.append(f"{title} on {result.suite}" if len(decision.evidence) > 1 else title)
+        else:
+            bar = _bar(result.rule, result.figures, decision.paired(result.suite).traits.episode)
+            topic = book.topic(by_suite.get(result.suite), _measure_behind(result))
+            rows.append(CheckRow(result, title, sentence, bar, topic))
+    order, first = ["failed", "undecided", "warning", "passed"], main_result(decision)
+    rows.sort(key=lambda row: (order.index(row.status), row.check is not first, bool(row.rule)))
+    skipped = {}
+    for suite, rules in decision.skipped.items():
+        kind = decision.paired(suite).kind
+        skipped[suite] = [f"{measure_name(rule.measure, kind)} ({allowance(rule)})" for rule in rules]
     return Checks(rows, never_seen, skipped)
 
 
-def _never_happened(check: Check) -> bool:
-    is_quiet = check.kind == RuleKind.TRIPWIRE and check.verdict is GateVerdict.PASS
-    return is_quiet and check.baseline == check.candidate == 0
+def _never_happened(check: Check, figures: Figures) -> bool:
+    is_quiet = not check.rule.is_bound and check.verdict is GateVerdict.PASS
+    return is_quiet and figures.baseline == figures.candidate == 0
 
 
-def _measure_behind(check: Check) -> str | None:
-    if check.group is None:
-        return check.measure
-    return tool_measure(check.group) if check.measure == TOOL_AGREEMENT else f"kind/{check.group}/success"
+def _measure_behind(check: Check) -> str:
+    within = measure_named(check.rule.measure).within
+    return (
+        str(GroupedName(within[0], check.group, within[1])) if within and check.group else check.rule.measure
+    )
 
 
-def _bar(check: Check, *, is_replay: bool) -> Bar | None:
-    if not (check.measure and check.interval) or check.estimate is None or check.margin is None:
+def _bar(rule: Rule, figures: Figures, episode: str) -> Bar | None:
+    if not figures.interval:
         return None
-    share = check.group is not None or is_share(check.measure)
-    is_floor = check.kind == RuleKind.FLOOR
-    origin = (check.baseline or 0) if is_floor else 0
-    values = [*check.interval, check.estimate, check.margin, origin]
+    share, is_floor = is_share(rule.measure), rule.kind is RuleKind.FLOOR
+    origin = figures.baseline if is_floor else 0
+    values = [*figures.interval, figures.estimate, figures.margin, origin]
     start, length = min(values), max(values) - min(values)
 
     def position(value: float) -> float:
@@ -153,8 +166,9 @@ def _bar(check: Check, *, is_replay: bool) -> Bar | None:
             return f"{value:,.0f}" if is_floor else f"{value:+,.0f}"
         return (level if is_floor else change)(value, is_share=share)
 
-    per = " per conversation" if is_replay else " per episode"
-    unit = per if not share else "" if is_floor else " points"
+    unit = f" per {episode}"
+    if share:
+        unit = "" if is_floor else " points"
     low, high, estimate, limit, unchanged = map(position, values)
     return Bar(
         low,
@@ -162,8 +176,9 @@ def _bar(check: Check, *, is_replay: bool) -> Bar | None:
         estimate,
         limit,
         unchanged,
-        more_is_better(check.measure),
-        f"limit {text(check.margin)}",
+        more_is_better(rule.measure),
+        f"limit {text(figures.margin)}",
         "baseline" if is_floor else "no change",
-        f"{text(check.estimate)}{unit}, interval {text(check.interval[0])} to {text(check.interval[1])}",
+        f"{text(figures.estimate)}{unit}, interval {text(figures.interval[0])} to "
+        f"{text(figures.interval[1])}",
     )

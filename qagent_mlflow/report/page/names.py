@@ -1,9 +1,11 @@
 """Plain names for the measures and failures that the report's tables and links name by their keys."""
 
 from qagent_mlflow.analysis.compare.shifts import WRONG_OUTCOME
-from qagent_mlflow.analysis.compare.wording import measure_name
-from qagent_mlflow.episode import Channel, Verdict
+from qagent_mlflow.analysis.measures.lookup import find_measure
+from qagent_mlflow.episode import Channel, SuiteKind, Verdict
 from qagent_mlflow.report.page.failures import VERDICTS
+from qagent_mlflow.report.page.writes import MISSING_WRITE, WRONG_WRITE
+from qagent_mlflow.report.wording import measure_name
 
 CHANNELS = {
     Channel.MALFORMED_CALL: "the call does not parse",
@@ -16,16 +18,14 @@ CHANNELS = {
     Channel.USER_SIDE: "the simulated user made this call, so it is not the agent's error",
 }
 FAILED_BY = "failed_by/"
+WRITE_CAUSES = (WRONG_WRITE, MISSING_WRITE)
 
 
-def plain_name(measure: str, *, is_replay: bool = False) -> str | None:
+def plain_name(measure: str, kind: SuiteKind) -> str | None:
     """Return None for a row of a table that is not a measure."""
     if measure.startswith(FAILED_BY):
         return f"Failures by {failure_name(measure.removeprefix(FAILED_BY)).lower()}"
-    try:
-        return measure_name(measure, is_replay=is_replay).rstrip(",")
-    except KeyError:
-        return None
+    return measure_name(measure, kind).rstrip(",") if find_measure(measure) else None
 
 
 def failure_name(kind: str) -> str:

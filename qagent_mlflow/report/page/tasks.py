@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from qagent_mlflow.analysis.compare.contrast import Contrast
-from qagent_mlflow.analysis.compare.paired import Example
+from qagent_mlflow.analysis.compare.examples import Example, examples_of, transcripts_of
 from qagent_mlflow.analysis.compare.shifts import failure_kind
-from qagent_mlflow.analysis.gate.rules import more_is_better
-from qagent_mlflow.analysis.replay.privacy import shareable
+from qagent_mlflow.analysis.measures.lookup import more_is_better
+from qagent_mlflow.analysis.privacy import shareable
+from qagent_mlflow.analysis.suite_kinds import KindTraits
 from qagent_mlflow.report.page.failures import explain
 from qagent_mlflow.report.page.names import FAILED_BY, plain_name
 from qagent_mlflow.report.page.transcripts import Transcripts, outcome
@@ -53,8 +54,9 @@ class Topic:
 
     @property
     def worse(self) -> int:
-        measure = self.measure.split("/", 2)[2] if self.measure.startswith("kind/") else self.measure
-        return sum((each.change < 0) == more_is_better(measure) for each in self.examples)
+        # More failures of one kind are worse, as for any measure of which less is better.
+        is_good = not self.measure.startswith(FAILED_BY) and more_is_better(self.measure)
+        return sum((example.change < 0) == is_good for example in self.examples)
 
     @property
     def better(self) -> int:
@@ -125,12 +127,16 @@ class TaskBook:
     def document(self) -> dict[str, Any]:
         """Return what the page's script reads."""
         groups = [
-            {"names": [each.baseline, each.candidate], "suite": each.suite, "replay": each.paired.is_replay}
+            {
+                "names": [each.baseline, each.candidate],
+                "suite": each.suite,
+                "replay": not each.paired.traits.is_solved_or_failed,
+            }
             for each in self.groups
         ]
         topics = [
             {
-                "title": plain_name(each.measure, is_replay=each.contrast.paired.is_replay) or each.measure,
+                "title": plain_name(each.measure, each.contrast.paired.kind) or each.measure,
                 "total": len(each.examples),
                 "entries": each.entries,
             }
@@ -154,7 +160,8 @@ class TaskBook:
                 or (topic.contrast, example.task, example.trial) in self._numbers
             ):
                 number = self._entry(topic.contrast, example)
-                topic.entries += [number] * (self.entries[number].pair is not None)
+                if self.entries[number].pair is not None:
+                    topic.entries.append(number)
 
     def _fill_list(self, examples: Sequence[Sequence[Example]]) -> None:
         for at, example in _in_turn(examples, range(MOST_LISTED)):
@@ -166,11 +173,13 @@ class TaskBook:
         if key in self._numbers:
             return self._numbers[key]
         paired = contrast.paired
-        ours, theirs = (shareable(each) if self._to_share else each for each in paired.episodes(example))
-        reasons = explain(ours, theirs), explain(theirs, ours)
+        baseline, candidate = (
+            shareable(each) if self._to_share else each for each in transcripts_of(paired, example)
+        )
+        reasons = explain(baseline, candidate), explain(candidate, baseline)
         trials = [
-            [each["success"] for each in run.tasks[example.task] if each.scored]
-            for run in (paired.baseline, paired.candidate)
+            [each["success"] for each in run.by_task[example.task] if each.scored]
+            for run in (paired.baseline_episodes, paired.candidate_episodes)
         ]
         gap = round(float(np.mean(trials[1]) - np.mean(trials[0])), 6)
         failed = reasons[0] if gap > 0 else reasons[1]
@@ -178,25 +187,25 @@ class TaskBook:
         self.entries.append(
             Entry(
                 self.groups.index(contrast),
-                paired.tasks[example.task],
-                paired.task_kinds[example.task],
+                paired.task_ids[example.task],
+                (paired.task_kinds[example.task] or None) if paired.task_kinds else None,
                 WORSE if gap < 0 else BETTER if gap > 0 else SAME,
                 [
-                    _result(values, outcome(episode), is_replay=paired.is_replay)
-                    for values, episode in zip(trials, (ours, theirs), strict=True)
+                    _result(values, outcome(episode), paired.traits)
+                    for values, episode in zip(trials, (baseline, candidate), strict=True)
                 ],
                 list(dict.fromkeys(each.cause for each in failed if not each.is_secondary)),
                 failed[0].text if failed else "",
-                self._transcripts.add((ours, theirs), reasons),
+                self._transcripts.add((baseline, candidate), reasons),
             )
         )
         return self._numbers[key]
 
 
-def _result(successes: Sequence[float], shown: str, *, is_replay: bool) -> str:
+def _result(successes: Sequence[float], shown: str, traits: KindTraits) -> str:
     if len(successes) == 1:
         return shown
-    if is_replay:
+    if not traits.is_solved_or_failed:
         return f"{np.mean(successes):.0%} of replies agree"
     return f"solved {sum(successes):.0f} of {len(successes)}"
 
@@ -209,9 +218,9 @@ def _in_turn(examples: Sequence[Sequence[Example]], ranks: range) -> Iterator[tu
 def _listed_examples(contrast: Contrast) -> list[Example]:
     """Return the tasks that got worse, those that got better, and those that both runs failed as often."""
     paired = contrast.paired
-    found = sorted(paired.examples("success"), key=lambda each: (each.change > 0, -abs(each.change)))
+    found = sorted(examples_of(paired, "success"), key=lambda each: (each.change > 0, -abs(each.change)))
     flipped = {each.task for each in found}
-    failures = paired.candidate.by_trial("success") < 1
+    failures = paired.candidate["success"] < 1
     rows = (int(row) for row in np.flatnonzero(failures.any(axis=1)))
     return found + [Example(row, int(failures[row].argmax()), 0) for row in rows if row not in flipped]
 
@@ -219,10 +228,11 @@ def _listed_examples(contrast: Contrast) -> list[Example]:
 def _examples(contrast: Contrast, measure: str) -> list[Example]:
     paired = contrast.paired
     if not measure.startswith(FAILED_BY):
-        name = measure.split("/", 2)[2] if measure.startswith("kind/") else measure
-        return paired.examples(measure) if name in paired.measures else []
+        return examples_of(paired, measure)
     kind, found = measure.removeprefix(FAILED_BY), []
-    for task, arms in enumerate(zip(paired.baseline.tasks, paired.candidate.tasks, strict=True)):
+    for task, arms in enumerate(
+        zip(paired.baseline_episodes.by_task, paired.candidate_episodes.by_task, strict=True)
+    ):
         pairs = enumerate(zip(*arms, strict=False))
         if trials := [trial for trial, (a, b) in pairs if failure_kind(b) == kind != failure_kind(a)]:
             found.append(Example(task, trials[0], len(trials) / len(arms[1])))

@@ -36,11 +36,11 @@ class Transcripts:
         """Pack the baseline's and the candidate's episode, and return their number, or None with no room."""
         if self.is_full:
             return None
-        (ours, theirs), known = episodes, len(self.systems)
-        find = replay_view.first_disagreement if ours.kind == "replay" else first_difference
+        (baseline, candidate), known = episodes, len(self.systems)
+        find = replay_view.first_disagreement if baseline.kind == "replay" else first_difference
         pair = {
             "sides": [self._episode(*each) for each in zip(episodes, reasons, strict=True)],
-            "differs": find(ours.messages, theirs.messages),
+            "differs": find(baseline.messages, candidate.messages),
             "withheld": any(map(replay_view.is_withheld, episodes)),
         }
         self.pairs.append(base64.b64encode(gzip.compress(orjson.dumps(pair), 6, mtime=0)).decode())
@@ -98,7 +98,7 @@ def outcome(episode: Episode) -> str:
     return "solved" if episode.success else "failed"
 
 
-def first_difference(ours: Sequence[Message], theirs: Sequence[Message]) -> int | None:
+def first_difference(baseline: Sequence[Message], candidate: Sequence[Message]) -> int | None:
     """Return the first message whose text or calls differ. Ids, timings and reasoning are ignored."""
 
     def gist(message: Message | None) -> object:
@@ -107,7 +107,9 @@ def first_difference(ours: Sequence[Message], theirs: Sequence[Message]) -> int 
         calls = [(call.name, call.arguments or call.raw, call.error) for call in message.calls]
         return message.role, message.content.strip(), calls
 
-    return next((turn for turn, (a, b) in enumerate(zip_longest(ours, theirs)) if gist(a) != gist(b)), None)
+    return next(
+        (turn for turn, (a, b) in enumerate(zip_longest(baseline, candidate)) if gist(a) != gist(b)), None
+    )
 
 
 def _spelled(call: ToolCall) -> str:

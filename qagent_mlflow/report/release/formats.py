@@ -3,9 +3,9 @@
 from dataclasses import asdict
 from typing import Any
 
-from qagent_mlflow.analysis.stack import stack_sentence
 from qagent_mlflow.report.grid import Grid, Row, markdown_grid
 from qagent_mlflow.report.release.records import Candidate, Figure, Release
+from qagent_mlflow.report.stack import stack_sentence
 from qagent_mlflow.report.text import markdown_text, printable
 
 

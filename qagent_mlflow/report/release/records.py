@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 
 from qagent_mlflow.analysis.gate.decision import Decision
-from qagent_mlflow.analysis.stack import StackDifference
+from qagent_mlflow.report.commands import Step
+from qagent_mlflow.report.stack import StackDifference
 
 # In place of a verdict, for a candidate that could not be built or run.
 ERROR = "error"
@@ -37,14 +38,23 @@ class Figure:
 
 
 @dataclass(frozen=True)
-class Step:
-    """What to do next. The purpose follows the word "To", as in "decide q4_0"."""
+class Notice:
+    """Something that a reader must know before acting on a verdict."""
 
-    purpose: str
-    command: str
+    text: str
+    suite: str = ""
+    # The runs that it is about. Empty if it is about the only candidate, or about the release as a whole.
+    runs: tuple[str, ...] = ()
+    is_about_every_run: bool = False
+
+    @property
+    def sentence(self) -> str:
+        """The text after the name of its suite, without the names of its runs."""
+        return f"{self.suite}: {self.text}" if self.suite else self.text
 
     def __str__(self) -> str:
-        return f"To {self.purpose}, run: {self.command}"
+        who = "Every run" if self.is_about_every_run else ", ".join(self.runs)
+        return f"{who}: {self.sentence}" if who else self.sentence
 
 
 @dataclass(frozen=True)
@@ -94,8 +104,18 @@ class Release:
     steps: list[Step] = field(default_factory=list)
     # The gate on the baseline's second run. Its reason says what that means for the other verdicts.
     control: Candidate | None = None
-    # What a reader must know before acting: arms that failed, doubts about a PASS and faults of the set-up.
-    warnings: list[str] = field(default_factory=list)
+    # Arms that failed, doubts about a PASS and faults of the set-up.
+    notices: list[Notice] = field(default_factory=list)
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(map(str, self.notices))
+
+    @property
+    def is_corrected(self) -> bool:
+        """Whether the gate asked for stronger evidence, because a candidate had more than one chance."""
+        decisions = (candidate.decision for candidate in self.candidates if candidate.decision)
+        return any(decision.alpha < decision.policy.settings.alpha for decision in decisions)
 
     @property
     def baselines(self) -> list[str]:

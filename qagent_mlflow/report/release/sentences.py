@@ -2,274 +2,257 @@
 
 from collections.abc import Iterator
 
-from qagent_mlflow.analysis.compare.wording import measure_name
-from qagent_mlflow.analysis.gate.checks import Check, GateVerdict
-from qagent_mlflow.analysis.gate.decision import EARLY_STOP, Decision
-from qagent_mlflow.analysis.gate.rules import GROUPED, TOOL_AGREEMENT, Rule, RuleKind, more_is_better
-from qagent_mlflow.analysis.measures import is_share
+from qagent_mlflow.analysis.gate.conditions import StoppedAsFailing, TooFewTasks
+from qagent_mlflow.analysis.gate.decision import Decision
+from qagent_mlflow.analysis.gate.results import Check, Condition, Figures, GateVerdict
+from qagent_mlflow.analysis.gate.rules import Rule, RuleKind
+from qagent_mlflow.analysis.measures.lookup import is_share, measure_named, more_is_better
+from qagent_mlflow.analysis.measures.measure import Grouping
+from qagent_mlflow.report.conditions import condition_name, condition_reason
+from qagent_mlflow.report.release.records import Notice
+from qagent_mlflow.report.wording import capital, rule_name, subject
 
-_MOST_KINDS = 40
-_MOST_CHANGES = 3
-_ERRORS = {
-    "malformed_call": "malformed tool calls",
-    "unknown_tool": "calls to tools that do not exist",
-    "wrong_side_tool": "calls to the user's tools",
-    "bad_arguments": "invalid tool arguments",
-    "entity_not_found": "calls for records that do not exist",
-    "rule_violation": "calls that break a rule of the domain",
-    "other": "other failed calls",
-    "user_side": "calls that the user made and that failed",
-    "tool_name": "wrong tool names",
-    "all": "failed tool calls",
-}
-_SUBJECTS = {
-    "kind/success": "success on each kind of task",
-    "tool/agreement": "agreement on each tool",
-    "budget/1": "success with no failed call",
-    "budget/2": "success with at most one failed call",
-    "turns": "the agent's replies",
-    "termination/cut_off": "episodes cut off by the token limit",
-    "termination/context_overflow": "episodes that overflowed the context",
-    "termination/empty_reply": "episodes that ended in an empty reply",
-    "termination/max_turns": "episodes that ran out of turns",
-    "termination/error_budget": "episodes that spent the error budget",
-}
+_MOST_GROUPS = 40
 
 
-def check_title(check: Check, decision: Decision) -> str:
+def result_name(result: Check | Condition) -> str:
+    return rule_name(result.rule) if isinstance(result, Check) else condition_name(result)
+
+
+def check_title(result: Check | Condition, decision: Decision) -> str:
     """Return what the check is about, such as "Success" or "Malformed tool calls". It names no suite."""
-    if not (rule := rule_of(check, decision)):
-        return _capital(check.name, decision)
+    if isinstance(result, Condition):
+        return _capital(condition_name(result), decision)
+    row = measure_named(result.rule.measure)
+    title = capital(subject(row.name, decision.paired(result.suite).kind))
     # One measure may have a rule of each kind, and their titles must differ.
-    kinds = {RuleKind.RELATIVE_MARGIN: ", relative to the baseline", RuleKind.FLOOR: ", against a floor"}
-    if is_share(rule.measure) and rule.measure not in GROUPED:
-        kinds[RuleKind.TRIPWIRE] = ", as a ratio"
-    if not is_share(rule.measure):
-        kinds[RuleKind.MARGIN] = ", as a difference"
-    return _capital(_subject(rule.measure, is_replay=_is_replay(check, decision)), decision) + kinds.get(
-        rule.kind, ""
-    )
+    match result.rule.kind:
+        case RuleKind.RELATIVE_MARGIN:
+            return f"{title}, relative to the baseline"
+        case RuleKind.FLOOR:
+            return f"{title}, against a floor"
+        case RuleKind.TRIPWIRE if row.is_share and not row.within:
+            return f"{title}, as a ratio"
+        case RuleKind.MARGIN if not row.is_share:
+            return f"{title}, as a difference"
+    return title
 
 
-def check_sentence(check: Check, decision: Decision) -> str:
+def check_sentence(result: Check | Condition, decision: Decision) -> str:
     """Return what the check found and what the policy allows. It names no suite."""
-    if not (check.measure and (rule := rule_of(check, decision))):
-        return check.reason or "No group of tasks is large enough to be judged on its own."
-    # A grouped check's own reason lists every group that fell, and adds nothing if there is only one.
-    more = "" if check.measure in GROUPED and check.reason.count("(from ") == 1 else check.reason
-    return f"{_capital(_finding(check, rule, decision), decision)}. {more}".strip()
+    if isinstance(result, Condition):
+        return condition_reason(result)
+    if not result.figures:
+        return remark(result) or "No group of tasks is large enough to be judged on its own."
+    # The list of the groups that fell adds nothing if there is only one.
+    more = "" if len(result.group_losses) == 1 else remark(result)
+    return f"{capital(_finding(result, result.figures, decision))}. {more}".strip()
 
 
-def main_check(decision: Decision) -> Check | None:
-    """Return the check that best explains the verdict."""
+def remark(check: Check) -> str:
+    """Say what a check's figures do not. For most checks that is nothing."""
+    if check.is_credited:
+        return "These errors rose, but the candidate makes fewer errors in all, and solves no less."
+    if check.group_losses:
+        what, groups = ("Agreement", "tools") if _is_of_tools(check) else ("Success", "kinds of task")
+        verb = "fell" if check.verdict is GateVerdict.FAIL else "may have fallen"
+        losses = (
+            f"{loss.group} (from {loss.baseline:.0%} to {loss.candidate:.0%})" for loss in check.group_losses
+        )
+        return f"{what} {verb} on these {groups}: {', '.join(losses)}."
+    if not check.figures and check.verdict is not GateVerdict.PASS:
+        return f"The runs do not both record {check.rule.measure}. Change the policy or the runs' settings."
+    return ""
+
+
+def main_result(decision: Decision) -> Check | Condition | None:
+    """Return the check or the condition that best explains the verdict."""
     if decision.verdict is GateVerdict.PASS:
-        bounds = [each for each in decision.checks if each.blocking and _is_bound(each)]
-        return min(bounds, key=lambda each: (each.measure != "success", _room(each)), default=None)
+        return min(
+            _bounds(decision), key=lambda check: (check.rule.measure != "success", _room(check)), default=None
+        )
+    measured = [cause for cause in decision.causes if isinstance(cause, Check) and cause.figures]
+    others = [cause for cause in decision.causes if cause not in measured]
     # A fault of the runs comes first, since no figure means much until it is mended.
-    faults = [each for each in decision.open_checks if not (each.measure or each.needs_more_tasks)]
+    faults = [cause for cause in others if not isinstance(cause, TooFewTasks)]
     if faults and decision.verdict is GateVerdict.INCONCLUSIVE:
         return faults[0]
-    return min(
-        decision.open_checks,
-        key=lambda each: (not each.measure, not each.beyond_margin, each.measure != "success"),
-        default=None,
-    )
+    if measured:
+        return min(measured, key=lambda check: (not check.beyond_margin, check.rule.measure != "success"))
+    return others[0] if others else None
 
 
 def main_reason(decision: Decision) -> str:
     """Return the main reason for the verdict. It is one sentence, but a fault also gets its remedy."""
-    if not (check := main_check(decision)):
+    result = main_result(decision)
+    if not result:
         return "The runs have nothing that the policy could check."
-    if check.name == EARLY_STOP:
-        return _stopped_early(check, decision)
-    where = f"on {check.suite}, " if check.suite and len(_suites(decision)) > 1 else ""
-    rule = rule_of(check, decision)
-    if not (rule and check.measure):
-        return f"On {check.suite}: {check.reason}" if where else check.reason
-    finding = where + _finding(check, rule, decision)
+    if isinstance(result, StoppedAsFailing):
+        return _stopped_early(result, decision)
+    where = _where(result, decision)
+    if isinstance(result, Condition) or not result.figures:
+        reason = check_sentence(result, decision)
+        return f"On {result.suite}: {reason}" if where else reason
+    finding = where + _finding(result, result.figures, decision)
     if decision.verdict is not GateVerdict.INCONCLUSIVE:
-        return f"{_capital(finding, decision)}."
-    if tasks := decision.tasks_needed.get(check.suite):
-        return f"Undecided: {finding}, so {_more_tasks(tasks, check, decision)}."
-    if check.suite in decision.tasks_needed:
+        return f"{capital(finding)}."
+    if tasks := decision.tasks_needed.get(result.suite):
+        return f"Undecided: {finding}, so {_more_tasks(tasks, result.suite, decision)}."
+    if result.suite in decision.tasks_needed:
         return f"Undecided: {finding}, which is too close for a practical number of tasks to decide."
     return f"Undecided: {finding}."
 
 
-def rule_of(check: Check, decision: Decision) -> Rule | None:
-    """Return the policy's rule that a check tested, or None for a condition on the runs."""
-    suites = (each for each in decision.evidence if each.suite == check.suite)
-    rules = (rule for each in suites for rule in decision.policy.rules(each.suite, each.kind))
-    return next((rule for rule in rules if str(rule) == check.name), None)
+def other_causes(decision: Decision) -> list[str]:
+    """Say what each check found that caused the verdict, except the one that the main reason gives."""
+    main, sentences = main_result(decision), []
+    for cause in decision.causes:
+        if isinstance(cause, Check) and cause is not main:
+            sentence = check_sentence(cause, decision)
+            sentences.append(f"{cause.suite}: {sentence}" if len(decision.evidence) > 1 else sentence)
+    return sentences
 
 
-def coverage(decision: Decision) -> Iterator[str]:
+def coverage(decision: Decision) -> Iterator[Notice]:
     """Say what the verdict covers, and what it does not."""
-    for evidence in decision.evidence if decision.verdict is GateVerdict.PASS else ():
-        if evidence.kind == "replay":
-            yield (
-                f"{evidence.suite}: the PASS covers single decisions in recorded histories, not whole tasks. "
-                "It cannot show how errors add up, or whether a task would be solved."
+    for paired in decision.evidence if decision.verdict is GateVerdict.PASS else ():
+        if paired.traits.is_solved_or_failed:
+            kinds = len(set(paired.task_kinds) - {""})
+            count = f"{kinds} " if kinds > 1 else ""
+            text = f"the PASS covers the suite's own {count}kinds of task, and no others."
+        else:
+            text = (
+                "the PASS covers single decisions in recorded histories, not whole tasks. It cannot show how "
+                "errors add up, or whether a task would be solved."
             )
-            continue
-        kinds = len(set(evidence.task_kinds) - {""})
-        count = f"{kinds} " if kinds > 1 else ""
-        yield f"{evidence.suite}: the PASS covers the suite's own {count}kinds of task, and no others."
+        yield Notice(text, paired.suite)
     for check in decision.checks:
-        if small := check.kinds_too_small:
-            more = f", and {len(small) - _MOST_KINDS} more" if len(small) > _MOST_KINDS else ""
-            is_tools = check.name.startswith(TOOL_AGREEMENT)
-            lack = "tools have too few agreeing calls" if is_tools else "kinds have too few solved tasks"
-            yield (
-                f"{check.suite}: these {lack} to judge on their own: {', '.join(small[:_MOST_KINDS])}{more}."
+        if small := check.groups_too_small:
+            more = f", and {len(small) - _MOST_GROUPS} more" if len(small) > _MOST_GROUPS else ""
+            lack = (
+                "tools have too few agreeing calls"
+                if _is_of_tools(check)
+                else "kinds have too few solved tasks"
+            )
+            yield Notice(
+                f"these {lack} to judge on their own: {', '.join(small[:_MOST_GROUPS])}{more}.", check.suite
             )
     for suite, rules in decision.skipped.items():
         names = ", ".join(dict.fromkeys(rule.measure for rule in rules))
         cause = "the runs do not both record what they need"
-        yield f"{suite}: the gate skipped the checks of {names}, because {cause}."
+        yield Notice(f"the gate skipped the checks of {names}, because {cause}.", suite)
 
 
-def allowed_changes(decision: Decision) -> Iterator[str]:
-    """Sum up the significant changes of a candidate that passed, those for the worse first."""
-    found = sorted(
-        decision.allowed_changes, key=lambda each: (each[1].difference > 0) == more_is_better(each[1].measure)
-    )
-    changes = []
-    for contrast, each in found:
-        is_replay = contrast.paired.is_replay
-        before, after = (_level(value, share=each.is_share) for value in (each.baseline, each.candidate))
-        unit = "" if each.is_share else " per conversation" if is_replay else " per episode"
-        verb = "rose" if each.difference > 0 else "fell"
-        changes.append(f"{_subject(each.measure, is_replay=is_replay)} {verb} from {before} to {after}{unit}")
-    changes += ["its failures are of other kinds"] * bool(decision.suites_with_other_failures)
-    if len(changes) > _MOST_CHANGES + 1:
-        changes[_MOST_CHANGES:] = [f"and {len(changes) - _MOST_CHANGES} more in the report's details"]
-    if changes:
-        yield f"It differs from the baseline in ways that the policy allows: {'; '.join(changes)}."
-
-
-def _more_tasks(needed: int, check: Check, decision: Decision) -> str:
-    is_replay = _is_replay(check, decision)
-    verb, unit, source = ("replay", "conversations", "log") if is_replay else ("run", "tasks", "suite")
-    manifest = decision.candidate.manifest
-    suite = manifest.suites.get(check.suite) if manifest else None
-    if suite and suite.available_tasks and suite.available_tasks < needed:
-        return f"it would take about {needed:,} {unit}, and the {source} has {suite.available_tasks:,}"
-    return f"{verb} about {needed:,} {unit}"
-
-
-def _stopped_early(stop: Check, decision: Decision) -> str:
-    broken = [each for each in decision.checks if each.blocking and _is_bound(each) and each.beyond_margin]
-    check = min(broken, key=lambda each: each.measure != "success", default=None)
-    if not (check and (rule := rule_of(check, decision))):
-        return stop.reason
-    where = f"on {check.suite}, " if len(_suites(decision)) > 1 else ""
-    found = f"{where}{_movement(check, rule, decision)}; {_allowance(check, rule)}"
-    return f"It was stopped after {len(decision.candidate.facts):,} episodes, because {found}."
-
-
-def _finding(check: Check, rule: Rule, decision: Decision) -> str:
-    """Return a check's figures as a clause, with no capital and no full stop."""
-    doubt = ""
-    if rule.kind is RuleKind.TRIPWIRE:
-        doubt = ", which may be noise" if check.verdict is GateVerdict.INCONCLUSIVE else ""
-        if check.verdict is GateVerdict.PASS and check.beyond_margin and check.estimate:
-            doubt = ", which is within noise"
-    elif check.verdict is not GateVerdict.FAIL and check.bound is not None:
-        doubt = _worst_case(check, check.bound, rule)
-    return f"{_movement(check, rule, decision)}{doubt}; {_allowance(check, rule)}"
-
-
-def _movement(check: Check, rule: Rule, decision: Decision) -> str:
-    subject, share = _subject(rule.measure, is_replay=_is_replay(check, decision)), is_share(rule.measure)
-    if rule.measure in GROUPED:
-        subject = _worst_group(check, decision)
-    before, after = (_level(each or 0, share=share) for each in (check.baseline, check.candidate))
-    unit = "" if share else " per conversation" if _is_replay(check, decision) else " per episode"
-    if rule.kind is RuleKind.FLOOR:
-        return f"{subject} reached {after}{unit}"
-    if before == after:
-        return f"{subject} stayed at {after}{unit}"
-    verb = "rose" if (check.estimate or 0) > 0 else "fell"
-    if share and rule.kind is not RuleKind.TRIPWIRE:
-        return f"{subject} {verb} by {_points(check.estimate or 0)} ({before} to {after})"
-    return f"{subject} {verb} from {before} to {after}{unit}"
-
-
-def _worst_group(check: Check, decision: Decision) -> str:
-    if check.measure == TOOL_AGREEMENT:
-        return f"agreement on the calls of {check.group}"
-    suites = (each for each in decision.evidence if each.suite == check.suite)
-    tasks = sum(kind == check.group for each in suites for kind in each.task_kinds)
-    return f"success on the {tasks:,} tasks of the kind {check.group}"
-
-
-def _worst_case(check: Check, bound: float, rule: Rule) -> str:
-    share = is_share(rule.measure)
-    if rule.kind is RuleKind.FLOOR:
-        return f", and could be as low as {_level(max(bound, 0), share=share)}"
-    change = "loss" if more_is_better(rule.measure) else "rise"
-    if bound * rule.sign >= 0:
-        return f", which rules out a real {change}"
-    size = _points(bound) if share else _level(abs(bound), share=False)
-    if check.verdict is GateVerdict.PASS:
-        return f", and any real {change} is under {size}"
-    return f", but a real {change} of {size} is still possible"
-
-
-def _allowance(check: Check, rule: Rule) -> str:
-    share, margin = is_share(rule.measure), abs(check.margin or 0)
-    if rule.kind is RuleKind.FLOOR:
-        return f"the policy requires {_level(margin, share=share)}"
-    if rule.kind is RuleKind.TRIPWIRE:
-        part = f"{1 / rule.amount:.0%} of" if rule.sign > 0 else f"{rule.amount:g} times"
-        return f"the policy {'requires' if rule.sign > 0 else 'allows'} {part} the baseline's"
-    size = f"{round(100 * margin, 1):g}" if share else f"a change of {_level(margin, share=False)}"
-    relative = f", which is {rule.amount:.0%} of the baseline's" * (rule.kind is RuleKind.RELATIVE_MARGIN)
-    return f"the policy allows {size}{relative}"
-
-
-def _subject(measure: str, *, is_replay: bool) -> str:
-    group, _, name = measure.partition("/")
-    if group in ("errors", "incidence"):
-        having = "" if group == "errors" else "conversations with " if is_replay else "episodes with "
-        return having + _ERRORS[name]
-    if measure in _SUBJECTS and not (is_replay and group == "termination"):
-        return _SUBJECTS[measure]
-    if group == "budget":
-        return f"success with fewer than {name} failed calls"
-    text = measure_name(measure, is_replay=is_replay)
-    return text if group == "verdict" else text[0].lower() + text[1:]
-
-
-def _level(value: float, *, share: bool) -> str:
+def short_level(value: float, *, share: bool) -> str:
     if share:
         return f"{round(100 * value, 1):g}%"
-    return f"{value:,.0f}" if value >= 100 else f"{round(value, 1 if value >= 10 else 2):g}"
+    if value >= 100:
+        return f"{value:,.0f}"
+    return f"{round(value, 1 if value >= 10 else 2):g}"
+
+
+def _more_tasks(needed: int, suite: str, decision: Decision) -> str:
+    traits, manifest = decision.paired(suite).traits, decision.candidate.manifest
+    available = manifest.suites[suite].available_tasks if manifest and suite in manifest.suites else None
+    if available and available < needed:
+        return f"it would take about {needed:,} {traits.task}s, and the {traits.source} has {available:,}"
+    return f"{traits.verb} about {needed:,} {traits.task}s"
+
+
+def _stopped_early(stopped: StoppedAsFailing, decision: Decision) -> str:
+    broken = [check for check in _bounds(decision) if check.beyond_margin]
+    check = min(broken, key=lambda check: check.rule.measure != "success", default=None)
+    if not (check and check.figures):
+        return condition_reason(stopped)
+    found = f"{_movement(check, check.figures, decision)}; {_allowance(check.rule, check.figures)}"
+    played = len(decision.candidate.facts)
+    return f"It was stopped after {played:,} episodes, because {_where(check, decision)}{found}."
+
+
+def _finding(check: Check, figures: Figures, decision: Decision) -> str:
+    """Return a check's figures as a clause, with no capital and no full stop."""
+    doubt = ""
+    if check.rule.is_bound:
+        if check.verdict is not GateVerdict.FAIL and figures.bound is not None:
+            doubt = _worst_case(check, figures.bound)
+    elif check.verdict is GateVerdict.INCONCLUSIVE:
+        doubt = ", which may be noise"
+    elif check.verdict is GateVerdict.PASS and check.beyond_margin and figures.estimate:
+        doubt = ", which is within noise"
+    return f"{_movement(check, figures, decision)}{doubt}; {_allowance(check.rule, figures)}"
+
+
+def _movement(check: Check, figures: Figures, decision: Decision) -> str:
+    paired, rule, share = decision.paired(check.suite), check.rule, is_share(check.rule.measure)
+    if check.group is None:
+        what = subject(rule.measure, paired.kind)
+    elif _is_of_tools(check):
+        what = f"agreement on the calls of {check.group}"
+    else:
+        what = f"success on the {paired.of_kind(check.group).sum():,} tasks of the kind {check.group}"
+    before, after = short_level(figures.baseline, share=share), short_level(figures.candidate, share=share)
+    unit = "" if share else f" per {paired.traits.episode}"
+    if rule.kind is RuleKind.FLOOR:
+        return f"{what} reached {after}{unit}"
+    if before == after:
+        return f"{what} stayed at {after}{unit}"
+    verb = "rose" if figures.estimate > 0 else "fell"
+    if share and rule.is_bound:
+        return f"{what} {verb} by {_points(figures.estimate)} ({before} to {after})"
+    return f"{what} {verb} from {before} to {after}{unit}"
+
+
+def _worst_case(check: Check, bound: float) -> str:
+    rule, share = check.rule, is_share(check.rule.measure)
+    if rule.kind is RuleKind.FLOOR:
+        return f", and could be as low as {short_level(max(bound, 0), share=share)}"
+    harm = "loss" if more_is_better(rule.measure) else "rise"
+    if bound * rule.sign >= 0:
+        return f", which rules out a real {harm}"
+    size = _points(bound) if share else short_level(abs(bound), share=False)
+    if check.verdict is GateVerdict.PASS:
+        return f", and any real {harm} is under {size}"
+    return f", but a real {harm} of {size} is still possible"
+
+
+def _allowance(rule: Rule, figures: Figures) -> str:
+    share, margin = is_share(rule.measure), abs(figures.margin)
+    if rule.kind is RuleKind.FLOOR:
+        return f"the policy requires {short_level(margin, share=share)}"
+    if rule.kind is RuleKind.TRIPWIRE and rule.sign > 0:
+        return f"the policy requires {1 / rule.amount:.0%} of the baseline's"
+    if rule.kind is RuleKind.TRIPWIRE:
+        return f"the policy allows {rule.amount:g} times the baseline's"
+    size = f"{round(100 * margin, 1):g}" if share else f"a change of {short_level(margin, share=False)}"
+    if rule.kind is RuleKind.RELATIVE_MARGIN:
+        return f"the policy allows {size}, which is {rule.amount:.0%} of the baseline's"
+    return f"the policy allows {size}"
 
 
 def _points(change: float) -> str:
     size = round(100 * abs(change), 1)
-    return f"{size:g} point{'s' * (size != 1)}"
+    return "1 point" if size == 1 else f"{size:g} points"
 
 
 def _capital(text: str, decision: Decision) -> str:
     """A run's name keeps its case."""
     is_name = text.startswith((f"{decision.baseline.name} ", f"{decision.candidate.name} "))
-    return text if is_name else text[:1].upper() + text[1:]
+    return text if is_name else capital(text)
 
 
-def _is_bound(check: Check) -> bool:
-    return bool(check.measure) and check.kind != RuleKind.TRIPWIRE
+def _bounds(decision: Decision) -> list[Check]:
+    return [check for check in decision.checks if check.blocking and check.figures and check.rule.is_bound]
 
 
 def _room(check: Check) -> float:
-    return abs((check.bound or 0) - (check.margin or 0))
+    return abs((check.figures.bound or 0) - check.figures.margin) if check.figures else 0
 
 
-def _is_replay(check: Check, decision: Decision) -> bool:
-    return any(each.kind == "replay" for each in decision.evidence if each.suite == check.suite)
+def _is_of_tools(check: Check) -> bool:
+    within = measure_named(check.rule.measure).within
+    return within is not None and within[0] is Grouping.TOOL
 
 
-def _suites(decision: Decision) -> set[str]:
-    return {each.suite for each in decision.checks} - {""}
+def _where(result: Check | Condition, decision: Decision) -> str:
+    suites = {other.suite for other in decision.results} - {""}
+    return f"on {result.suite}, " if result.suite and len(suites) > 1 else ""

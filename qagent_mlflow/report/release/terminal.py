@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from qagent_mlflow.analysis.gate.checks import GateVerdict
+from qagent_mlflow.analysis.gate.results import GateVerdict
 from qagent_mlflow.report.grid import say
-from qagent_mlflow.report.release.records import Candidate, Release
+from qagent_mlflow.report.release.records import Candidate, Notice, Release
+from qagent_mlflow.report.stack import WEIGHTS
 from qagent_mlflow.report.text import printable
 
 _MOST_LINES = 15
@@ -77,7 +78,7 @@ def _stacks(release: Release) -> Iterator[str]:
     names = defaultdict(list)
     for each in release.candidates:
         for difference in each.stack:
-            if difference.part != "weights":
+            if difference.part != WEIGHTS:
                 names[str(difference)].append(each.name)
     parts = defaultdict(list)
     for difference_text, labels in names.items():
@@ -91,33 +92,30 @@ def _stacks(release: Release) -> Iterator[str]:
 
 def _warnings(release: Release, *, has_report: bool) -> Iterator[str]:
     """Give one line to each subject. Warnings about a PASS are always printed."""
-    runs = {"Every run", *release.baselines, *(each.name for each in release.candidates)}
-    texts = defaultdict(list)
-    for warning in release.warnings:
-        who, _, text = warning.partition(": ")
-        is_named = text and who.split(", ")[0] in runs
-        texts[who if is_named else ""].append(text if is_named else warning)
-    rejected = {each.name for each in release.candidates if each.verdict != GateVerdict.PASS}
-    lesser = [who for who in texts if set(who.split(", ")) <= rejected]
-    room = _MOST_WARNINGS - (len(texts) - len(lesser))
-    left = lesser[max(room - 1, 0) :] if has_report and len(lesser) > max(room, 1) else []
-    for who, said in texts.items():
-        if who not in left:
-            subject = f" about {'every run' if who == 'Every run' else who}" if who else ""
-            yield f"Warning{subject}: {_joined(said)}"
-    if left:
-        names = dict.fromkeys(name for who in left for name in who.split(", "))
+    by_runs = defaultdict(list)
+    for notice in release.notices:
+        by_runs[notice.runs].append(notice)
+    rejected = {candidate.name for candidate in release.candidates if candidate.verdict != GateVerdict.PASS}
+    lesser = [runs for runs in by_runs if runs and set(runs) <= rejected]
+    room = _MOST_WARNINGS - (len(by_runs) - len(lesser))
+    left_to_report = lesser[max(room - 1, 0) :] if has_report and len(lesser) > max(room, 1) else []
+    for runs, notices in by_runs.items():
+        if runs not in left_to_report:
+            who = "every run" if notices[0].is_about_every_run else ", ".join(runs)
+            yield f"Warning about {who}: {_joined(notices)}" if who else f"Warning: {_joined(notices)}"
+    if left_to_report:
+        names = dict.fromkeys(name for runs in left_to_report for name in runs)
         yield f"The report has more warnings about {', '.join(names)}."
 
 
-def _joined(warnings: list[str]) -> str:
-    """Join warnings into a paragraph. Of several in a row about one suite, only the first names it."""
-    sentences, previous = [], ""
-    for warning in warnings:
-        suite, _, text = warning.partition(": ")
-        sentence = text if text and suite == previous and text[0].isupper() else warning
+def _joined(notices: list[Notice]) -> str:
+    """Join notices into a paragraph. Of several in a row about one suite, only the first names it."""
+    sentences, previous_suite = [], ""
+    for notice in notices:
+        continues = notice.suite == previous_suite and notice.text[:1].isupper()
+        sentence = notice.text if continues else notice.sentence
         sentences.append(sentence if sentence[-1:] in ".?" else f"{sentence}.")
-        previous = suite
+        previous_suite = notice.suite
     return " ".join(sentences)
 
 

@@ -1,1 +1,1 @@
-"""The steps that several commands share."""
+"""Holds the function that tasks/qagent_replay.yaml names. Users copy that file, so the name cannot move."""

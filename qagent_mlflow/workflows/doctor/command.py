@@ -10,18 +10,19 @@ from pathlib import Path
 from qagent_mlflow.analysis.gate.policy import load_policy
 from qagent_mlflow.backends.protocol import Arm
 from qagent_mlflow.config.options import Config
-from qagent_mlflow.envs.catalog import build_suite, find_suites
+from qagent_mlflow.envs.catalog import find_suites
 from qagent_mlflow.errors import InputError, QagentError
 from qagent_mlflow.io.redact import redact
 from qagent_mlflow.judge.sandbox import open_sandbox
+from qagent_mlflow.plan.arms import Plan, normalize_config, own_precision, plan_arms
+from qagent_mlflow.plan.check_results import CheckResult
+from qagent_mlflow.plan.preflight import check_registrable, check_suite
+from qagent_mlflow.plan.probes import probe_result
+from qagent_mlflow.plan.resources import resource_results
+from qagent_mlflow.plan.suites import Suites
 from qagent_mlflow.precision.gpus import gpus
 from qagent_mlflow.tracking.store import try_store
-from qagent_mlflow.workflows.common.arms import normalize_config, own_precision, plan_arms
-from qagent_mlflow.workflows.doctor.config import check_registrable, check_suite
 from qagent_mlflow.workflows.doctor.pilot import PilotRun, Projection, pilot_results, project_sweep, run_pilot
-from qagent_mlflow.workflows.doctor.probes import probe_result
-from qagent_mlflow.workflows.doctor.resources import resource_results
-from qagent_mlflow.workflows.doctor.results import CheckResult
 
 
 @dataclass
@@ -73,20 +74,18 @@ def doctor(config: Config, *, pilot: bool = False) -> DoctorReport:
         found.add("sandbox", f"The {config.coding.sandbox} sandbox passed its self-test.")
     for entry in find_suites(config.tasks) if has_suites else ():
         with found.trying(entry.name):
-            found.add(
-                entry.name,
-                f"It can run {check_suite(entry.name, build_suite(entry.target, config), config)} tasks.",
-            )
+            [planned] = Suites().of(config.model_copy(update={"tasks": (entry.tasks_argument,)}))
+            found.add(entry.name, f"It can run {check_suite(planned, config)} tasks.")
     if has_model:
         with found.trying("precisions"):
-            arms = plan_arms(config, precisions or [own_precision(config)], precisions).arms
-            check_registrable(config.register, arms)
-            _examine_arms(found, arms, config.policy, pilot and not found.failed)
+            plan = plan_arms(config, precisions or [own_precision(config)], precisions)
+            check_registrable(config.register, plan.arms)
+            _examine_arms(found, plan, pilot and not found.failed)
     return found
 
 
-def _examine_arms(found: DoctorReport, arms: Sequence[Arm], policy_file: Path | None, pilot: bool) -> None:
-    sound = []
+def _examine_arms(found: DoctorReport, plan: Plan, pilot: bool) -> None:
+    arms, sound = plan.arms, []
     for arm in arms:
         with found.trying(arm.label):
             arm.backend.check(arm)
@@ -102,12 +101,13 @@ def _examine_arms(found: DoctorReport, arms: Sequence[Arm], policy_file: Path | 
                 started = time.monotonic()
                 with arm.backend.start(arm, Path(folder)) as tested:
                     loading = time.monotonic() - started
-                    found.results.append(probe_result(arm, tested.model))
+                    suites = plan.suites.of(arm.settings)
+                    found.results.append(probe_result(arm, tested.model, suites))
                     if pilot:
-                        pilot_runs.append(run_pilot(tested, arm.settings, arm.label, loading))
+                        pilot_runs.append(run_pilot(tested, arm, suites, loading))
     _attribute_to_quantization(found, arms)
     if pilot_runs:
-        policy = load_policy(policy_file)
+        policy = plan.gate_policy
         for pilot_run in pilot_runs:
             found.results += pilot_results(pilot_run, policy, is_baseline=pilot_run.run.name == arms[0].label)
         found.projection = project_sweep(pilot_runs, policy) if len(pilot_runs) == len(arms) else None

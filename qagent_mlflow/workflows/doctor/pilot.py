@@ -4,21 +4,21 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from qagent_mlflow.agent.play import EpisodeJob
 from qagent_mlflow.agent.protocols import ModelUnderTest
 from qagent_mlflow.agent.runner import run_jobs
-from qagent_mlflow.agent.setup import chosen_tasks
 from qagent_mlflow.analysis.gate import conditions
-from qagent_mlflow.analysis.gate.checks import GateVerdict
 from qagent_mlflow.analysis.gate.decision import decide
 from qagent_mlflow.analysis.gate.outlook import verdict_chances
 from qagent_mlflow.analysis.gate.policy import Policy
+from qagent_mlflow.analysis.gate.results import GateVerdict
 from qagent_mlflow.analysis.pairing import by_suite
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.analysis.scenarios import scenario_of
-from qagent_mlflow.config.options import ArmSettings
-from qagent_mlflow.envs.catalog import build_suite, find_suites
-from qagent_mlflow.workflows.doctor.results import CheckResult
+from qagent_mlflow.backends.protocol import Arm
+from qagent_mlflow.plan.check_results import CheckResult
+from qagent_mlflow.plan.suites import PlannedSuite
+from qagent_mlflow.report.conditions import condition_name, condition_reason
+from qagent_mlflow.report.notes import caveat_texts
 
 _TASKS = 8
 
@@ -41,22 +41,19 @@ class Projection:
     chances_if_equal: dict[str, dict[GateVerdict, float]]
 
 
-def run_pilot(tested: ModelUnderTest, settings: ArmSettings, label: str, start_seconds: float) -> PilotRun:
-    episodes, planned, seconds = [], {}, start_seconds
-    options = settings.model_copy(update={"repair": ()})
-    for entry in find_suites(settings.tasks):
-        suite = build_suite(entry.target, settings)
-        tasks = chosen_tasks(suite, settings, settings.limit_for(entry.name))
-        jobs = [
-            EpisodeJob(entry.name, suite, task, trial)
-            for task in tasks[:_TASKS]
-            for trial in range(settings.trials)
-        ]
+def run_pilot(
+    tested: ModelUnderTest, arm: Arm, suites: Sequence[PlannedSuite], start_seconds: float
+) -> PilotRun:
+    episodes, scenarios, seconds = [], {}, start_seconds
+    options = arm.settings.model_copy(update={"repair": ()})
+    for planned in suites:
+        jobs = planned.jobs(options.trials)
+        tried = jobs[: _TASKS * options.trials]
         started = time.monotonic()
-        episodes += run_jobs(tested, jobs, options, None)
-        seconds += (time.monotonic() - started) * len(tasks) / len(tasks[:_TASKS])
-        planned[entry.name] = len({scenario_of(task.id, task.labels) for task in tasks})
-    return PilotRun(Run(label, episodes, None), planned, seconds / 3600)
+        episodes += run_jobs(tested, tried, options, None)
+        seconds += (time.monotonic() - started) * len(jobs) / len(tried)
+        scenarios[planned.name] = len({scenario_of(task.id, task.labels) for task in planned.tasks})
+    return PilotRun(Run(arm.label, episodes, None), scenarios, seconds / 3600)
 
 
 def pilot_results(pilot_run: PilotRun, policy: Policy, *, is_baseline: bool) -> list[CheckResult]:
@@ -65,11 +62,12 @@ def pilot_results(pilot_run: PilotRun, policy: Policy, *, is_baseline: bool) -> 
         f"{suite}: {sum(each.success for each in episodes)} of {len(episodes)} episodes were solved."
         for suite, episodes in by_suite(run.facts).items()
     )
-    doubts = list(run.caveats)
+    doubts = caveat_texts(run)
     for suite, episodes in by_suite(run.facts).items() if is_baseline else ():
         doubts += [
-            f"{suite}: if the whole run is like this, no candidate can pass '{each.name}'. {each.reason}"
-            for each in conditions.check_baseline(suite, episodes, policy)
+            f"{suite}: if the whole run is like this, no candidate can pass '{condition_name(unmet)}'. "
+            f"{condition_reason(unmet)}"
+            for unmet in conditions.check_baseline(suite, episodes, policy)
         ]
     return [
         CheckResult(name, "ok", " ".join(solved)),

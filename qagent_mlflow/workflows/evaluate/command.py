@@ -1,37 +1,39 @@
 """`qagent evaluate`: runs one arm, from its checkpoint to its MLflow run."""
 
 import logging
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from qagent_mlflow.agent.journal import Journal, is_complete, open_journal
 from qagent_mlflow.analysis.run import Run
-from qagent_mlflow.backends.protocol import Arm
 from qagent_mlflow.config.options import Config
-from qagent_mlflow.errors import InputError, QagentError, RunError
-from qagent_mlflow.io.output_folder import CONFIG_FILE, EPISODES_FILE, is_sweep_folder, server_log
-from qagent_mlflow.role import Role
+from qagent_mlflow.errors import InputError, QagentError, RunError, StoreError
+from qagent_mlflow.io.output_folder import CONFIG_FILE, EPISODES_FILE, server_log
+from qagent_mlflow.plan.arm_file import read_arm_file
+from qagent_mlflow.plan.arms import Plan, plan_evaluation
+from qagent_mlflow.plan.check_results import enforce
+from qagent_mlflow.plan.parameters import arm_parameters
+from qagent_mlflow.plan.preflight import check_suites_and_arms
+from qagent_mlflow.plan.probes import probe_result
+from qagent_mlflow.plan.resources import resource_results
+from qagent_mlflow.registry.registering import register_run
+from qagent_mlflow.store import resuming
+from qagent_mlflow.store.completion import is_done, stack_hash
+from qagent_mlflow.store.folder_names import output_folder, short_model_name
+from qagent_mlflow.store.policies import policy_for
+from qagent_mlflow.store.publish import log_run
+from qagent_mlflow.store.sources import load_run
+from qagent_mlflow.store.stored_run import StoredRun
 from qagent_mlflow.tracking import registry, results
 from qagent_mlflow.tracking.links import how_to_view
-from qagent_mlflow.tracking.store import COMMAND_TAG, active_run, parent_of, store_errors
+from qagent_mlflow.tracking.store import COMMAND_TAG, active_run, parent_of
 from qagent_mlflow.tracking.uploads import drop_parts, uploading
-from qagent_mlflow.workflows.common import resuming
-from qagent_mlflow.workflows.common.arms import Plan, plan_evaluation
-from qagent_mlflow.workflows.common.completion_check import is_done, request_hash
-from qagent_mlflow.workflows.common.folder_names import output_folder, short_model_name
-from qagent_mlflow.workflows.common.parameters import arm_parameters
-from qagent_mlflow.workflows.common.publish import log_run
-from qagent_mlflow.workflows.common.sources import load_run
-from qagent_mlflow.workflows.common.traffic import with_pinned_traffic
-from qagent_mlflow.workflows.common.versions.registering import register_run
-from qagent_mlflow.workflows.doctor.config import check_registrable, check_suites_and_arms
-from qagent_mlflow.workflows.doctor.probes import probe_result
-from qagent_mlflow.workflows.doctor.resources import resource_results
-from qagent_mlflow.workflows.doctor.results import enforce
 from qagent_mlflow.workflows.evaluate.early_stop import early_stop_watcher
+from qagent_mlflow.workflows.preparation import prepare_evaluation
 
 _PRECISION_TAG, _ROLE_TAG = "qagent.precision", "qagent.role"
 
@@ -40,7 +42,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Evaluation:
-    run: Run
+    run: StoredRun
     output: Path
     run_id: str
     # Whether the MLflow run is the child of another, as in a sweep.
@@ -56,47 +58,48 @@ def evaluate(config: Config, precision: str | None = None) -> Evaluation:
     """Run the config's suites at one precision. Calling it again with the same options resumes the run."""
     config, tags = resuming.resumed(config, "evaluate")
     plan = plan_evaluation(config, precision or (None if config.base_url else tags.get(_PRECISION_TAG)))
-    config, [arm] = plan.config, plan.arms
-    check_registrable(config.register, [arm])
-    if config.register and arm.role in (Role.CONTROL, Role.REPAIR_CONTROL):
-        raise InputError(
-            "A sweep's control run is only there for comparison, so it cannot be registered as a version. "
-            "Leave out --register."
-        )
+    config = plan.config
+    if config.stop_early and not config.baseline:
+        raise InputError("--stop-early needs a run to compare with. Pass --baseline SOURCE.")
     baseline = load_run(config.baseline) if config.baseline else None
-    watcher = early_stop_watcher(arm.early_stopping, baseline)
-    folder = _prepare_folder(plan)
-    plan = with_pinned_traffic(plan, folder)
-    config, [arm] = plan.config, plan.arms
-    if not is_done(arm, folder):
-        check_suites_and_arms(arm.settings, [arm])
+    if baseline and config.stop_early:
+        plan = replace(plan, policy=policy_for(config.policy, baseline))
+    folder = _output_folder(plan)
+    return _evaluate(prepare_evaluation(plan, folder, baseline), folder, baseline)
 
+
+def evaluate_arm(file: Path) -> Evaluation:
+    """Run the arm that a sweep or a search has written to this file."""
+    plan, folder = read_arm_file(file)
+    [arm] = plan.arms
+    if not is_done(plan, arm, folder):
+        check_suites_and_arms(plan, [arm])
+    stopping = arm.early_stopping
+    return _evaluate(plan, folder, load_run(stopping.baseline) if stopping and stopping.baseline else None)
+
+
+def _evaluate(plan: Plan, folder: Path, baseline: Run | None) -> Evaluation:
+    config, [arm], began = plan.config, plan.arms, time.time()
     with open_journal(folder) as journal:
-        done, earlier = is_done(arm, folder), resuming.linked_run(folder)
-        reopened = earlier if earlier and (done or resuming.can_continue(earlier, folder)) else None
-        with active_run(
-            f"{short_model_name(plan.model)} {arm.label}", config.experiment, reopened
-        ) as tracked:
+        done = is_done(plan, arm, folder)
+        earlier = resuming.run_to_continue(resuming.linked_run(folder), folder, is_done=done)
+        with active_run(f"{short_model_name(plan.model)} {arm.label}", config.experiment, earlier) as tracked:
             run_id = tracked.info.run_id
             if config.register:
-                with store_errors(InputError, "Check that you may write models to it."):
-                    registry.ensure_model(config.register)
-            link = partial(_link_folder_to_run, plan, folder, run_id)
+                registry.ensure_model(config.register)
+            journal.on_begin = partial(_link_folder_to_run, plan, folder, run_id)
             if done:
-                link()
+                journal.on_begin()
             else:
-                journal.on_begin, journal.watcher, journal.endpoint_url = link, watcher, arm.precision.url
-                journal.request_hash, journal.sweep_fields = request_hash(arm), _sweep_fields(config)
-                _play(arm, journal, run_id)
-            run = load_run(folder)
+                if arm.early_stopping and baseline:
+                    journal.watcher = early_stop_watcher(arm.early_stopping, baseline, plan.gate_policy)
+                _play(plan, journal, run_id)
+            run = replace(load_run(folder), reused_before=began)
             logger.info("The episodes are saved in %s. Logging them to MLflow.", folder)
-            with store_errors(
-                RunError, f"The episodes are safe in {folder}. Run the same command again to upload them."
-            ):
-                results.log_params(arm_parameters(arm, run.manifest))
-                log_run(run, folder, run_id, config.traces, baseline)
-                drop_parts(run_id)
-                nested = parent_of(tracked) is not None
+            log_run(run, folder, run_id, config.traces, baseline)
+            results.log_params(arm_parameters(arm, run.manifest))
+            drop_parts(run_id)
+            nested = parent_of(tracked) is not None
         version = _register(config.register, run, run_id)
         resuming.write_link(folder, run_id, logged=True)
     return Evaluation(run, folder, run_id, nested, how_to_view(tracked), version, config.policy)
@@ -108,38 +111,33 @@ def _register(name: str | None, run: Run, run_id: str) -> str | None:
     if not (run.manifest and run.manifest.finished):
         logger.warning("%s was stopped early, so it was not registered.", run.name)
         return None
-    return register_run(name, run, run_id, is_baseline=False).uri
+    try:
+        return register_run(name, run, run_id, is_baseline=False).uri
+    except StoreError as error:
+        raise RunError(f"The episodes are saved, and the same command registers them. {error}") from None
 
 
-def _sweep_fields(config: Config) -> dict[str, object]:
-    """Return what a sweep knows that `qagent gate` needs in order to reach the same verdict."""
-    if not config.role:
-        return {}
-    return {
-        "role": config.role,
-        "sweep_candidates": config.candidate_count,
-        "sweep_policy_hash": config.sweep_policy_hash,
-        "seen_scenarios": config.seen_scenarios,
+def _planned_fields(plan: Plan) -> dict[str, object]:
+    """Return the manifest's fields that `qagent gate` needs in order to reach the same verdict."""
+    [arm] = plan.arms
+    sample = arm.settings.traffic_sample
+    found: dict[str, object] = {
+        "baseline_dtype": arm.baseline_dtype,
+        "traffic_sample": sample and str(sample),
     }
+    if plan.policy:
+        found |= {"policy": plan.policy.stored, "sweep_policy_hash": plan.policy.hash}
+    if arm.role:
+        found |= {"role": arm.role, "sweep_candidates": plan.tried, "seen_scenarios": arm.seen_scenarios}
+    return found
 
 
-def _prepare_folder(plan: Plan) -> Path:
-    """Choose the output folder, fetch a resumed run's episodes into it, and check that it can go on."""
+def _output_folder(plan: Plan) -> Path:
     config, [arm] = plan.config, plan.arms
     # The config's mapping for a precision holds settings that are part of the run's identity.
     own = config.precisions if arm.precision.mapped_name else (str(arm.precision),)
     alone = config.model_copy(update={"precisions": own})
-    folder = output_folder(
-        alone, None if arm.is_endpoint else config.model, arm.label, _is_finished_and_logged
-    )
-    if is_sweep_folder(folder):
-        raise InputError(
-            f"{folder} holds a sweep. Run `qagent sweep` to go on with it, or choose another --output."
-        )
-    if config.resume:
-        resuming.restore(folder, config.resume)
-    resuming.check_rules_unchanged(config, folder, [folder], ["evaluate", "--precision", str(arm.precision)])
-    return folder
+    return output_folder(alone, None if arm.is_endpoint else config.model, arm.label, _is_finished_and_logged)
 
 
 def _is_finished_and_logged(folder: Path) -> bool:
@@ -159,16 +157,21 @@ def _link_folder_to_run(plan: Plan, folder: Path, run_id: str) -> None:
         results.log_params(arm_parameters(arm))
 
 
-def _play(arm: Arm, journal: Journal, run_id: str) -> None:
+def _play(plan: Plan, journal: Journal, run_id: str) -> None:
     from qagent_mlflow.harness.evaluate import run_suites
 
+    [arm] = plan.arms
     folder, checks = journal.folder, arm.settings.checks
+    journal.endpoint_url, journal.stack_hash = arm.precision.url, stack_hash(arm)
+    journal.sweep_fields = _planned_fields(plan)
     try:
         if checks and not (folder / EPISODES_FILE).exists():
             enforce(resource_results([arm]))
         with uploading(run_id, journal), arm.backend.start(arm, folder) as started:
             if checks and arm.backend.probe_after_start:
-                enforce([probe_result(arm, started.model)])
+                enforce([probe_result(arm, started.model, plan.suites.of(arm.settings))])
+            # lm-eval builds the suites again, from their task files.
+            plan.suites.forget()
             run_suites(started, arm.settings, journal)
     except BaseException as error:
         with _only_warning(folder):
@@ -185,7 +188,6 @@ def _play(arm: Arm, journal: Journal, run_id: str) -> None:
 def _only_warning(folder: Path) -> Iterator[None]:
     """Turn a failure of the store into a warning."""
     try:
-        with store_errors(RunError, f"The files are in {folder}."):
-            yield
+        yield
     except QagentError as error:
-        logger.warning("%s", error)
+        logger.warning("%s The files are in %s.", error, folder)

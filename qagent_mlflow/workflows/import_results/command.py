@@ -4,17 +4,17 @@ import re
 from pathlib import Path
 
 from qagent_mlflow.agent.journal import open_journal
-from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.config.options import Config
-from qagent_mlflow.errors import InputError, RunError
+from qagent_mlflow.errors import InputError
 from qagent_mlflow.importers import read_results, results_name
 from qagent_mlflow.importers.error_rules import read_rules
 from qagent_mlflow.io.output_folder import EPISODES_FILE, MANIFEST_FILE
+from qagent_mlflow.store.folder_names import output_folder
+from qagent_mlflow.store.publish import log_run
+from qagent_mlflow.store.stored_run import StoredRun
 from qagent_mlflow.tracking import results
 from qagent_mlflow.tracking.links import how_to_view
-from qagent_mlflow.tracking.store import active_run, parent_of, store_errors
-from qagent_mlflow.workflows.common.folder_names import output_folder
-from qagent_mlflow.workflows.common.publish import log_run
+from qagent_mlflow.tracking.store import active_run, parent_of
 from qagent_mlflow.workflows.evaluate.command import Evaluation
 from qagent_mlflow.workflows.import_results.judging import judge_responses
 
@@ -49,16 +49,15 @@ def import_results(
         episodes = judge_responses(episodes, config)
     with open_journal(folder) as journal:
         journal.write(episodes)
-    run = Run(name, episodes, None)
+    run = StoredRun(name, episodes, None)
     with active_run(name, config.experiment) as tracked:
-        with store_errors(RunError, f"The episodes are safe in {folder}."):
-            results.log_params(
-                {
-                    "imported_from": path.name,
-                    "format": imported.format,
-                    "model": config.model or imported.model,
-                    "user_simulator": imported.user_simulator,
-                }
-            )
-            log_run(run, folder, tracked.info.run_id, config.traces)
+        results.log_params(
+            {
+                "imported_from": path.name,
+                "format": imported.format,
+                "model": config.model or imported.model,
+                "user_simulator": imported.user_simulator,
+            }
+        )
+        log_run(run, folder, tracked.info.run_id, config.traces)
         return Evaluation(run, folder, tracked.info.run_id, bool(parent_of(tracked)), how_to_view(tracked))

@@ -7,6 +7,8 @@ from qagent_mlflow.backends.checkpoint_backend import source_checkpoint
 from qagent_mlflow.backends.protocol import Arm
 from qagent_mlflow.config.options import Config
 from qagent_mlflow.errors import InputError
+from qagent_mlflow.plan.arms import Plan, own_precision, plan_sweep
+from qagent_mlflow.plan.entries import Entry, listed_precisions
 from qagent_mlflow.precision.blocks import HIGH_BITS
 from qagent_mlflow.precision.calibration.choice import quantizing_device
 from qagent_mlflow.precision.families import awq_obstacle
@@ -15,9 +17,8 @@ from qagent_mlflow.precision.planned_size import Size, planned_size
 from qagent_mlflow.precision.sizes import has_experts
 from qagent_mlflow.report.search import shown_size
 from qagent_mlflow.role import Role
-from qagent_mlflow.workflows.common.arm_entries import Entry, listed_precisions
-from qagent_mlflow.workflows.common.arms import Plan, own_precision, plan_sweep
-from qagent_mlflow.workflows.sweep.stored_baseline import StoredBaseline, reuse_baseline
+from qagent_mlflow.store.baseline import StoredBaseline, reuse_baseline
+from qagent_mlflow.workflows.preparation import plan_with_baseline
 
 GGUF_LADDER = ("q3_k_s", "q3_k_m", "iq4_xs", "q4_k_s", "q4_k_m", "q5_k_m", "q6_k", "q8_0")
 # Each mixed rung, and the share of its weights that keep 8 bits.
@@ -52,7 +53,9 @@ class Ladder:
             else rung.entry
             for rung in self.rungs
         ]
-        return plan_sweep(self.config.model_copy(update={"precisions": (*self.baseline, *entries)}))
+        return plan_with_baseline(
+            self.config.model_copy(update={"precisions": (*self.baseline, *entries)}), self.stored
+        )
 
 
 def plan_ladder(given: Config) -> Ladder:
@@ -62,9 +65,11 @@ def plan_ladder(given: Config) -> Ladder:
     config, stored = _with_baseline(given)
     baseline, listed = ((), config.precisions) if stored else (config.precisions[:1], config.precisions[1:])
     own = listed_precisions(stored.config if stored else config)[:1]
-    taken = {config.baseline_label, *(name for each in own for name in (each.label, each.name))}
+    taken = {stored and stored.run.name, *(name for each in own for name in (each.label, each.name))}
     entries = listed or [each for each in _default_entries(config) if str(each) not in taken]
-    plan = plan_sweep(config.model_copy(update={"precisions": (*baseline, *entries)}))
+    plan = plan_sweep(
+        config.model_copy(update={"precisions": (*baseline, *entries)}), stored.reused if stored else None
+    )
     rungs = []
     for arm, entry in zip(plan.candidates, plan.config.precisions[len(baseline) :], strict=True):
         share = 0 if listed else MIXED_SHARES.get(arm.label, 0)

@@ -16,6 +16,7 @@ from qagent_mlflow.episode import Record, parse_record
 from qagent_mlflow.errors import InputError, RunError
 from qagent_mlflow.io.output_folder import EPISODES_FILE, LADDER_FILE, save_file
 from qagent_mlflow.io.text import read_text
+from qagent_mlflow.plan.arms import Plan
 from qagent_mlflow.precision.blocks import ATTENTION, by_damage, fill_share
 from qagent_mlflow.precision.calibration.choice import quantizing_device
 from qagent_mlflow.precision.checkpoint import download
@@ -24,7 +25,6 @@ from qagent_mlflow.precision.quantize.process import run_worker
 from qagent_mlflow.precision.sizes import has_experts
 from qagent_mlflow.precision.tokenizer import load_tokenizer
 from qagent_mlflow.tracking import results
-from qagent_mlflow.tracking.store import store_errors
 from qagent_mlflow.workflows.search.ladder import Ladder
 from qagent_mlflow.workflows.search.transcripts import transcript_passages
 
@@ -60,11 +60,12 @@ def read_proposals(ladder: Ladder, folder: Path) -> Proposals:
 
 def save_proposals(proposals: Proposals, folder: Path) -> None:
     save_file(folder / LADDER_FILE, proposals.model_dump_json(indent=2) + "\n")
-    with store_errors(RunError, "Run the same command again."):
-        results.log_files([folder / LADDER_FILE])
+    results.log_files([folder / LADDER_FILE])
 
 
-def propose_blocks(proposals: Proposals, ladder: Ladder, arm: Arm, baseline: Run, folder: Path) -> Proposals:
+def propose_blocks(
+    proposals: Proposals, ladder: Ladder, plan: Plan, arm: Arm, baseline: Run, folder: Path
+) -> Proposals:
     """Rank the blocks by their divergence on the baseline's own replies, and fill each mixed rung's share."""
     assert baseline.manifest
     source = source_checkpoint(arm)
@@ -74,7 +75,8 @@ def propose_blocks(proposals: Proposals, ladder: Ladder, arm: Arm, baseline: Run
     count = min(max(len(first) // _SCENARIOS_FOR_EACH, _FEWEST), _MOST[quantizing_device()])
     seen = sorted(first, key=lambda scenario: shuffle_key(*scenario))[:count]
     episodes = (baseline.episodes[first[scenario].index] for scenario in seen)
-    passages = list(transcript_passages(episodes, baseline.manifest, arm.settings, load_tokenizer(source)))
+    suites = plan.suites.of(arm.settings)
+    passages = list(transcript_passages(episodes, baseline.manifest, suites, load_tokenizer(source)))
     if not passages:
         raise RunError(
             "Could not choose the blocks to keep at 8 bits, because the baseline's transcripts hold no "

@@ -1,6 +1,6 @@
 """Turns a run's episodes back into the tokens that the model saw, with its own replies marked."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,35 +8,34 @@ from qagent_mlflow.agent.blocking import run_blocking
 from qagent_mlflow.agent.formats import tool_format
 from qagent_mlflow.agent.prefixes import shared_length
 from qagent_mlflow.agent.protocols import Request
-from qagent_mlflow.agent.setup import chosen_tasks
 from qagent_mlflow.backends.chat.template import ChatTemplate
-from qagent_mlflow.config.options import ArmSettings
-from qagent_mlflow.envs.catalog import build_suite, find_suites
 from qagent_mlflow.envs.replay.suite import ReplaySuite
 from qagent_mlflow.episode import Episode
 from qagent_mlflow.manifest import Manifest
+from qagent_mlflow.plan.suites import PlannedSuite
 
 # Gradients keep every layer's activations for a whole passage, so its length is limited.
 _LONGEST_PROMPT, _LONGEST_REST = 3072, 1024
 
 
 def transcript_passages(
-    episodes: Iterable[Episode], manifest: Manifest, settings: ArmSettings, tokenizer: Any
+    episodes: Iterable[Episode], manifest: Manifest, planned_suites: Sequence[PlannedSuite], tokenizer: Any
 ) -> Iterator[dict[str, list[int]]]:
     """Yield the fields of a `divergence.Passage` for each episode that has a reply."""
     template = ChatTemplate(tokenizer)
     if manifest.engine.tool_format == "native":
         run_blocking(template.choose_history_form(manifest.sampling))
-    suites = {entry.name: build_suite(entry.target, settings) for entry in find_suites(settings.tasks)}
+    suites = {planned.name: planned for planned in planned_suites}
     # A replay's own replies lead nowhere, so its transcript is the recorded conversation.
     recordings = {
-        (name, task.id): suite.environment(task).recording()
-        for name, suite in suites.items()
-        if isinstance(suite, ReplaySuite)
-        for task in chosen_tasks(suite, settings, settings.limit_for(name))
+        (planned.name, task.id): planned.suite.environment(task).recording()
+        for planned in planned_suites
+        if isinstance(planned.suite, ReplaySuite)
+        for task in planned.tasks
     }
     for episode in episodes:
-        own = suites[episode.suite].briefing, episode.messages
+        settings = suites[episode.suite].settings
+        own = suites[episode.suite].suite.briefing, episode.messages
         briefing, messages = recordings.get(episode.key[:2], own)
         form = tool_format(manifest.engine.tool_format, briefing, settings.call_tag)
         shown = [turn for each in messages if each.role != "system" for turn in form.show(each)]

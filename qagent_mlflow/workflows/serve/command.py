@@ -2,27 +2,22 @@
 
 import asyncio
 import socket
-import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 
 from qagent_mlflow.backends.chat.history import HistoryForm
 from qagent_mlflow.backends.chat.reasoning import template_switches
 from qagent_mlflow.backends.process.managed_server import HOST
 from qagent_mlflow.backends.protocol import Arm
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.io.output_folder import MANIFEST_FILE
-from qagent_mlflow.manifest import Engine, read_manifest
+from qagent_mlflow.manifest import Engine
 from qagent_mlflow.precision.checkpoint import Checkpoint
+from qagent_mlflow.registry.evidence import stack_of_version
+from qagent_mlflow.registry.files import fetch
+from qagent_mlflow.registry.stack import Stack
+from qagent_mlflow.registry.verdicts import latest_verdict
 from qagent_mlflow.tracking import registry
-from qagent_mlflow.tracking.download import read_artifact
 from qagent_mlflow.tracking.registry import Version
-from qagent_mlflow.tracking.store import few_retries
-from qagent_mlflow.workflows.common.versions import tags
-from qagent_mlflow.workflows.common.versions.files import fetch
-from qagent_mlflow.workflows.common.versions.stack import STACK_FILE, Stack, read_stack, stack_of_run
-from qagent_mlflow.workflows.common.versions.verdicts import latest_verdict
 from qagent_mlflow.workflows.serve.chat import evaluated_prompting
 from qagent_mlflow.workflows.serve.engine import ServeOptions, connect, endpoint_facts, plan_arm
 from qagent_mlflow.workflows.serve.http import serve_http
@@ -51,7 +46,7 @@ def serve(
 ) -> None:
     """Serve until interrupted. `on_ready` gets the version, its verdict and the server's base URL."""
     version = registry.find_version(uri)
-    stack, verdict = _stack_of(version), _verdict_of(version)
+    stack, verdict = _stack_of(version), latest_verdict(version)
     # The port is taken first, since an engine can take many minutes to start.
     with _bind(port) as listener:
         arm = _plan(version, stack, options)
@@ -89,7 +84,7 @@ def deployment(uri: str, port: int, options: ServeOptions) -> Deployment:
             notes += _engine_notes(manifest.engine)
         if options.backend:
             notes.append(f"You chose the {arm.backend.name} back end. The verdict may not hold there.")
-    verdict = _verdict_of(version)
+    verdict = latest_verdict(version)
     return Deployment(version.uri, verdict, command, request, prompting.repair_prompt, notes, known, unknown)
 
 
@@ -111,19 +106,9 @@ def _engine_notes(engine: Engine) -> Iterator[str]:
         yield f"The chat template prints the date, which stays {engine.template_date} as in the evaluation."
 
 
-def _verdict_of(version: Version) -> str | None:
-    with few_retries():
-        return latest_verdict(version)
-
-
 def _stack_of(version: Version) -> Stack:
-    with tempfile.TemporaryDirectory() as scratch, few_retries():
-        if tags.is_model(version):
-            return read_stack(registry.download_files(f"{version.uri}/{STACK_FILE}", Path(scratch)))
-        # A version of the first release has its stack only in its run.
-        run_id = version.run_id if tags.served_by(version) else None
-        if run_id and (manifest := read_artifact(run_id, MANIFEST_FILE, read_manifest)):
-            return stack_of_run(manifest, run_id)
+    if stack := stack_of_version(version):
+        return stack
     raise InputError(
         f"{version.uri} does not say how it was evaluated, because qagent did not register it. "
         "Register its checkpoint with `qagent evaluate --register`."

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from qagent_mlflow.agent.protocols import ModelUnderTest
+from qagent_mlflow.analysis.manifest_diff import engine_changes
 from qagent_mlflow.backends.protocol import Arm
 from qagent_mlflow.backends.selection import choose_backend
 from qagent_mlflow.backends.server.endpoint import base_url
@@ -15,7 +16,7 @@ from qagent_mlflow.errors import InputError, RunError
 from qagent_mlflow.manifest import LOW_FLOAT_METHODS, Engine, Manifest
 from qagent_mlflow.precision.checkpoint import Checkpoint, fingerprint, pinned_name
 from qagent_mlflow.precision.spec import Precision, parse_precision
-from qagent_mlflow.workflows.common.versions.stack import Stack
+from qagent_mlflow.registry.stack import Stack
 from qagent_mlflow.workflows.serve.chat import Chat, evaluated_prompting
 
 # With another value of one of these, the evaluation would say nothing about what is served.
@@ -153,12 +154,16 @@ def _check_engine(name: str, evaluated: Engine, started: Engine, options: ServeO
             name,
             engine,
         )
-    for key, title in _ENGINE_FACTS.items():
-        was, now = getattr(evaluated, key), getattr(started, key)
+    for change in engine_changes(evaluated, started):
+        key, was, now = change.key.removeprefix("engine."), change.first, change.second
         # For prompted calls, the manifest has qagent's own tag as the parser.
-        if None in (was, now) or was == now or (key, started.tool_format) == ("tool_parser", "prompted"):
+        if (
+            key not in _ENGINE_FACTS
+            or None in (was, now)
+            or (key, started.tool_format) == ("tool_parser", "prompted")
+        ):
             continue
-        difference = _difference(name, title, was, now)
+        difference = _difference(name, _ENGINE_FACTS[key], was, now)
         if key in _MUST_MATCH and not options.replaces_engine:
             raise _refusal(difference, started.backend)
         logger.warning("%s", difference)

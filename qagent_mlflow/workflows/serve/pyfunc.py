@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 
 from qagent_mlflow.errors import InputError
+from qagent_mlflow.registry.files import checkpoint_in
+from qagent_mlflow.registry.stack import CHECKPOINT_FOLDER, STACK_FILE, read_stack
 from qagent_mlflow.tracking.model import RefusedInput
-from qagent_mlflow.workflows.common.versions.files import checkpoint_in
-from qagent_mlflow.workflows.common.versions.stack import CHECKPOINT_FOLDER, STACK_FILE, read_stack
 from qagent_mlflow.workflows.serve.chat import Chat
 from qagent_mlflow.workflows.serve.chat_request import BadRequest, read_request
 from qagent_mlflow.workflows.serve.engine import ServeOptions, connect, endpoint_note, plan_arm

@@ -13,7 +13,7 @@ from qagent_mlflow.io.paths import cache_dir
 from qagent_mlflow.manifest import Manifest
 from qagent_mlflow.precision.checkpoint import Checkpoint, inspect_checkpoint
 from qagent_mlflow.precision.declarations import HUB, address
-from qagent_mlflow.workflows.common.versions.files import checkpoint_in, fetch_address
+from qagent_mlflow.registry.files import checkpoint_in, fetch_address
 
 logger = logging.getLogger(__name__)
 

@@ -1,24 +1,28 @@
 """`qagent sweep --dry-run`: checks a config and says what it would run, with no network, GPU or store."""
 
 import shlex
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from qagent_mlflow.agent.protocols import DownloadsData
 from qagent_mlflow.agent.sampling import sampling_of
-from qagent_mlflow.agent.setup import check_reply_fits, chosen_tasks
-from qagent_mlflow.analysis.gate.policy import load_policy
+from qagent_mlflow.agent.setup import check_reply_fits
 from qagent_mlflow.backends.protocol import Arm
-from qagent_mlflow.config.options import ArmSettings, Config
-from qagent_mlflow.envs.catalog import SuiteEntry, build_suite, find_suites
+from qagent_mlflow.config.options import Config
+from qagent_mlflow.envs.replay.suite import ReplaySuite
 from qagent_mlflow.errors import InputError
+from qagent_mlflow.plan.arms import Plan
+from qagent_mlflow.plan.preflight import check_registrable
+from qagent_mlflow.plan.suites import PlannedSuite
+from qagent_mlflow.plan.task_counts import warn_of_too_few_tasks
+from qagent_mlflow.plan.traffic import EarlierReplay, with_pinned_traffic
 from qagent_mlflow.precision.calibration.samples import read_samples
+from qagent_mlflow.store.baseline import StoredBaseline, reuse_baseline
+from qagent_mlflow.store.baseline_conflicts import check_baseline_is_usable, check_comparable
 from qagent_mlflow.traffic.source import experiment_in
-from qagent_mlflow.workflows.common.arms import plan_sweep
-from qagent_mlflow.workflows.common.task_counts import warn_of_too_few_tasks
-from qagent_mlflow.workflows.doctor.config import check_registrable
-from qagent_mlflow.workflows.sweep.baseline_conflicts import check_baseline
-from qagent_mlflow.workflows.sweep.stored_baseline import reuse_baseline
+from qagent_mlflow.workflows.preparation import plan_with_baseline
 
 
 @dataclass(frozen=True)
@@ -36,20 +40,26 @@ class DryRun:
     notes: list[str]
 
 
-def dry_run(config: Config, candidates: int | None = None) -> DryRun:
-    """`candidates` is the number that a search may try, in place of the config's own."""
+def dry_run(config: Config) -> DryRun:
     config, stored = reuse_baseline(config)
-    plan = plan_sweep(config)
-    policy = load_policy(plan.config.policy)
-    if stored:
-        check_baseline(stored, plan.arms, policy)
+    return describe_plan(plan_with_baseline(config, stored), stored)
+
+
+def describe_plan(plan: Plan, stored: StoredBaseline | None) -> DryRun:
     config, arms = plan.config, plan.arms
+    if stored:
+        check_baseline_is_usable(stored, plan.gate_policy)
+        with tempfile.TemporaryDirectory() as scratch:
+            plan = with_pinned_traffic(
+                plan, Path(scratch), EarlierReplay(stored.run, stored.run.traffic_sample)
+            )
+            check_comparable(stored, plan)
     check_registrable(config.register, arms)
     for arm in arms:
         _check_offline(arm)
     precisions = {arm.label: _described(arm) for arm in arms}
-    tasks = {entry.name: _task_count(entry, config) for entry in find_suites(config.tasks)}
-    warn_of_too_few_tasks(config, policy, tasks, candidates or config.candidate_count)
+    tasks = {planned.name: _task_count(planned) for planned in plan.suites.of(plan.config)}
+    warn_of_too_few_tasks(plan, tasks)
     known = [count for count in tasks.values() if count is not None]
     episodes = sum(known) * config.trials * len(arms) if len(known) == len(tasks) else None
     listed_apart = {"model", "precisions", "tasks", "trials"}
@@ -119,11 +129,11 @@ def _missing_programs(arms: Sequence[Arm]) -> list[str]:
     return notes
 
 
-def _task_count(entry: SuiteEntry, settings: ArmSettings) -> int | None:
-    suite = build_suite(entry.target, settings)
+def _task_count(planned: PlannedSuite) -> int | None:
+    suite, settings = planned.suite, planned.settings
     if isinstance(suite, DownloadsData) and settings.data is None:
-        return suite.published_tasks(settings.limit_for(entry.name))
+        return suite.published_tasks(settings.limit_for(planned.name))
     suite.describe()
-    if suite.kind == "replay" and experiment_in(settings.traffic or ""):
+    if isinstance(suite, ReplaySuite) and experiment_in(settings.traffic or ""):
         return None
-    return len(chosen_tasks(suite, settings, settings.limit_for(entry.name)))
+    return len(planned.tasks)

@@ -1,26 +1,31 @@
 """Ways in which a worse agent could pass the gate, or a better one fail it. The episodes are made up."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from qagent_mlflow import compare
-from qagent_mlflow.analysis.gate.choice import choose
+from qagent_mlflow.analysis.compare.examples import examples_of
 from qagent_mlflow.analysis.gate.decision import decide
-from qagent_mlflow.analysis.gate.next_step import next_commands
 from qagent_mlflow.analysis.gate.policy import load_policy
 from qagent_mlflow.analysis.run import Origin, Run
 from qagent_mlflow.episode import Failure, Message, ToolCall
 from qagent_mlflow.manifest import Engine, Weights
-from qagent_mlflow.report import data, findings
+from qagent_mlflow.report import comparison_tables, data
 from qagent_mlflow.report import gate as report
-from qagent_mlflow.report.release import main_reason, release_of_choices
+from qagent_mlflow.report.commands import next_commands
+from qagent_mlflow.report.release.build import release_of_choices
+from qagent_mlflow.report.release.notices import decision_warnings
+from qagent_mlflow.report.release.sentences import main_reason
 from qagent_mlflow.role import Role
 from tests.support.episodes import episode, manifest_of
+from tests.support.gating import causes, choice_of
 
 DEFAULT = load_policy()
 MISSED = {"reward": 0, "failure": Failure(cause="missing_write")}
 WRONG = {"reward": 0, "failure": Failure(cause="wrong_write")}
+AGAIN = "qagent sweep --config out/config.yaml"
 
 
 def agent(name, behaviour=lambda number: {}, tasks=400, kinds=20, **manifest):
@@ -34,11 +39,11 @@ def agent(name, behaviour=lambda number: {}, tasks=400, kinds=20, **manifest):
 
 
 def failed(decision):
-    return {each.measure for each in decision.open_checks} if decision.verdict == "FAIL" else decision.verdict
+    return {each.measure for each in causes(decision)} if decision.verdict == "FAIL" else decision.verdict
 
 
 def said(decision):
-    return " ".join([*report.reasons(decision), *decision.warnings])
+    return " ".join([*report.reasons(decision), *decision_warnings(decision)])
 
 
 def test_failing_the_same_tasks_by_wrong_writes_fails_and_the_reverse_passes(policy):
@@ -46,8 +51,7 @@ def test_failing_the_same_tasks_by_wrong_writes_fails_and_the_reverse_passes(pol
     assert failed(decide(idle, reckless, DEFAULT)) == {"failure/wrong_write"}
     assert decide(reckless, idle, DEFAULT).verdict == "PASS"
     for text in ("schema: 1", "alpha: 5%"):
-        old = decide(idle, reckless, policy(text))
-        assert (old.verdict, said(old).count("does not check wrong writes")) == ("PASS", 1)
+        assert failed(decide(idle, reckless, policy(text))) == {"failure/wrong_write"}
 
 
 def test_a_cause_that_an_old_run_cannot_tell_is_skipped_and_is_not_zero():
@@ -67,18 +71,19 @@ def test_a_lost_kind_fails_by_name_though_the_score_is_flat():
     candidate = agent("b", lambda n: MISSED if n % 20 == 7 else {})
     assert baseline.summary["suite"].success == candidate.summary["suite"].success
     found = decide(baseline, candidate, DEFAULT)
-    assert (failed(found), "k7 (from 100% to 0%)" in said(found)) == ({"kind/success"}, True)
+    assert failed(found) == {"kind/success"}
+    assert "k7 (from 100% to 0%)" in causes(found)[0].reason
     assert main_reason(found).endswith(
         "tasks of the kind k7 fell from 100% to 0%; the policy requires 80% of the baseline's."
     )
-    assert all(-1 <= end <= 1 for each in found.checks if each.group for end in each.interval)
+    assert all(-1 <= end <= 1 for check in found.checks if check.group for end in check.figures.interval)
 
     comparison = compare(baseline, candidate)
     rows = {row["measure"]: row for row in data.document(comparison)["comparisons"]}
     assert (rows["kind/k7/success"]["difference"], rows["kind/k7/success"]["tasks"]) == (-1, 20)
     assert rows["success"]["low_by_kind"] < 2 * rows["success"]["low"] < 0
     assert comparison.findings[0].kind == "kind_dropped"
-    assert len(comparison.contrasts[0].paired.examples("kind/k7/success")) == 20
+    assert len(examples_of(comparison.contrasts[0].paired, "kind/k7/success")) == 20
     assert candidate.summary["suite"].measures["kind/k7/failure/missing_write"] == 1
 
 
@@ -172,13 +177,13 @@ def test_identical_replies_pass_only_from_a_stack_that_is_known_to_differ(policy
 
 def test_a_control_is_never_chosen_and_its_fail_blames_the_noise():
     control = agent("rerun", lambda n: MISSED if n < 100 else {}, role=Role.CONTROL)
-    found = choose([agent("a"), agent("b"), control], DEFAULT, 1)
+    found = choice_of([agent("a"), agent("b"), control], DEFAULT, 1)
     assert (list(found.decisions), found.smallest) == (["b"], "b")
     assert "the set-up is too noisy for the policy" in release_of_choices([found]).control.reason
-    assert choose([agent("a"), agent("rerun", role=Role.CONTROL)], DEFAULT, 1).smallest is None
+    assert choice_of([agent("a"), agent("rerun", role=Role.CONTROL)], DEFAULT, 1).smallest is None
     comparison = compare(agent("a"), agent("b"), control)
     assert [each.candidate for each in comparison.contrasts] == ["b"]
-    text = findings.markdown(comparison).replace("\\", "")
+    text = comparison_tables.markdown(comparison).replace("\\", "")
     assert all(part in text for part in ("by -25.0 points", "only the engine's own noise", "noise (rerun)"))
 
 
@@ -191,13 +196,13 @@ def test_the_gate_uses_the_number_of_candidates_that_the_sweep_stored():
 
 
 def test_the_comparison_and_the_command_have_the_gates_estimate():
-    origin = Origin("again", "resume")
+    origin = Origin("sweep", Path("out"))
     baseline = replace(agent("a", lambda n: MISSED if n < 4 else {}, 40), origin=origin)
     candidate = replace(agent("b", lambda n: MISSED if 4 <= n < 8 else {}, 40), origin=origin)
     found = decide(baseline, candidate, DEFAULT)
     needed = found.tasks_needed["suite"]
     assert compare(baseline, candidate).findings[0].tasks_needed == needed > 40
-    assert next_commands(found) == [f"again --seed 1 --limit suite={needed}"]
+    assert next_commands(found) == [f"{AGAIN} --seed 1 --limit suite={needed}"]
 
     def with_manifest(**changes):
         return replace(candidate, manifest=candidate.manifest.model_copy(update=changes))
@@ -205,12 +210,14 @@ def test_the_comparison_and_the_command_have_the_gates_estimate():
     small = candidate.manifest.suites["suite"].model_copy(update={"available_tasks": 40})
     [command] = next_commands(decide(baseline, with_manifest(suites={"suite": small}), DEFAULT))
     assert command.endswith(f"suite=40 --trials {-(-needed // 40)} --temperature 0.7")
-    assert next_commands(decide(baseline, with_manifest(finished=False), DEFAULT)) == ["resume"]
+    assert next_commands(decide(baseline, with_manifest(finished=False), DEFAULT)) == [
+        f"{AGAIN} --output out"
+    ]
 
 
-@pytest.mark.parametrize(("available", "commands"), [(40, []), (50, ["again --seed 1 --limit suite=50"])])
+@pytest.mark.parametrize(("available", "commands"), [(40, []), (50, [f"{AGAIN} --seed 1 --limit suite=50"])])
 def test_a_suite_that_is_far_too_small_is_named_and_gets_no_endless_trials(available, commands):
-    origin = Origin("again", "resume")
+    origin = Origin("sweep", Path("out"))
     baseline = replace(agent("a", lambda n: MISSED if n < 8 else {}, 40), origin=origin)
     candidate = replace(agent("b", lambda n: MISSED if 8 <= n < 18 else {}, 40), origin=origin)
     suites = {"suite": candidate.manifest.suites["suite"].model_copy(update={"available_tasks": available})}

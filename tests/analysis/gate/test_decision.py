@@ -1,18 +1,20 @@
 import json
 import random
+import re
 from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
 
-from qagent_mlflow.analysis.gate.choice import choose
 from qagent_mlflow.analysis.gate.decision import decide
 from qagent_mlflow.analysis.gate.early_stop import EarlyStop
 from qagent_mlflow.analysis.gate.policy import load_policy
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.manifest import Engine, Sampling, Weights
 from qagent_mlflow.report import gate as report
+from qagent_mlflow.report.release.notices import decision_warnings
 from tests.support.episodes import episode, manifest_of
+from tests.support.gating import causes, choice_of
 from tests.support.simulation import Agent, runs
 
 DEFAULT = load_policy()
@@ -39,16 +41,16 @@ def with_suite(run, **changes):
 def outcome(*arguments, **options):
     found = decide(*arguments, **options)
     json.dumps(report.document(found), allow_nan=False)
-    return found.verdict, " ".join(report.reasons(found))
+    return found.verdict, " ".join([*(cause.name for cause in causes(found)), *report.reasons(found)])
 
 
 def test_a_pass_states_its_margins_and_warns_of_a_change_inside_them():
     found = decide(steady("a", 1000), steady("b", 1000, 30, reward=0), DEFAULT)
-    first = found.checks[0]
+    first = found.checks[0].figures
     assert (found.verdict, first.estimate, first.margin) == ("PASS", -0.03, -0.075)
     assert -0.045 < first.bound < -0.035
-    assert "success within 7.5 points" in next(report.reasons(found))
-    assert "Success went from 100.0% to 97.0%" in " ".join(found.warnings)
+    assert report.reasons(found)[0].endswith("the policy allows 7.5.")
+    assert "Success went from 100.0% to 97.0%" in " ".join(decision_warnings(found))
 
 
 @pytest.mark.parametrize(("tasks", "verdict"), [(1, "INCONCLUSIVE"), (38, "INCONCLUSIVE"), (39, "PASS")])
@@ -64,7 +66,7 @@ def test_inconclusive_says_how_many_tasks_would_decide():
 
 def test_a_rare_error_that_multiplies_trips_a_wire_inside_every_margin():
     found = decide(steady("a", 1000, 10, errors=["other"]), steady("b", 1000, 40, errors=["other"]), DEFAULT)
-    assert (found.verdict, {each.kind for each in found.open_checks}) == ("FAIL", {"tripwire"})
+    assert (found.verdict, {each.kind for each in causes(found)}) == ("FAIL", {"tripwire"})
 
 
 def with_settings(run, **settings):
@@ -99,7 +101,7 @@ def test_runs_that_differ_pass_only_if_the_policy_says_so(policy, change, aspect
     verdict, reasons = outcome(*pair, DEFAULT)
     assert (verdict, f"same {aspect}" in reasons) == ("INCONCLUSIVE", True)
     allowed = decide(*pair, policy(f"allow_differences: [{aspect}]"))
-    assert (allowed.verdict, "more than precision" in allowed.warnings[0]) == ("PASS", True)
+    assert (allowed.verdict, "more than precision" in decision_warnings(allowed)[0]) == ("PASS", True)
 
 
 @pytest.mark.parametrize(
@@ -110,7 +112,7 @@ def test_runs_that_differ_pass_only_if_the_policy_says_so(policy, change, aspect
         (
             of("a", steady("a").episodes + steady("a", suite="more").episodes),
             steady("b"),
-            "more: suite is in both",
+            "On more: The runs share no task of this suite",
         ),
         (*[steady("a", 500, 60, reward=0, termination="cut_off")] * 2, "baseline is not cut off"),
         (*[steady("a", 500, 500, runs=[], errors=["malformed_call"])] * 2, "baseline makes valid calls"),
@@ -149,8 +151,9 @@ def test_a_missing_trial_or_task_is_noticed_without_a_manifest():
 
 def test_each_extension_and_each_candidate_costs_alpha():
     assert outcome(steady("a", 45), steady("b", 45), DEFAULT)[0] == "PASS"
-    verdict, reasons = outcome(steady("a", 45), with_manifest(steady("b", 45), extensions=1), DEFAULT)
-    assert (verdict, "alpha of 0.005" in reasons) == ("INCONCLUSIVE", True)
+    found = decide(steady("a", 45), with_manifest(steady("b", 45), extensions=1), DEFAULT)
+    assert (found.verdict, found.alpha) == ("INCONCLUSIVE", pytest.approx(0.005))
+    assert "corrected for earlier attempts on fewer tasks" in " ".join(report.reasons(found))
     assert outcome(steady("a", 45), steady("b", 45), DEFAULT, candidates=2)[0] == "INCONCLUSIVE"
 
 
@@ -163,7 +166,7 @@ def test_each_extension_and_each_candidate_costs_alpha():
         ("relative_margins: {output_tokens: 5%}", {"completion_tokens": 600}, "FAIL"),
         ("relative_margins: {output_tokens: 50%}", {"completion_tokens": 600}, "PASS"),
         ("margins: {output_tokens: 5}\nwarn_only: [output_tokens]", {"completion_tokens": 600}, "PASS"),
-        ("margins: {output_tokens: 50}", {"completion_tokens": 0}, "INCONCLUSIVE"),
+        ("margins: {output_tokens: 50}", {"completion_tokens": 0}, "PASS"),
         ("suites: {other: {margins: {success: 5%}}}", {}, "INCONCLUSIVE"),
         ("min_tasks: 2000", {}, "INCONCLUSIVE"),
     ],
@@ -185,9 +188,12 @@ def test_an_early_stop_ignores_the_order_of_arrival_and_is_checked_again(policy)
         reasons |= set(map(watch, random.Random(seed).sample(candidate.episodes, 400)))
     assert len(reasons - {None}) == 1
     stopped = of("b", candidate.episodes, finished=False, watched=True, stopped_early="yes")
-    assert "early stop: After" in outcome(baseline, stopped, DEFAULT)[1]
+    assert re.search(
+        r"early stop .*After \d+ tasks, it is sure to fail", outcome(baseline, stopped, DEFAULT)[1]
+    )
     lenient = policy(
-        "margins: {success: 60%}\nrelative_margins: {success: off}\ntools: {margins: {budget/2: off}}"
+        "margins: {success: 60%}\nrelative_margins: {success: off}\n"
+        "tools: {margins: {budget/2: off}, tripwires: {kind/success: off}}"
     )
     assert outcome(baseline, stopped, lenient)[0] == "INCONCLUSIVE"
 
@@ -201,15 +207,15 @@ def test_the_smallest_that_passes_is_chosen(labels, smallest, by_size):
     tried += [
         with_manifest(steady(each), weights=Weights(model="model", precision=each)) for each in labels.split()
     ]
-    found = choose(tried, DEFAULT, 4)
+    found = choice_of(tried, DEFAULT, 4)
     assert (found.smallest, found.by_size, found.decisions[smallest].alpha) == (smallest, by_size, 0.05 / 4)
-    assert choose(tried[:2], DEFAULT, 1).smallest is None
+    assert choice_of(tried[:2], DEFAULT, 1).smallest is None
 
 
 def test_junit_and_markdown_keep_names_as_text_and_inconclusive_is_not_green():
     name = '"><x/>\x1b]]> [a](b)'
     found = decide(steady("a", 5, suite=name), steady(name, 5, suite=name), DEFAULT)
     suite = ElementTree.fromstring(report.junit(found))[0]
-    assert int(suite.get("errors")) == len(suite.findall("testcase/error")) == len(found.open_checks) > 0
-    assert int(suite.get("tests")) == len(found.checks)
+    assert int(suite.get("errors")) == len(suite.findall("testcase/error")) == len(causes(found)) > 0
+    assert int(suite.get("tests")) == len(found.results)
     assert "<x" not in report.markdown(found).replace(r"\<", "")

@@ -5,9 +5,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from qagent_mlflow.analysis.gate.checks import GateVerdict, Looks, run_checks
-from qagent_mlflow.analysis.gate.evidence import Evidence
+from qagent_mlflow.analysis.gate.checks import MultipleTesting, run_checks
 from qagent_mlflow.analysis.gate.policy import load_policy
+from qagent_mlflow.analysis.gate.results import GateVerdict
+from qagent_mlflow.analysis.paired import Paired
 from tests.support.gating import DAMAGES, HIDDEN_DAMAGES, REFERENCE, early_stop, extended, gated
 from tests.support.simulation import Agent, at_most, rate
 
@@ -45,8 +46,10 @@ def test_a_margin_on_a_skewed_count_holds_its_level(tmp_path):
             {"success": np.ones((200, 1)), "output_tokens": mean * random.lognormal(0, 1, (200, 1))}
             for mean in (100, 120)
         )
-        checks = run_checks([Evidence("suite", "coding", ours, theirs)], policy, Looks())
-        [margin] = [each for each in checks if each.measure == "output_tokens" and each.kind != "tripwire"]
+        checks = run_checks([Paired("suite", "coding", ours, theirs)], policy, MultipleTesting())
+        [margin] = [
+            check for check in checks if check.rule.measure == "output_tokens" and check.rule.is_bound
+        ]
         return margin.verdict is GateVerdict.PASS
 
     assert rate(200, passed) <= at_most(0.05, 200)

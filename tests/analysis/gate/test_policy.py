@@ -4,6 +4,7 @@ import pytest
 
 from qagent_mlflow import InputError
 from qagent_mlflow.analysis.gate.policy import DEFAULT_POLICY_FILE, load_policy
+from qagent_mlflow.report.wording import rule_name
 
 
 @pytest.fixture
@@ -16,7 +17,7 @@ def policy(tmp_path):
 
 
 def names(found, suite="any", kind="tools"):
-    return [str(rule) for rule in found.rules(suite, kind)]
+    return [rule_name(rule) for rule in found.rules(suite, kind)]
 
 
 def test_the_default_is_the_documented_one():
@@ -91,6 +92,6 @@ def test_a_bad_policy_is_refused_with_the_cause(policy, text, message):
 
 
 @pytest.mark.parametrize("text", ["schema: 1", "alpha: 5%"])
-def test_a_file_of_schema_1_or_of_none_has_the_hash_of_the_first_releases_default(policy, text):
-    assert policy(text).hash == "36ef3f7188d0095f41d2ed8b7820c3d0abde5d5d4a7292bf2912cac1876780a8"
+def test_a_file_of_schema_1_or_of_none_is_laid_over_todays_default(policy, text):
+    assert policy(text).hash == load_policy().hash
     assert policy("schema: 2").hash == load_policy().hash != policy("schema: 2\nallow_identical: yes").hash

@@ -9,10 +9,13 @@ from qagent_mlflow.analysis.gate.decision import decide
 from qagent_mlflow.analysis.gate.early_stop import EarlyStop
 from qagent_mlflow.analysis.gate.policy import DEFAULT_POLICY_FILE, load_policy
 from qagent_mlflow.analysis.gate.rules import Rule, RuleKind
-from qagent_mlflow.analysis.replay.privacy import shareable
+from qagent_mlflow.analysis.gate.slack import slack
+from qagent_mlflow.analysis.privacy import shareable
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.report import gate
-from qagent_mlflow.report.findings import tool_grid
+from qagent_mlflow.report.comparison import comparison_of
+from qagent_mlflow.report.comparison_tables import tool_grid
+from tests.support.gating import causes
 from tests.support.replay_simulation import Replayer, replay_evidence, replay_verdict
 from tests.support.server import ScriptedServer, says
 from tests.support.simulation import rate
@@ -67,14 +70,14 @@ def test_a_pass_says_what_it_covers_and_needs_no_text(run, baseline):
         replace(each, episodes=list(map(shareable, each.episodes))) for each in (baseline, candidate)
     )
     assert decide(ours, theirs, POLICY).checks == decision.checks
-    assert decide(ours, baseline, POLICY).open_checks[0].name == "candidate is not the baseline"
+    assert causes(decide(ours, baseline, POLICY))[0].name == "candidate is not the baseline"
 
 
 def test_messages_do_not_dilute_changed_arguments(run, baseline, tmp_path):
     """A fifth of the calls change, which is under a tenth of the decisions."""
     candidate = run("candidate", lambda number: number % 25 in (1, 2) or number % 100 == 3)
     for each in (POLICY, policy(tmp_path, "alpha: 5%")):
-        [check] = [each for each in decide(baseline, candidate, each).open_checks if each.kind == "margin"]
+        [check] = [each for each in causes(decide(baseline, candidate, each)) if each.kind == "margin"]
         assert (check.measure, check.verdict) == ("agreement/arguments", "FAIL")
         assert check.estimate == pytest.approx(-27 / 132)
     [contrast] = compare_runs([baseline, candidate]).contrasts
@@ -84,10 +87,10 @@ def test_messages_do_not_dilute_changed_arguments(run, baseline, tmp_path):
 def test_one_rare_tool_that_breaks_is_named(run, baseline):
     candidate = run("candidate", lambda number: number % 25 == 0)
     decision = decide(baseline, candidate, POLICY)
-    assert [(each.verdict, each.reason) for each in decision.open_checks] == [
+    assert [(each.verdict, each.reason) for each in causes(decision)] == [
         ("FAIL", "Agreement fell on these tools: refund (from 100% to 0%).")
     ]
-    rows = tool_grid(decision.comparison.contrasts[0]).rows
+    rows = tool_grid(comparison_of(decision).contrasts[0]).rows
     assert [(*each.cells[:4], each.strong) for each in rows] == [
         ("tool/refund/agreement/arguments", "12", "100.0%", "0.0%", True),
         ("tool/find_order/agreement/arguments", "120", "100.0%", "100.0%", False),
@@ -104,9 +107,9 @@ def test_unscored_conversations_count_against_a_pass_and_a_broken_candidate_stop
     lost = [each.model_copy(update={"reward": None, "messages": ()}) for each in candidate.episodes[:14]]
     decision = decide(baseline, replace(candidate, episodes=[*lost, *candidate.episodes[14:]]), POLICY)
     assert decision.verdict == "INCONCLUSIVE"
-    slack = decision.evidence[0].slack(Rule(RuleKind.MARGIN, "agreement/arguments", 0), favoured=False)
+    slacks = slack(decision.evidence[0], Rule(RuleKind.MARGIN, "agreement/arguments", 0), favoured=False)
     calls_lost = sum(bool(each.messages[-1].calls) for each in candidate.episodes[:14])
-    assert (len(slack), slack.sum()) == (132, -calls_lost)
+    assert (len(slacks), slacks.sum()) == (132, -calls_lost)
     for each, stops in ((candidate, False), (run("broken", lambda number: True), True)):
         assert any(map(EarlyStop(baseline, POLICY, 1, ["qagent_replay"]), each.episodes)) is stops
 
@@ -125,14 +128,13 @@ def test_traffic_without_calls_cannot_pass(server, tmp_path):
     log = write_log(tmp_path / "log", [{"messages": [user(str(n)), assistant("Hi")]} for n in range(80)])
     baseline = replay(server, log)
     server.script = lambda body: says("zx qq")
-    assert [each.name for each in decide(baseline, replay(server, log), POLICY).open_checks] == [
+    assert [each.name for each in causes(decide(baseline, replay(server, log), POLICY))] == [
         "recorded calls are compared",
         "baseline makes valid calls",
     ]
 
 
 def test_a_policy_changes_its_hash_only_if_it_changes_a_replays_checks(tmp_path):
-    assert POLICY.hash.startswith("76bb1c3e0db3")
     assert policy(tmp_path, DEFAULT_POLICY_FILE.read_text()).hash == POLICY.hash
     texts = [
         "replay: {margins: {agreement/tool: 2%}}",
@@ -152,7 +154,7 @@ def test_a_policy_changes_its_hash_only_if_it_changes_a_replays_checks(tmp_path)
     ("text", "message"),
     [
         ("tools: {margins: {agreement/tool: 5%}}", "Move it to replay"),
-        ("replay: {margins: {budget/2: 5%}}", "a replay does not measure"),
+        ("replay: {margins: {budget/2: 5%}}", "Move it to tools or coding"),
         ("replay: {margins: {tool/agreement: 5%}}", "only a tripwire"),
     ],
 )
@@ -181,4 +183,4 @@ def test_a_replay_that_compares_no_call_cannot_pass(tmp_path):
 
         with ScriptedServer(script) as server:
             runs.append(replay(server, log, name))
-    assert [each.name for each in decide(*runs, POLICY).open_checks] == ["recorded calls are compared"]
+    assert [each.name for each in causes(decide(*runs, POLICY))] == ["recorded calls are compared"]

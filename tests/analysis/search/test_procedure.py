@@ -4,12 +4,14 @@ import pytest
 from qagent_mlflow.analysis.gate.decision import decide
 from qagent_mlflow.analysis.gate.early_stop import shuffle_key
 from qagent_mlflow.analysis.run import Run
-from qagent_mlflow.analysis.search.forecast import PAUSE_REASON, Forecast, hopeless_rule, is_promising
+from qagent_mlflow.analysis.search.forecast import Forecast, hopeless_rule, is_promising
 from qagent_mlflow.analysis.search.procedure import (
     Attempt,
     Outcome,
     search_verdict,
 )
+from qagent_mlflow.manifest import StopKind
+from qagent_mlflow.report.conditions import stop_reason
 from tests.support.episodes import episode, manifest_of
 from tests.support.gating import POLICY
 from tests.support.replay_simulation import Replayer, replay_evidence
@@ -89,7 +91,7 @@ def test_simulated_searches_find_the_harmless_rung_and_no_bad_one():
 
 def stopped_after(baseline, episodes, **options):
     watch = Forecast(baseline, POLICY, 8, ["suite"], **options)
-    return next((count for count, each in enumerate(episodes, 1) if watch(each)), None), watch.reason
+    return next((count for count, each in enumerate(episodes, 1) if watch(each)), None), watch.stop
 
 
 def in_order(run):
@@ -101,7 +103,8 @@ def test_damage_that_cannot_pass_is_dropped_early_and_an_equal_agent_is_not():
     baseline, equal, worse, sloppy = runs(400, 1, baseline=Agent(), **agents)
     assert stopped_after(baseline, in_order(equal)) == (None, None)
     for run, measure in ((worse, "success"), (sloppy, "unknown_tool")):
-        count, reason = stopped_after(baseline, in_order(run))
+        count, stop = stopped_after(baseline, in_order(run))
+        reason = stop_reason(stop)
         assert count < 120
         assert f"After {count} tasks, it is unlikely to pass" in reason
         assert measure in reason or "budget/2" in reason
@@ -109,8 +112,8 @@ def test_damage_that_cannot_pass_is_dropped_early_and_an_equal_agent_is_not():
 
 def test_an_agent_that_is_likely_to_pass_may_be_paused():
     baseline, better = runs(400, 1, baseline=Agent(), better=Agent(0.65, factors=dict.fromkeys(RATES, 0.3)))
-    count, reason = stopped_after(baseline, in_order(better), may_pause=True)
-    assert (40 <= count < 300, reason) == (True, PAUSE_REASON)
+    count, stop = stopped_after(baseline, in_order(better), may_pause=True)
+    assert (40 <= count < 300, stop.kind) == (True, StopKind.PAUSED)
 
 
 def test_failures_that_finish_first_drop_nothing():

@@ -15,7 +15,7 @@ from qagent_mlflow.backends.chat.messages import probe_request
 from qagent_mlflow.backends.server.endpoint import Endpoint
 from qagent_mlflow.backends.server.model import ServerModel
 from qagent_mlflow.io.hashing import content_hash
-from qagent_mlflow.workflows.common.arms import plan_evaluation
+from qagent_mlflow.plan.arms import plan_evaluation
 from tests.support.commands import BIN, artifacts, environment, run, runs_by_name
 from tests.support.episodes import TOOLS
 from tests.support.gguf_models import ANSWER, TEMPLATE, needs_llamacpp, write_gguf

@@ -8,6 +8,7 @@ from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.backends.server.endpoint import Endpoint
 from qagent_mlflow.backends.server.model import ServerModel
 from qagent_mlflow.errors import RunError
+from qagent_mlflow.report.notes import caveat_texts
 from tests.support.episodes import episode, jobs, play, play_all, play_on
 from tests.support.server import MODEL, Raw, reference_calls, says, turn_of
 
@@ -133,7 +134,7 @@ def test_unscored_episodes_are_grouped_by_cause_in_the_servers_words():
     faults = [f"HTTP 500: worker {number} crashed (request a{number}f)" for number in range(3)]
     faults.append("HTTP 400: worker 9 crashed (request a9f)")
     episodes = [episode(str(number), reward=None, fault=fault) for number, fault in enumerate(faults)]
-    assert Run("run", episodes, None).caveats[1:] == [
+    assert caveat_texts(Run("run", episodes, None))[1:] == [
         f"suite: 3 unscored: {faults[0]}",
         f"suite: 1 unscored: {faults[3]}",
     ]

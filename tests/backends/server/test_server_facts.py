@@ -6,7 +6,7 @@ from qagent_mlflow import InputError, load_config
 from qagent_mlflow.agent.blocking import run_blocking
 from qagent_mlflow.backends.server.backend import endpoint_model
 from qagent_mlflow.io.hashing import content_hash
-from qagent_mlflow.workflows.common.arms import plan_evaluation
+from qagent_mlflow.plan.arms import plan_evaluation
 from tests.support.episodes import TOOLS
 from tests.support.server import MODEL
 

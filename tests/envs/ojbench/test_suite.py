@@ -8,7 +8,7 @@ import pytest
 from qagent_mlflow import load_run
 from qagent_mlflow.agent.journal import open_journal
 from qagent_mlflow.agent.play import EpisodeJob
-from qagent_mlflow.analysis.coding import solve_path
+from qagent_mlflow.analysis.measures.coding import solve_path
 from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.envs.catalog import build_suite, catalog
 from qagent_mlflow.errors import InputError

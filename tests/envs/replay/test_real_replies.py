@@ -8,7 +8,9 @@ import pytest
 from qagent_mlflow.analysis.compare.comparison import compare_runs
 from qagent_mlflow.analysis.gate.decision import decide
 from qagent_mlflow.analysis.gate.policy import load_policy
+from qagent_mlflow.report.comparison import worded
 from tests.support.commands import PROJECT
+from tests.support.gating import causes
 from tests.support.server import ScriptedServer
 from tests.support.traffic import function, replay, user, write_log
 
@@ -68,8 +70,8 @@ def test_gptq_passes_nvfp4s_cut_offs_are_shown_and_changed_numbers_fail(run):
 
     baseline = run("bf16", "bf16")
     assert decide(baseline, run("bf16", "w4a16-gptq"), load_policy()).verdict == "PASS"
-    [finding] = compare_runs([baseline, run("bf16", "nvfp4")]).findings
+    [finding] = worded(compare_runs([baseline, run("bf16", "nvfp4")])).findings
     assert any(each.text.startswith("Cut-off replies went from 8.7% to 14.7%") for each in finding.statements)
     damaged = decide(baseline, run("bf16", "w4a16-gptq", with_other_numbers), load_policy())
     assert damaged.verdict == "FAIL"
-    assert "agreement/arguments" in {each.measure for each in damaged.open_checks}
+    assert "agreement/arguments" in {each.measure for each in causes(damaged)}

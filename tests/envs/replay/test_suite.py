@@ -5,10 +5,11 @@ from itertools import pairwise
 
 import pytest
 
-from qagent_mlflow.analysis.replay.privacy import shareable
+from qagent_mlflow.analysis.privacy import shareable
 from qagent_mlflow.analysis.setup_faults import diagnose_setup
 from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.errors import InputError
+from qagent_mlflow.report.setup_faults import symptom_and_fix
 from qagent_mlflow.workflows.common.traffic import replay_suite
 from tests.support import episodes
 from tests.support.server import Raw, in_turn, says, shop_clerk
@@ -198,7 +199,7 @@ def test_neither_a_servers_error_nor_a_diagnosis_quotes_private_traffic(server, 
     [failed] = [each for each in played if not each.scored]
     assert failed.fault.startswith("the request failed with HTTP 400")
     assert "Cannot render" in failed.messages[-1].content
-    assert "9 of 9 tool calls failed as unknown_tool" in diagnose_setup(played).symptom
+    assert "9 of 9 tool calls failed as unknown_tool" in symptom_and_fix(diagnose_setup(played))[0]
     assert "secret" not in str([diagnose_setup(played), *map(shareable, played)]).lower()
     assert all(
         "SECRET" in str(shareable(each))

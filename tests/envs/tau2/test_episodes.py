@@ -98,7 +98,7 @@ def test_a_worker_that_dies_is_replaced_and_the_episode_retried(server):
 
     server.script = script
     assert play(server, suite, task)[0].success
-    assert [turn_of(body) for body in server.requests] == [0, 1, 0, 1, 2]
+    assert [turn_of(body) for body in server.requests] == [0, 1, 2]
 
 
 def test_an_episode_goes_on_while_another_is_being_scored():

@@ -4,15 +4,16 @@ import pytest
 
 from qagent_mlflow import gate
 from qagent_mlflow.agent.play import EpisodeJob
-from qagent_mlflow.analysis.play_rules import current_rules, outdated_rules
+from qagent_mlflow.analysis.manifest_diff import outdated_rules
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.analysis.summary import summarize_episodes
 from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.envs.conversation.suite import DomainSuite
 from qagent_mlflow.envs.users import scripted
+from qagent_mlflow.play_rules import current_rules
 from qagent_mlflow.report.table import rows
 from tests.envs.users.library import HOLD, library
-from tests.support.episodes import episode, manifest_of, play_all
+from tests.support.episodes import as_loaded, episode, manifest_of, play_all
 from tests.support.server import in_turn, says
 
 
@@ -40,7 +41,7 @@ def played(simulator, rules):
     suite = manifest.suites["suite"].model_copy(update={"user_simulator": simulator})
     rules = current_rules(suite, manifest.engine) if rules == "current" else rules
     suites = {"suite": suite.model_copy(update={"rules": rules})}
-    return Run(simulator, episodes, manifest.model_copy(update={"suites": suites}))
+    return Run(simulator, episodes, as_loaded(manifest.model_copy(update={"suites": suites})))
 
 
 @pytest.mark.parametrize("old_rules", [None, {"parser": 2, "user": 1}])

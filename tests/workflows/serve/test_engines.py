@@ -15,8 +15,8 @@ from qagent_mlflow.io.hashing import content_hash
 from qagent_mlflow.manifest import Engine, Weights
 from qagent_mlflow.precision.checkpoint import fingerprint, inspect_checkpoint
 from qagent_mlflow.precision.gguf import programs
+from qagent_mlflow.registry.files import download_version
 from qagent_mlflow.tracking import registry
-from qagent_mlflow.workflows.common.versions.files import download_version
 from qagent_mlflow.workflows.serve.command import deployment
 from qagent_mlflow.workflows.serve.engine import ServeOptions
 from tests.support.episodes import TOOLS, episode, manifest_of

@@ -1,0 +1,43 @@
+"""How each kind of suite is counted and named. Its measures are rows of measures/table.py."""
+
+from dataclasses import dataclass
+
+from qagent_mlflow.episode import SuiteKind
+
+
+@dataclass(frozen=True)
+class KindTraits:
+    # The nouns for one of its tasks, for one play of a task, and for where its tasks come from.
+    task: str = "task"
+    episode: str = "episode"
+    source: str = "suite"
+    # The noun for its success, and the verb for playing its tasks.
+    score: str = "score"
+    verb: str = "run"
+    # Whether an episode is one attempt that is solved or failed. If not, it is a series of separate
+    # decisions,
+    # and its success is the share of them that were right.
+    is_solved_or_failed: bool = True
+    # Whether more trials of its tasks can stand in for more tasks.
+    trials_add_evidence: bool = True
+    # Whether a baseline that calls no tool is broken.
+    needs_calls: bool = True
+    # A measure that must apply to some task, or else no candidate can pass.
+    required_measure: str | None = None
+
+
+KINDS: dict[SuiteKind, KindTraits] = {
+    "tools": KindTraits(),
+    # A coder that never tries the executor is still measured by what it submits.
+    "coding": KindTraits(needs_calls=False),
+    "replay": KindTraits(
+        task="conversation",
+        episode="conversation",
+        source="log",
+        score="agreement",
+        verb="replay",
+        is_solved_or_failed=False,
+        trials_add_evidence=False,
+        required_measure="agreement/arguments",
+    ),
+}

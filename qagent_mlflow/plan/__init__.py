@@ -1,0 +1,1 @@
+"""Turns a command's options into arms and built suites, and checks them before any long work."""

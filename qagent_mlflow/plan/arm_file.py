@@ -1,0 +1,68 @@
+"""The file in which a sweep hands one arm to the child process that plays it."""
+
+from dataclasses import fields
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from qagent_mlflow.analysis.gate.policy import restore_policy
+from qagent_mlflow.backends.protocol import Arm, EarlyStopping
+from qagent_mlflow.backends.selection import choose_backend
+from qagent_mlflow.config.fields import PerArm
+from qagent_mlflow.config.options import ArmSettings, Config
+from qagent_mlflow.io.output_folder import save_file
+from qagent_mlflow.io.text import read_text
+from qagent_mlflow.manifest import StoredPolicy
+from qagent_mlflow.plan.arms import Plan
+from qagent_mlflow.precision.spec import Precision
+from qagent_mlflow.role import Role
+
+
+class _ArmFile(BaseModel):
+    output: Path
+    # The options that the child's run stores, from which `qagent evaluate` can play the arm again.
+    config: Config
+    model: str | None
+    policy: StoredPolicy
+    tried: int
+    # The fields of Arm, without the back end, which the child chooses on its own share of the hardware.
+    precision: Precision
+    settings: ArmSettings
+    role: Role | None
+    baseline_dtype: str | None
+    declared_checkpoint: str | None
+    early_stopping: EarlyStopping | None
+    seen_scenarios: tuple[tuple[str, str], ...]
+
+
+_ARM_FIELDS = [each.name for each in fields(Arm) if each.name != "backend"]
+
+
+def write_arm_file(path: Path, plan: Plan, arm: Arm, output: Path) -> None:
+    stored = _ArmFile(
+        output=output,
+        config=_own_config(plan.config, arm),
+        model=plan.model,
+        policy=plan.gate_policy.stored,
+        tried=plan.tried,
+        **{name: getattr(arm, name) for name in _ARM_FIELDS},
+    )
+    save_file(path, stored.model_dump_json(indent=2) + "\n")
+
+
+def read_arm_file(path: Path) -> tuple[Plan, Path]:
+    """Return the plan of the one arm, and its output folder."""
+    stored = _ArmFile.model_validate_json(read_text(path, "arm file"))
+    backend = choose_backend(stored.precision, stored.settings)
+    arm = Arm(backend=backend, **{name: getattr(stored, name) for name in _ARM_FIELDS})
+    plan = Plan(stored.config, [arm], stored.model, restore_policy(stored.policy), tried=stored.tried)
+    return plan, stored.output
+
+
+def _own_config(sweep: Config, arm: Arm) -> Config:
+    # What an arm may set for itself is in its entry of `precisions`.
+    shared = {name: getattr(sweep, name) for name in ArmSettings.names_with(PerArm)}
+    # The sweep logs the traces, once it knows on which tasks the arms differ.
+    return Config(
+        **(dict(arm.settings) | shared), precisions=sweep.precisions, checkpoint=sweep.checkpoint, traces=0
+    )

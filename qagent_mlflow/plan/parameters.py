@@ -1,0 +1,70 @@
+"""The values that a run really used, as MLflow parameters. An option left to its default shows the result."""
+
+import json
+import shlex
+from collections.abc import Mapping, Sequence
+
+from qagent_mlflow.agent.sampling import sampling_of
+from qagent_mlflow.backends.protocol import Arm
+from qagent_mlflow.config.fields import SetByPlan
+from qagent_mlflow.config.options import ArmSettings
+from qagent_mlflow.manifest import Manifest
+
+# The suites or the engine have the last word on these, so only the manifest knows their values.
+_BUDGETS = ("max_errors", "max_turns", "max_tokens")
+_RESOLVED = ("model", "tasks", "limit", "tool_format", *_BUDGETS)
+
+
+def arm_parameters(arm: Arm, manifest: Manifest | None = None) -> dict[str, str]:
+    """Without a manifest, return only what is certain before the model starts."""
+    settings = arm.settings
+    found = {key: value for key, value in _given_options(settings).items() if key not in _RESOLVED} | {
+        "precision": arm.label,
+        "backend": arm.backend.name,
+        "trials": str(settings.trials),
+        "seed": str(settings.seed),
+        "temperature": f"{sampling_of(settings).temperature:g}",
+    }
+    if not manifest:
+        return found
+    suites = manifest.suites
+    return found | {
+        "model": manifest.weights.model,
+        "tool_format": manifest.engine.tool_format,
+        "tasks": ",".join(suites),
+        "limit": _by_suite({name: suite.tasks for name, suite in suites.items()}),
+        **{
+            budget: _by_suite({name: getattr(suite.budgets, budget) for name, suite in suites.items()})
+            for budget in _BUDGETS
+        },
+    }
+
+
+def shared_parameters(arms: Sequence[Mapping[str, str]]) -> dict[str, str]:
+    """Return the parameters that have the same value in all of a sweep's arms."""
+    shared = {key: value for each in arms for key, value in each.items() if key != "precision"}
+    return {key: value for key, value in shared.items() if all(each.get(key) == value for each in arms)}
+
+
+def _given_options(settings: ArmSettings) -> dict[str, str]:
+    """Return the options that differ from their defaults, by the dotted names of a config file."""
+    found = {}
+    given = settings.model_dump(mode="json", exclude=settings.names_with(SetByPlan), exclude_defaults=True)
+    for name, value in given.items():
+        leaves = {f"{name}.{key}": each for key, each in value.items()} if isinstance(value, dict) else {}
+        for key, leaf in (leaves or {name: value}).items():
+            if key in ArmSettings.leaves():
+                found[key] = _text(key, leaf)
+    return found
+
+
+def _text(key: str, value: object) -> str:
+    if isinstance(value, list):
+        return shlex.join(value) if key.endswith(".args") else ",".join(map(str, value))
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _by_suite(values: Mapping[str, int]) -> str:
+    if len(set(values.values())) == 1:
+        return str(next(iter(values.values())))
+    return ",".join(f"{suite}={value}" for suite, value in values.items())

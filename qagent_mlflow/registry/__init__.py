@@ -1,0 +1,1 @@
+"""Registered versions: their stacks, their tags and their promotions."""

@@ -1,0 +1,16 @@
+"""Finds the latest verdict on a registered version."""
+
+from qagent_mlflow.registry import tags
+from qagent_mlflow.tracking.registry import Version
+from qagent_mlflow.tracking.store import existing_run, parent_of
+
+
+def latest_verdict(version: Version) -> str | None:
+    """Return the gate's verdict, or that of the version's sweep if `qagent gate` has not judged it."""
+    if verdict := version.tag(tags.VERDICT):
+        return verdict
+    # The run of a version from elsewhere may be of anything, such as its training.
+    if not (tags.served_by(version) and (run := existing_run(version.run_id)) and (parent := parent_of(run))):
+        return None
+    found: str | None = parent.data.tags.get(f"{tags.VERDICT}.{run.info.run_name}")
+    return found

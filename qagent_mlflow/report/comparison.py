@@ -1,0 +1,102 @@
+"""A comparison with its findings and its notes in words, which every format shows alike."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+from qagent_mlflow.analysis.caveats import DataNote
+from qagent_mlflow.analysis.compare.comparison import Comparison, compare_runs
+from qagent_mlflow.analysis.compare.contrast import NoSharedTask
+from qagent_mlflow.analysis.compare.finding_kinds import FindingKind
+from qagent_mlflow.analysis.confounds import confounds
+from qagent_mlflow.analysis.gate.decision import Decision
+from qagent_mlflow.analysis.run import Run
+from qagent_mlflow.report.findings import Finding, finding_of, repair_finding
+from qagent_mlflow.report.notes import note_line, note_text
+from qagent_mlflow.report.stack import StackDifference, stack_differences
+
+_OF_DECISIONS: WeakKeyDictionary[Decision, "WordedComparison | None"] = WeakKeyDictionary()
+
+
+@dataclass
+class WordedComparison(Comparison):
+    # By candidate and then by suite: about how many tasks the gate would need to decide.
+    tasks_needed: Mapping[str, Mapping[str, int | None]] = field(default_factory=dict)
+    # What went wrong with runs that the comparison therefore lacks.
+    failures: Sequence[str] = ()
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """The finding of each contrast, the most serious first."""
+        findings = []
+        for contrast in self.contrasts:
+            needed = self.tasks_needed.get(contrast.candidate, {}).get(contrast.suite)
+            findings.append(finding_of(contrast, self.noise_of(contrast), needed))
+        return sorted(findings, key=lambda finding: list(FindingKind).index(FindingKind(finding.kind)))
+
+    @cached_property
+    def repair_findings(self) -> list[Finding]:
+        return list(map(repair_finding, self.repairs))
+
+    @cached_property
+    def stacks(self) -> dict[str, list[StackDifference]]:
+        """By candidate: every way in which its stack differs from its baseline's, the weights included."""
+        found = {
+            candidate.name: stack_differences(baseline, candidate) for baseline, candidate in self._pairs
+        }
+        return {name: differences for name, differences in found.items() if differences}
+
+    @cached_property
+    def confounds(self) -> dict[str, list[str]]:
+        """By candidate: how it differs from its baseline besides its precision."""
+        found = {candidate.name: confounds(baseline, candidate) for baseline, candidate in self._pairs}
+        return {name: list(map(note_text, notes)) for name, notes in found.items() if notes}
+
+    @cached_property
+    def caveats(self) -> list[str]:
+        """A note on a suite's data that every run has is given once, without a run's name."""
+        lines = list(self.failures)
+        for by_run in (self.left_out, self.run_caveats):
+            for name, notes in by_run.items():
+                for note in notes:
+                    is_shared = isinstance(note, DataNote) and all(note in own for own in by_run.values())
+                    lines.append(note_line(note) if is_shared else f"{name}: {note_line(note)}")
+        return list(dict.fromkeys(lines))
+
+    @property
+    def notes(self) -> list[str]:
+        """All that a reader must know before trusting the findings."""
+        return [f"{name}: {text}" for name, texts in self.confounds.items() for text in texts] + self.caveats
+
+    @property
+    def _pairs(self) -> list[tuple[Run, Run]]:
+        return [(self.runs[baseline], self.runs[candidate]) for candidate, baseline in self.baselines.items()]
+
+
+def worded(
+    comparison: Comparison, decisions: Iterable[Decision] = (), failures: Sequence[str] = ()
+) -> WordedComparison:
+    """`decisions` are the gate's on the same candidates."""
+    needed = {decision.candidate.name: decision.tasks_needed for decision in decisions}
+    values = {each.name: getattr(comparison, each.name) for each in fields(Comparison)}
+    return WordedComparison(**values, tasks_needed=needed, failures=failures)
+
+
+def comparison_of(decision: Decision) -> WordedComparison | None:
+    """Return the comparison of a decision's two runs alone, or None if they share no scored task."""
+    if decision not in _OF_DECISIONS:
+        try:
+            found = compare_runs([decision.baseline, decision.candidate], repair_arm=False)
+        except NoSharedTask:
+            _OF_DECISIONS[decision] = None
+        else:
+            # A comparison renames a candidate that has its baseline's name.
+            needed = dict.fromkeys(found.runs, decision.tasks_needed)
+            _OF_DECISIONS[decision] = replace(worded(found), tasks_needed=needed)
+    return _OF_DECISIONS[decision]
+
+
+def no_shared_task_text(error: NoSharedTask) -> str:
+    advice = "Tasks pair by suite, id and content, so run both with the same --tasks, --seed and --data."
+    return " ".join([str(error), *map(note_line, error.left_out), advice])

@@ -1,0 +1,1 @@
+"""Finds, opens and resumes stored runs, sweeps and searches."""

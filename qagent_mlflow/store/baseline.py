@@ -1,0 +1,170 @@
+"""`sweep --baseline SOURCE`: takes a finished run's tasks and settings, so that only candidates play."""
+
+import logging
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from qagent_mlflow.config.fields import Identity, PerArm
+from qagent_mlflow.config.loading import load_config, overlay, validated
+from qagent_mlflow.config.options import ArmSettings, Config
+from qagent_mlflow.errors import InputError
+from qagent_mlflow.io.output_folder import CONFIG_FILE
+from qagent_mlflow.io.paths import user_path
+from qagent_mlflow.manifest import Manifest
+from qagent_mlflow.plan.arms import ReusedBaseline
+from qagent_mlflow.plan.entries import listed_precisions, settings_of
+from qagent_mlflow.precision.checkpoint import pinned_name
+from qagent_mlflow.precision.declarations import declarations
+from qagent_mlflow.precision.spec import absolute_if_local
+from qagent_mlflow.role import Role
+from qagent_mlflow.store.origins import precision_option
+from qagent_mlflow.store.sources import as_run_id, is_version, load_run
+from qagent_mlflow.store.stored_run import StoredRun
+
+# The baseline's label where a candidate has its own.
+_SPARE_LABEL = "baseline"
+# An endpoint's address and names say nothing about where the candidates are.
+_OF_ITS_ENDPOINT = {"base_url", "model", "backend"}
+# A baseline's mapping may set these for itself, but a candidate can pass only if it has them too.
+_OF_THE_TEST = {"context_length", "tool_format"}
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class StoredBaseline:
+    # Its name is its label in this sweep.
+    run: StoredRun
+    manifest: Manifest
+    # A SOURCE that will always be this run, as an alias will not.
+    source: str
+    # Its MLflow run, if it was taken from the store.
+    run_id: str | None
+    # The options with which `qagent evaluate` plays it anew.
+    config: Config
+
+    @property
+    def reused(self) -> ReusedBaseline:
+        return ReusedBaseline(self.run.name, self.manifest.weights.spec.dtype)
+
+
+def reuse_baseline(given: Config) -> tuple[Config, StoredBaseline | None]:
+    """Return the given options laid over those of the stored baseline, and that baseline, if one is named."""
+    if not given.baseline:
+        return given, None
+    if given.control:
+        raise InputError("--control plays the baseline again, and --baseline reuses it. Leave one out.")
+    baseline = _load(given.baseline)
+    options = overlay(_inherited(baseline, given), given.model_dump(exclude_unset=True))
+    config = _without_baseline_entry(validated(Config, options, "the options"), baseline)
+    labels = {each.label for each in listed_precisions(config)}
+    if not labels:
+        raise InputError(
+            "--precisions names no candidate to compare with the stored baseline. Name some, such as gptq4, "
+            "or new=CHECKPOINT for new weights."
+        )
+    label = next((each for each in (baseline.run.label, _SPARE_LABEL) if each not in labels), None)
+    if not label:
+        raise InputError(
+            f"The label {_SPARE_LABEL} is needed for the stored baseline. Give that candidate another label."
+        )
+    run = replace(baseline.run, name=label, role=Role.BASELINE)
+    return config.model_copy(update={"baseline": baseline.source}), replace(baseline, run=run)
+
+
+def _load(source: str) -> StoredBaseline:
+    run_id = as_run_id(source)
+    if is_version(source) and not user_path(source).exists():
+        from qagent_mlflow.tracking.registry import find_version
+
+        version = find_version(source)
+        source, run_id = version.uri, version.run_id
+    elif not run_id:
+        source = str(user_path(source).absolute()) if user_path(source).exists() else source
+    run = load_run(source)
+    if not run.manifest:
+        raise InputError(
+            f"{source} has no manifest, so its tasks and settings are not known. Give a run that qagent "
+            "played, or compare the two with `qagent gate`."
+        )
+    with tempfile.TemporaryDirectory() as scratch:
+        return StoredBaseline(
+            run, run.manifest, source, run_id, _config(run.manifest, source, run_id, Path(scratch))
+        )
+
+
+def _config(manifest: Manifest, source: str, run_id: str | None, scratch: Path) -> Config:
+    """Return the run's config with its own precision alone. Without a config, the manifest gives the most."""
+    if run_id:
+        from qagent_mlflow.tracking.download import download_file
+
+        download_file(run_id, CONFIG_FILE, scratch)
+    place = scratch if run_id else Path(source) if Path(source).is_dir() else Path(source).parent
+    file = place / CONFIG_FILE
+    stored = load_config(file) if file.exists() else None
+    config = stored or _options_in(manifest)
+    entries = zip(config.precisions, listed_precisions(config), strict=True)
+    own = [entry for entry, precision in entries if precision.label == manifest.weights.precision]
+    weights = manifest.weights
+    return Config(
+        **dict(config.arm_settings()),
+        precisions=tuple(own or filter(None, [precision_option(stored, manifest)])),
+        checkpoint=(pinned_name(str(weights.checkpoint), weights.revision),)
+        if weights.declared and not any(isinstance(each, dict) for each in own)
+        else (),
+    )
+
+
+def _options_in(manifest: Manifest) -> Config:
+    options: dict[str, Any] = manifest.sampling.model_dump(
+        include={"temperature", "top_p", "top_k", "thinking"}
+    )
+    for budget in ("max_errors", "max_turns", "max_tokens"):
+        values = {getattr(suite.budgets, budget) for suite in manifest.suites.values()}
+        options |= {budget: values.pop()} if len(values) == 1 else {}
+    return Config(
+        **options,
+        model=manifest.weights.model,
+        tasks=tuple(manifest.suites),
+        limit={name: suite.tasks for name, suite in manifest.suites.items()},
+        trials=manifest.trials,
+        seed=manifest.seed,
+    )
+
+
+def _inherited(baseline: StoredBaseline, given: Config) -> dict[str, Any]:
+    """Return the baseline's options that define a run. How fast and where it went is not among them."""
+    names = ArmSettings.model_fields.keys() - ArmSettings.names_with(Identity.NONE) - {"repair"}
+    if baseline.manifest.engine.is_endpoint or given.base_url:
+        names -= _OF_ITS_ENDPOINT | {"revision"}
+    if given.model:
+        names -= {"revision"}
+    options = baseline.config.model_dump(include=names | {"server_errors"}, exclude_defaults=True)
+    for precision in listed_precisions(baseline.config):
+        options |= settings_of(baseline.config, precision).model_dump(
+            include=_OF_THE_TEST, exclude_defaults=True
+        )
+    return options
+
+
+def _without_baseline_entry(config: Config, baseline: StoredBaseline) -> Config:
+    """Drop a first precision that is the stored baseline's own, as it is in the config of its sweep."""
+    listed, stored = listed_precisions(config), listed_precisions(baseline.config)
+    if not (listed and stored and listed[0].label == stored[0].label):
+        return config
+    defining = ArmSettings.names_with(PerArm) - ArmSettings.names_with(Identity.NONE) - {"quantize"}
+
+    def stack(options: Config) -> object:
+        precision = listed_precisions(options)[0]
+        settings = settings_of(options, precision).model_dump(include=defining)
+        model = None if precision.url else absolute_if_local(settings["model"] or "")
+        return precision.definition, settings | {"model": model}
+
+    if stack(config) != stack(baseline.config):
+        return config
+    logger.info("%s is the stored baseline, so it is not played.", listed[0].label)
+    declared = declarations(config.checkpoint, [each.label for each in listed])
+    others = tuple(f"{label}={name}" for label, name in declared.items() if label != listed[0].label)
+    return config.model_copy(update={"precisions": config.precisions[1:], "checkpoint": others})

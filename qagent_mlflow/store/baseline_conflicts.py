@@ -1,0 +1,82 @@
+"""Refuses a stored baseline against which a sweep's candidates could never pass, before any work."""
+
+from qagent_mlflow.analysis.gate.policy import Policy
+from qagent_mlflow.analysis.manifest_diff import changes_between, outdated_rules
+from qagent_mlflow.errors import InputError
+from qagent_mlflow.manifest import Manifest
+from qagent_mlflow.plan.arms import Plan
+from qagent_mlflow.report.commands import again_command, resume_command
+from qagent_mlflow.report.notes import rule_changes_text, server_changes_text
+from qagent_mlflow.store.baseline import StoredBaseline
+
+_HASHES = {
+    "tasks_hash": "the tasks of {} are not the same",
+    "prompt_hash": "the prompt or the tools of {} are not the same",
+}
+
+
+def check_comparable(baseline: StoredBaseline, plan: Plan) -> None:
+    stored = baseline.manifest
+    for arm in plan.arms:
+        planned = plan.suites.manifest(arm, stored.weights, stored.engine)
+        options, contents = _conflicts(stored, planned, plan.gate_policy)
+        refusal = f"{arm.label} would not be comparable with the baseline {baseline.source}"
+        if options:
+            raise InputError(
+                f"{refusal}: {'; '.join(options)}. Leave out the options that differ, since the sweep takes "
+                "them from the baseline, or leave out --baseline to play a new one."
+            )
+        if contents:
+            raise InputError(
+                f"{refusal}: {'; '.join(contents)}. Restore the files that they come from, or leave out "
+                "--baseline to play a new one."
+            )
+
+
+def check_baseline_is_usable(baseline: StoredBaseline, policy: Policy) -> None:
+    run, manifest = baseline.run, baseline.manifest
+    if not manifest.finished or len(run.episodes) < manifest.planned:
+        finish = f" To finish it:\n{resume_command(run.origin)}" if run.origin else ""
+        raise InputError(
+            f"The baseline {baseline.source} has {len(run.episodes)} of its {manifest.planned} episodes, "
+            f"and did not finish.{finish}"
+        )
+    for name, suite in run.summary.items():
+        if suite.unscored > (most := policy.settings.max_unscored) * suite.episodes:
+            resume = f" To play them again:\n{resume_command(run.origin)}" if run.origin else ""
+            raise InputError(
+                f"No candidate could pass against the baseline {baseline.source}: {suite.unscored} of its "
+                f"{suite.episodes} episodes of {name} are unscored, and the policy's max_unscored is "
+                f"{most:.1%}.{resume}"
+            )
+    if rules := outdated_rules(manifest):
+        cause = f"this release of qagent plays episodes by other rules: {rule_changes_text(rules)}."
+    elif run.server_changes.changed_the_test:
+        cause = server_changes_text(run.server_changes)
+    else:
+        return
+    again = f" To run it again:\n{again_command(run.origin)}" if run.origin else " Run it again."
+    raise InputError(f"No candidate could pass against the baseline {baseline.source}: {cause}{again}")
+
+
+def _conflicts(stored: Manifest, planned: Manifest, policy: Policy) -> tuple[list[str], list[str]]:
+    """Describe the options that differ, and the suites whose content does."""
+    if planned.suites.keys() != stored.suites.keys():
+        has, asked = ", ".join(stored.suites), ", ".join(planned.suites)
+        return [f"the baseline's suites are {has}, and --tasks has {asked}"], []
+    changes = changes_between(stored, planned)
+    is_other_sample = any(change.key in ("seed", "trials") for change in changes)
+    if not is_other_sample and all(change.aspect in (None, *policy.allowed) for change in changes):
+        return [], []
+    options, contents = [], []
+    for change in changes:
+        suite, _, part = change.key.removeprefix("suites.").partition(".")
+        if part in _HASHES:
+            contents.append(_HASHES[part].format(suite))
+        elif part.startswith(("modules.", "environment.domain_file_hash")):
+            contents.append(f"the code of {suite} is not the same")
+        else:
+            options.append(
+                f"{change.key} is {change.first} in the baseline and {change.second} in this sweep"
+            )
+    return options, list(dict.fromkeys(contents))

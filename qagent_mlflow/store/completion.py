@@ -1,0 +1,59 @@
+"""Finds out whether a folder already holds an arm's whole run, so that its model need not be started."""
+
+from pathlib import Path
+
+from qagent_mlflow.agent.journal import is_complete
+from qagent_mlflow.analysis.gate.policy import load_policy
+from qagent_mlflow.analysis.manifest_diff import changes_between
+from qagent_mlflow.backends.protocol import Arm
+from qagent_mlflow.backends.server.backend import endpoint_weights
+from qagent_mlflow.config.fields import Identity, PerArm
+from qagent_mlflow.config.options import ArmSettings
+from qagent_mlflow.io.hashing import content_hash
+from qagent_mlflow.io.output_folder import EPISODES_FILE, MANIFEST_FILE
+from qagent_mlflow.io.text import read_lines
+from qagent_mlflow.manifest import Manifest, StopKind, read_manifest
+from qagent_mlflow.plan.arms import Plan
+
+
+def is_done(plan: Plan, arm: Arm, folder: Path) -> bool:
+    """Return whether the folder holds every episode that the arm asks for."""
+    if not (is_complete(folder) and (folder / EPISODES_FILE).exists()):
+        return False
+    stored = read_manifest(folder / MANIFEST_FILE)
+    if stored.stop_kind:
+        has_enough = _would_stop_again(plan, arm, stored)
+    else:
+        lines = read_lines(folder / EPISODES_FILE, "episodes file")
+        has_enough = sum(line.rstrip().endswith("}") for line in lines) == stored.planned
+    if not (has_enough and _is_same_stack(arm, stored)):
+        return False
+    planned = plan.suites.manifest(
+        arm, endpoint_weights(arm) if arm.is_endpoint else stored.weights, stored.engine
+    )
+    if planned.suites.keys() != stored.suites.keys() or changes_between(stored, planned):
+        return False
+    return arm.backend.is_unchanged(arm, stored.engine)
+
+
+def stack_hash(arm: Arm) -> str:
+    """Hash what only a started engine could put into a manifest. It reads the weights behind their path."""
+    defining = ArmSettings.names_with(PerArm) - ArmSettings.names_with(Identity.NONE)
+    stack = [arm.precision.definition, arm.backend.name, arm.baseline_dtype, arm.settings.identity(defining)]
+    return content_hash([*stack, arm.backend.weights_identity(arm)])
+
+
+def _is_same_stack(arm: Arm, stored: Manifest) -> bool:
+    if stored.stack_hash:
+        return stored.stack_hash == stack_hash(arm)
+    # Without a hash, a model that qagent starts must start once more. An endpoint has only its address.
+    return arm.is_endpoint and stored.endpoint_url in (None, arm.precision.url)
+
+
+def _would_stop_again(plan: Plan, arm: Arm, stored: Manifest) -> bool:
+    stopping = arm.early_stopping
+    if not stopping or (stored.policy or load_policy().stored).settings != plan.gate_policy.stored.settings:
+        return False
+    if stored.stop_kind is StopKind.PAUSED:
+        return stopping.pause_likely
+    return stored.stop_kind is StopKind.SURE_TO_FAIL or stopping.drop_unlikely

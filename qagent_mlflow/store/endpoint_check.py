@@ -1,0 +1,109 @@
+"""Before an endpoint's stored episodes are reused, checks that it still serves the model that played them."""
+
+import asyncio
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import starmap
+from pathlib import Path
+
+from qagent_mlflow.agent.blocking import run_blocking
+from qagent_mlflow.agent.loop import Agent
+from qagent_mlflow.agent.play import EpisodeJob
+from qagent_mlflow.agent.setup import set_up
+from qagent_mlflow.agent.stored_turns import StoredTurn, stored_turns
+from qagent_mlflow.analysis.manifest_diff import changes_against_resuming
+from qagent_mlflow.analysis.reply_drift import ALPHA, are_alike, drift_p_value
+from qagent_mlflow.backends.protocol import Arm
+from qagent_mlflow.backends.server.backend import endpoint_model, endpoint_weights
+from qagent_mlflow.config.options import DEFAULT_CONCURRENCY
+from qagent_mlflow.episode import Episode, Message, ToolCall, read_episodes
+from qagent_mlflow.errors import EndpointDown, InputError, SetupFault
+from qagent_mlflow.io.output_folder import EPISODES_FILE, MANIFEST_FILE
+from qagent_mlflow.manifest import Manifest, read_manifest
+from qagent_mlflow.plan.arms import Plan
+from qagent_mlflow.report.notes import played_between
+
+_EPISODES = 12
+# How often each turn is asked in all, if the first round shows a difference.
+_ASKS = 4
+# Stands for a request that failed, or that no longer fits in the context.
+_NO_REPLY = Message(role="assistant", content="", calls=(ToolCall(raw="", name="(no reply)"),))
+
+logger = logging.getLogger(__name__)
+
+
+def check_endpoint_unchanged(plan: Plan, arm: Arm, folder: Path) -> None:
+    """Raise InputError if the endpoint's replies to some stored turns have changed beyond its own noise."""
+    if not (arm.is_endpoint and (folder / EPISODES_FILE).exists() and (folder / MANIFEST_FILE).exists()):
+        return
+    manifest, episodes = read_manifest(folder / MANIFEST_FILE), read_episodes(folder / EPISODES_FILE)
+    try:
+        turns = run_blocking(_ask_again(plan, arm, manifest, episodes))
+    except (InputError, EndpointDown):
+        # An endpoint may be shut down once its episodes are played. The result says when that was.
+        logger.info("%s does not answer, so its stored episodes are reused unchecked.", arm.precision.url)
+        return
+    if drift_p_value(turns) < ALPHA:
+        changed = sum(not any(are_alike(stored, reply) for reply in new) for stored, *new in turns)
+        starts = [episode.started_at for episode in episodes if episode.started_at] or [0]
+        raise InputError(
+            f"{folder} holds episodes that were played {played_between(min(starts), max(starts))}, and "
+            f"{arm.precision.url} no longer replies as it did then: {changed} of {len(turns)} stored turns "
+            "got other replies, which is beyond its own noise. To test what it serves now, choose another "
+            f"--output, or delete {folder}."
+        )
+
+
+async def _ask_again(
+    plan: Plan, arm: Arm, manifest: Manifest, episodes: Sequence[Episode]
+) -> list[list[Message]]:
+    """Return each chosen turn's stored reply, followed by its new replies."""
+    model, settings = endpoint_model(arm), arm.settings
+    jobs = [job for planned in plan.suites.of(settings) for job in planned.jobs()]
+    async with model.connect(settings) as engine:
+        planned, agents = set_up(model, endpoint_weights(arm), engine, jobs, settings)
+        if changes_against_resuming(manifest, planned):
+            # The run refuses these settings itself, and names them.
+            return []
+        chosen = await _choose_turns(agents, jobs, episodes)
+        slots = asyncio.Semaphore(settings.fixed_concurrency or DEFAULT_CONCURRENCY)
+
+        async def ask(agent: Agent, turn: StoredTurn) -> Message:
+            async with slots:
+                with suppress(SetupFault):
+                    if isinstance(reply := await model.reply(turn.request), Message):
+                        return _with_calls(agent, reply)
+                return _NO_REPLY
+
+        turns = [[_with_calls(agent, turn.reply)] for agent, turn in chosen]
+        for _ in range(_ASKS):
+            for replies, reply in zip(turns, await asyncio.gather(*starmap(ask, chosen)), strict=True):
+                replies.append(reply)
+            if all(are_alike(stored, new[0]) for stored, *new in turns):
+                break
+    return turns
+
+
+async def _choose_turns(
+    agents: Mapping[str, Agent], jobs: Sequence[EpisodeJob], episodes: Sequence[Episode]
+) -> list[tuple[Agent, StoredTurn]]:
+    """From episodes spread over the run, choose the first turn, the last with a call, and the very last."""
+    by_task = {(job.suite_name, job.task.id, job.task.hash): job for job in jobs}
+    chosen = []
+    for position in range(0, len(episodes), max(len(episodes) // _EPISODES, 1)):
+        episode = episodes[position]
+        job = by_task.get((episode.suite, episode.task_id, episode.task_hash))
+        if not (job and episode.scored):
+            continue
+        agent = agents[episode.suite]
+        if turns := await stored_turns(agent, job, episode):
+            last_call = max((at for at, turn in enumerate(turns) if turn.reply.calls), default=0)
+            chosen += [(agent, turns[at]) for at in sorted({0, last_call, len(turns) - 1})]
+    return chosen
+
+
+def _with_calls(agent: Agent, reply: Message) -> Message:
+    """Read a stored reply's calls and a new one's in the same way. Only the server's own have ids."""
+    from_server = reply.model_copy(update={"calls": tuple(call for call in reply.calls if call.id)})
+    return reply.model_copy(update={"calls": tuple(agent.format.read(from_server))})

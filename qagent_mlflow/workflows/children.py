@@ -1,0 +1,130 @@
+"""Runs a sweep's arms as child runs, each in its own process, and skips those that are finished."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from qagent_mlflow.analysis.run import Run
+from qagent_mlflow.backends.protocol import Arm, Placement
+from qagent_mlflow.errors import InputError, QagentError
+from qagent_mlflow.io.output_folder import CHILD_CONFIGS, locked
+from qagent_mlflow.plan.arm_file import write_arm_file
+from qagent_mlflow.plan.arms import Plan
+from qagent_mlflow.store import resuming
+from qagent_mlflow.store.baseline import StoredBaseline
+from qagent_mlflow.store.baseline_copy import copy_baseline
+from qagent_mlflow.store.completion import is_done
+from qagent_mlflow.store.sources import load_run
+from qagent_mlflow.tracking.projects import STOP_SECONDS, Child, ChildProcess, rename_superseded
+from qagent_mlflow.tracking.store import TrackedRun, children_of
+from qagent_mlflow.workflows.baseline_check import BaselineCheck, BrokenBaseline
+
+_POLL_SECONDS = 0.1
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Children:
+    plan: Plan
+    parent: TrackedRun
+    folder: Path
+    placements: Sequence[Placement]
+    # Called with each finished run and the id of its MLflow run.
+    on_finish: Callable[[Run, str], None] = lambda run, run_id: None
+    # How each arm's run ended, by the arm's name.
+    outcomes: dict[str, Child] = field(default_factory=dict)
+    _runs: dict[str, Run] = field(default_factory=dict)
+
+    # An episode from before this moment was played by an earlier command.
+    _began: float = field(default_factory=time.time)
+
+    def run_with_baseline_check(self, arms: Sequence[Arm]) -> dict[str, Run]:
+        """Run the arms, and stop them all if the first arm's first episodes show a fault of the set-up."""
+        check = BaselineCheck(self.folder / arms[0].name)
+        try:
+            return self.run(arms, check if arms[0].settings.checks else None)
+        except BrokenBaseline as error:
+            raise InputError(
+                f"{error}\nThe episodes are in {check.set_aside()}. To run anyway, pass --checks off."
+            ) from None
+
+    def reuse(self, stored: StoredBaseline) -> Run:
+        """Give the sweep its copy of a stored baseline, in place of a child that plays one."""
+        run, run_id = copy_baseline(stored, self.folder, self.parent)
+        self.outcomes[run.name] = Child(run_id, None)
+        return replace(run, reused_before=self._began)
+
+    def run(self, arms: Sequence[Arm], check: BaselineCheck | None = None) -> dict[str, Run]:
+        """Return the runs that finished, by label. A run that fails stops no other.
+
+        With a `check`, the first arm is the baseline, and the others wait until its first episodes pass.
+        """
+        waiting = list(arms)
+        # The keys are positions in `placements`.
+        running: dict[int, tuple[Arm, ChildProcess]] = {}
+        try:
+            while waiting or running:
+                while waiting and (free := set(range(len(self.placements))) - running.keys()):
+                    if check and running and not check.passed:
+                        break
+                    arm = waiting.pop(0)
+                    place = f" {len(arms) - len(waiting)} of {len(arms)}" if len(arms) > 1 else ""
+                    logger.info("Running precision%s: %s", place, arm.name)
+                    if process := self._start(arm, self.placements[min(free)], check):
+                        running[min(free)] = arm, process
+                for position, (arm, process) in list(running.items()):
+                    if child := process.result():
+                        del running[position]
+                        self._end(arm, child, check)
+                    elif check:
+                        check.update(ended=False)
+                time.sleep(_POLL_SECONDS)
+        finally:
+            with ExitStack() as stack:
+                for _, process in running.values():
+                    process.ask_to_stop()
+                    stack.callback(_await_stop, process)
+        # The outcomes keep the arms' order, whichever ended first.
+        self.outcomes |= {arm.name: self.outcomes.pop(arm.name) for arm in arms}
+        return {arm.label: self._runs[arm.name] for arm in arms if arm.name in self._runs}
+
+    def _start(self, arm: Arm, placement: Placement, check: BaselineCheck | None) -> ChildProcess | None:
+        """Start or continue the arm's run. Return None if it is finished already."""
+        folder, arm_file = self.folder / arm.name, self.folder / CHILD_CONFIGS / f"{arm.name}.json"
+        # The child of a sweep that was killed may still be stopping its server.
+        with locked(folder, wait=STOP_SECONDS):
+            earlier = children_of(self.parent).get(arm.name)
+        done = is_done(self.plan, arm, folder)
+        earlier = resuming.run_to_continue(earlier, folder, is_done=done)
+        if earlier and earlier.info.status == "FINISHED":
+            logger.info("%s is finished already.", arm.name)
+            resuming.write_link(folder, earlier.info.run_id, logged=True)
+            self._end(arm, Child(earlier.info.run_id, None), check)
+            return None
+        write_arm_file(arm_file, self.plan, arm, folder)
+        return ChildProcess(
+            self.parent, arm.name, arm_file, placement, earlier.info.run_id if earlier else None
+        )
+
+    def _end(self, arm: Arm, child: Child, check: BaselineCheck | None) -> None:
+        if check:
+            check.update(ended=True)
+        self.outcomes[arm.name] = child
+        if not child.error:
+            rename_superseded(self.parent, arm.name, child.run_id)
+            run = replace(
+                load_run(self.folder / arm.name), name=arm.name, role=arm.role, reused_before=self._began
+            )
+            self._runs[arm.name] = run
+            self.on_finish(run, child.run_id)
+
+
+def _await_stop(process: ChildProcess) -> None:
+    try:
+        process.await_stop()
+    except QagentError as error:
+        logger.warning("%s", error)

@@ -1,0 +1,1 @@
+"""`qagent gate`."""
