@@ -1,6 +1,6 @@
 task: qagent_replay
 class: !function qagent_mlflow.harness.task.AgentTask
-suite: qagent_mlflow.workflows.common.traffic:replay_suite
+suite: qagent_mlflow.plan.replay_suite:replay_suite
 summary: Repeat each decision in your own agent's logs (--traffic), and compare it with the recorded one.
 metadata:
   version: 1

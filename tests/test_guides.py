@@ -12,10 +12,11 @@ from contextlib import ExitStack, suppress
 import pytest
 
 from qagent_mlflow import load_run
-from tests.support.commands import BIN, PROJECT, environment, store
+from tests.support.commands import BIN, PROJECT, environment, shell_environment, store
 from tests.support.episodes import TOOLS
 from tests.support.gguf_models import TEMPLATE, needs_llamacpp, write_gguf
 from tests.support.manual import blocks, command_lines, files_in, librarian
+from tests.support.mlflow_server import MlflowServer
 from tests.support.server import MODEL, ScriptedServer, says, shop_clerk
 from tests.support.traffic import chat, clerk, pairs, write_log
 
@@ -40,7 +41,7 @@ def follow(page, folder, stand_ins, exits, lines=slice(None), **variables):
 
     for name, text in files.items():
         (folder / name).write_text(adapted(text))
-    given, printed = environment(QAGENT_CACHE=str(folder / "cache"), **variables), []
+    given, printed = shell_environment(QAGENT_CACHE=str(folder / "cache"), **variables), []
     for command, code in zip(commands, exits, strict=True):
         done = subprocess.run(
             adapted(command), shell=True, cwd=folder, env=given, capture_output=True, text=True
@@ -118,13 +119,22 @@ def test_after_a_verdict(tmp_path, arms):
 
 @pytest.mark.slow
 def test_gate_in_ci(tmp_path, arms, serve):
-    first_guide(tmp_path, arms, [], slice(0))
+    """Each release runs in an empty folder. The two share only a real MLflow server."""
+    page, first, second = GUIDES / "gate-in-ci.md", tmp_path / "first", tmp_path / "second"
+    first.mkdir()
+    second.mkdir()
+    first_guide(first, arms, [], slice(0))
     release = serve(shop_clerk(last_words="That is done."))
     stand_ins = {"ORG/NEW-AWQ": f"{release.url} --checkpoint s3://weights/awq4"}
-    *_, history, deployment = follow(GUIDES / "gate-in-ci.md", tmp_path, stand_ins, [0, PASS, 0, PASS, 0, 0])
-    aliases = store(tmp_path).get_registered_model("agent").aliases
+    with MlflowServer(tmp_path / "server") as tracking:
+        follow(page, first, {}, [0, PASS], slice(2), **tracking.variables)
+        assert all((first / name).stat().st_size for name in ("gate.xml", "gate.md", "report.html"))
+        shutil.rmtree(first)
+        *_, history, deployment = follow(
+            page, second, stand_ins, [0, PASS, 0, 0], slice(2, None), **tracking.variables
+        )
+    aliases = store(tracking.folder).get_registered_model("agent").aliases
     assert {alias: int(number) for alias, number in aliases.items()} == {"reference": 1, "champion": 4}
-    assert all((tmp_path / name).stat().st_size for name in ("gate.xml", "gate.md", "report.html"))
     assert ("awq4" in history, "s3://weights/awq4" in deployment) == (True, True)
 
 

@@ -15,8 +15,7 @@ class KindTraits:
     score: str = "score"
     verb: str = "run"
     # Whether an episode is one attempt that is solved or failed. If not, it is a series of separate
-    # decisions,
-    # and its success is the share of them that were right.
+    # decisions, and its success is the share of them that were right.
     is_solved_or_failed: bool = True
     # Whether more trials of its tasks can stand in for more tasks.
     trials_add_evidence: bool = True

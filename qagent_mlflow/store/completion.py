@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from qagent_mlflow.agent.journal import is_complete
-from qagent_mlflow.analysis.gate.policy import load_policy
+from qagent_mlflow.analysis.gate.policy import load_policy, restore_policy
 from qagent_mlflow.analysis.manifest_diff import changes_between
 from qagent_mlflow.backends.protocol import Arm
 from qagent_mlflow.backends.server.backend import endpoint_weights
@@ -14,6 +14,8 @@ from qagent_mlflow.io.output_folder import EPISODES_FILE, MANIFEST_FILE
 from qagent_mlflow.io.text import read_lines
 from qagent_mlflow.manifest import Manifest, StopKind, read_manifest
 from qagent_mlflow.plan.arms import Plan
+from qagent_mlflow.store.sources import load_run
+from qagent_mlflow.store.stored_run import LostPolicy
 
 
 def is_done(plan: Plan, arm: Arm, folder: Path) -> bool:
@@ -22,7 +24,7 @@ def is_done(plan: Plan, arm: Arm, folder: Path) -> bool:
         return False
     stored = read_manifest(folder / MANIFEST_FILE)
     if stored.stop_kind:
-        has_enough = _would_stop_again(plan, arm, stored)
+        has_enough = _would_stop_again(plan, arm, stored, folder)
     else:
         lines = read_lines(folder / EPISODES_FILE, "episodes file")
         has_enough = sum(line.rstrip().endswith("}") for line in lines) == stored.planned
@@ -50,9 +52,10 @@ def _is_same_stack(arm: Arm, stored: Manifest) -> bool:
     return arm.is_endpoint and stored.endpoint_url in (None, arm.precision.url)
 
 
-def _would_stop_again(plan: Plan, arm: Arm, stored: Manifest) -> bool:
+def _would_stop_again(plan: Plan, arm: Arm, stored: Manifest, folder: Path) -> bool:
     stopping = arm.early_stopping
-    if not stopping or (stored.policy or load_policy().stored).settings != plan.gate_policy.stored.settings:
+    policy = stored.policy or load_run(folder).policy or load_policy().stored
+    if not stopping or isinstance(policy, LostPolicy) or restore_policy(policy).hash != plan.gate_policy.hash:
         return False
     if stored.stop_kind is StopKind.PAUSED:
         return stopping.pause_likely

@@ -38,7 +38,16 @@ def test_the_example_is_short_and_runs_with_the_scripted_user(server, tmp_path):
     write(tmp_path)
     server.script = librarian
     done = run(
-        "qagent", "evaluate", "--base-url", server.url, "--tasks", "library.py", "--json", cwd=tmp_path
+        "qagent",
+        "evaluate",
+        "--base-url",
+        server.url,
+        "--tasks",
+        "library.py",
+        "--traces",
+        0,
+        "--json",
+        cwd=tmp_path,
     )
     result = json.loads(done.stdout)
     suite = result["suites"]["library"]
@@ -113,7 +122,19 @@ def test_async_and_schema_tools_play_and_a_hanging_one_leaves_only_its_episode_u
     path.write_text(SCHEMA_TOOL + source.replace("tools=[", "tool_timeout=1.5, tools=[*TOOLS, "))
     hours = says(None, ("opening_hours", {"branch": "North"}), ("find_book", {"title": "Emma"}))
     server.script = lambda body: hours if turn_of(body) == 1 else librarian(body)
-    run("qagent", "evaluate", "--base-url", server.url, "--tasks", path, "--output", "out", cwd=tmp_path)
+    run(
+        "qagent",
+        "evaluate",
+        "--base-url",
+        server.url,
+        "--tasks",
+        path,
+        "--traces",
+        0,
+        "--output",
+        "out",
+        cwd=tmp_path,
+    )
     episodes = {each.task_id: each for each in load_run(tmp_path / "out").episodes}
     assert (episodes["renew"].reward, episodes["reserved"].reward) == (1, None)
     assert json.loads(next(episodes["renew"].calls).result)["close"] == "17:30"

@@ -28,6 +28,7 @@ def no_machine_survey(monkeypatch):
     monkeypatch.setattr("lm_eval.evaluator.add_env_info", lambda results: None)
 
 
+@pytest.mark.slow
 def test_a_real_model_plays_whole_episodes_through_the_stock_cli(tmp_path):
     done = run(
         "lm_eval",

@@ -76,6 +76,7 @@ def checked(source, checkpoint):
     return BuildCheck(**measure({"source": str(source), "checkpoint": str(checkpoint), "recipe": made}))
 
 
+@pytest.mark.slow
 def test_awq_leaves_each_allowed_familys_output_unchanged_before_rounding(found):
     assert found["patched"].keys() == AWQ_FAMILIES
     for family, result in found["patched"].items():
@@ -83,11 +84,13 @@ def test_awq_leaves_each_allowed_familys_output_unchanged_before_rounding(found)
         assert result["groups"] >= 6, family
 
 
+@pytest.mark.slow
 def test_gptqmodels_own_rescaling_would_corrupt_them(found):
     assert min(found["unpatched"][family]["change"] for family in CORRUPTED) > 0.1
 
 
 @pytest.mark.parametrize(("family", "method"), MENDED)
+@pytest.mark.slow
 def test_a_mended_family_is_built_and_beats_rounding(models, found, family, method):
     check = checked(models / family, found["builds"][f"{family} {method}"])
     assert 0 < check.divergence < check.rounding_divergence
@@ -100,6 +103,7 @@ def test_no_family_gives_a_broken_build(models):
     assert not [key for key, folder in builds.items() if checked(models / wanted[key][0], folder).is_broken]
 
 
+@pytest.mark.slow
 def test_multimodal_gemma_is_saved_under_its_published_names(found):
     names = load_file(Path(found["builds"]["gemma3 awq4"], "model.safetensors"))
     assert "language_model.model.layers.0.mlp.up_proj.qweight" in names
@@ -107,11 +111,13 @@ def test_multimodal_gemma_is_saved_under_its_published_names(found):
     assert not any(name.startswith("model.") for name in names)
 
 
+@pytest.mark.slow
 def test_our_rounding_is_gptqmodels(models, found):
     check = checked(models / "llama", found["builds"]["rtn"])
     assert check.divergence == pytest.approx(check.rounding_divergence, rel=0.1)
 
 
+@pytest.mark.slow
 def test_chosen_blocks_keep_eight_bits(models, found):
     folder = found["builds"]["mixed"]
     tensors = load_file(Path(folder, "model.safetensors"))
@@ -123,20 +129,24 @@ def test_chosen_blocks_keep_eight_bits(models, found):
     assert check.divergence < check.rounding_divergence < plain.divergence
 
 
+@pytest.mark.slow
 def test_a_block_that_the_model_lacks_is_named(found):
     assert "no block 0.attention. The parts of its layers are mlp, self_attn" in found["builds"]["misnamed"]
 
 
+@pytest.mark.slow
 def test_experts_that_the_router_never_chooses_are_calibrated_too(found):
     assert "rounded_modules" not in recipe(inspect_checkpoint(found["builds"]["all experts"]))
 
 
 @pytest.mark.parametrize("method", ["gptq4", "awq4"])
+@pytest.mark.slow
 def test_modules_that_fell_back_to_rounding_are_reported(found, method):
     [warning] = build_warnings(recipe(inspect_checkpoint(found["builds"][f"routed {method}"])), None)
     assert "fell back to plain rounding: layers.0.mlp.experts." in warning
 
 
+@pytest.mark.slow
 def test_a_broken_build_runs_only_without_checks(models, found, tmp_path):
     folder = shutil.copytree(found["builds"]["rtn"], tmp_path / "broken")
     tensors = {name: each.clone() for name, each in load_file(folder / "model.safetensors").items()}

@@ -53,6 +53,7 @@ def worker_meets(tmp_path, monkeypatch, program):
     monkeypatch.syspath_prepend(write_files(tmp_path / "site", {"torch.py": program}))
 
 
+@pytest.mark.slow
 def test_real_gptq(tiny_model, tmp_path, monkeypatch, capfd):
     (tmp_path / "cwd").mkdir()
     monkeypatch.chdir(tmp_path / "cwd")
@@ -213,7 +214,8 @@ def alive(process):
         return False
 
 
-@pytest.mark.parametrize("method", ["rtn8", pytest.param("gptq8", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["rtn8", "gptq8"])
 def test_granite_without_mamba_layers_is_quantized(tmp_path, method, monkeypatch):
     monkeypatch.setattr(quantize, "measure_build", lambda *_: None)
     shapes = {"hidden_size": 64, "intermediate_size": 128, "shared_intermediate_size": 128, "vocab_size": 258}

@@ -17,10 +17,18 @@ def environment(**extra):
     return os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "PYTHONPATH": str(PROJECT)} | extra
 
 
+def shell_environment(**extra):
+    """For a script or a command line, in which `qagent` is forked as it is by `run`."""
+    given = environment(**extra)
+    return given | {"PATH": f"{warm.shell_folder()}{os.pathsep}{given['PATH']}"}
+
+
 def run(program, *arguments, cwd, expect=0, **extra):
     """Run a program. `qagent` is forked from a warm interpreter, which saves seconds."""
-    if program != "qagent" or not warm.can_fork(environment(**extra)):
+    if not warm.can_fork(environment(**extra)):
         return run_process(program, *arguments, cwd=cwd, expect=expect, **extra)
+    if program != "qagent":
+        return run_process(program, *arguments, cwd=cwd, expect=expect, **shell_environment(**extra))
     done = warm.run_forked(list(map(str, arguments)), cwd, environment(**extra))
     assert done.returncode == expect, done.stdout + done.stderr
     return done

@@ -7,9 +7,9 @@ from qagent_mlflow.agent.play import EpisodeJob
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.envs.replay.suite import NAME
+from qagent_mlflow.plan.replay_suite import replay_suite
 from qagent_mlflow.traffic.log import TrafficLog
 from qagent_mlflow.traffic.source import log_files
-from qagent_mlflow.workflows.common.traffic import replay_suite
 from tests.support.episodes import play_all
 from tests.support.server import says
 

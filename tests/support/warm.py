@@ -10,8 +10,7 @@ import gc
 import importlib
 import json
 import os
-import select
-import signal
+import shlex
 import socket
 import socketserver
 import subprocess
@@ -21,7 +20,7 @@ import threading
 from functools import cache
 from pathlib import Path
 
-from tests.support import ready_store
+from tests.support import forked, ready_store
 
 _PROJECT = Path(__file__).parents[2]
 _PRELOADED = (
@@ -63,7 +62,7 @@ def can_fork(environment):
 
 def run_forked(arguments, cwd, environment):
     with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
-        fork = _Fork(_server()[0], arguments, cwd, environment, [stdout.fileno(), stderr.fileno()])
+        fork = forked.Fork(_server()[0], arguments, cwd, environment, [stdout.fileno(), stderr.fileno()])
         try:
             status = fork.wait()
         finally:
@@ -89,36 +88,20 @@ def fork_children(patch, address=None):
             }
         if not (address or can_fork(environment)):
             return launch(parameters, settings, experiment, placement)
-        return _Fork(address or _server()[0], ["arm", parameters["file"]], _PROJECT, environment, [1, 2])
+        return forked.Fork(address or _server()[0], ["arm", parameters["file"]], _PROJECT, environment)
 
     patch(projects, "_launch", launch_forked)
 
 
-class _Fork:
-    """A running command, with the methods of `subprocess.Popen` that qagent uses."""
-
-    def __init__(self, address, arguments, cwd, environment, outputs):
-        self._connection = socket.socket(socket.AF_UNIX)
-        self._connection.connect(address)
-        socket.send_fds(self._connection, [b"\n"], outputs)
-        self._connection.sendall(json.dumps([arguments, str(cwd), environment]).encode() + b"\n")
-        self._replies = self._connection.makefile("rb", buffering=0)
-        self.pid, self._status = int(self._replies.readline()), None
-
-    def poll(self):
-        if self._status is None and select.select([self._connection], [], [], 0)[0]:
-            self.wait()
-        return self._status
-
-    def wait(self):
-        if self._status is None:
-            with self._connection, self._replies:
-                self._status = int(self._replies.readline())
-        return self._status
-
-    def terminate(self):
-        if self.poll() is None:
-            os.kill(self.pid, signal.SIGTERM)
+@cache
+def shell_folder():
+    """Return a folder whose `qagent` forks, for the front of a shell's PATH."""
+    folder = ready_store.template().with_name("bin")
+    folder.mkdir()
+    client = shlex.join([sys.executable, "-S", "-P", forked.__file__, _server()[0]])
+    (folder / "qagent").write_text(f'#!/bin/sh\nexec {client} "$@"\n')
+    (folder / "qagent").chmod(0o755)
+    return folder
 
 
 @cache
@@ -174,6 +157,8 @@ class _Server(socketserver.ForkingMixIn, socketserver.UnixStreamServer):
 def _serve(template):
     for name in _PRELOADED:
         importlib.import_module(name)
+    # MLflow scans every installed package for the first model that a process saves.
+    importlib.import_module("mlflow.utils.requirements_utils")._init_packages_to_modules_map()
     address = str(template.with_name("warm.socket"))
     ready_store.use(setattr, template)
     fork_children(setattr, address)

@@ -25,7 +25,9 @@ from tests.support.versions import checkpoint
 REFERENCE = "models:/agent@reference"
 
 
-@pytest.fixture(scope="module", params=["sqlite", "server with a login"])
+@pytest.fixture(
+    scope="module", params=["sqlite", pytest.param("server with a login", marks=pytest.mark.slow)]
+)
 def team(request, tmp_path_factory):
     """Version 1 is the baseline, 2 its equal, and 3 invents a tool."""
     folder = tmp_path_factory.mktemp("team")

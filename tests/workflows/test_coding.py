@@ -26,7 +26,18 @@ def test_a_sweep_shows_one_shot_solves_turning_into_loops(server, data, tmp_path
     server.script = solver
     with ScriptedServer(lambda body: solver(body) if turn_of(body) else runs("oops(")) as other:
         flags = ["--precisions", f"bf16={server.url},awq4={other.url}", "--tasks", SUITE, "--trials", 2]
-        done = run("qagent", "sweep", *flags, "--data", "data", "--difficulty", "easy,hard", cwd=tmp_path)
+        done = run(
+            "qagent",
+            "sweep",
+            *flags,
+            "--data",
+            "data",
+            "--difficulty",
+            "easy,hard",
+            "--traces",
+            0,
+            cwd=tmp_path,
+        )
     assert "awq4: " in done.stdout
     assert "difficulty/hard/success" in runs_by_name(tmp_path)["model sweep"].data.tags["mlflow.note.content"]
     child = runs_by_name(tmp_path)["awq4"]

@@ -36,6 +36,7 @@ def test_every_format_has_the_same_findings_and_no_store_is_made(files, tmp_path
     assert not (tmp_path / "mlflow.db").exists()
 
 
+@pytest.mark.slow
 def test_the_entry_point_logs_the_report_and_the_headlines(files, tmp_path):
     parameters = ["-P", f"baseline={files[0]}", "-P", f"candidate={files[1]}, {files[2]}"]
     run("mlflow", "run", PROJECT, "-e", "compare", "--env-manager", "local", *parameters, cwd=tmp_path)

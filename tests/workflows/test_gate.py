@@ -23,6 +23,7 @@ def test_each_verdict_has_its_exit_code_and_files_need_no_store(tmp_path, wins, 
     assert not (tmp_path / "mlflow.db").exists()
 
 
+@pytest.mark.slow
 def test_the_written_policy_is_edited_and_used_through_mlflow_run(tmp_path):
     run("qagent", "policy", "policy.yaml", cwd=tmp_path)
     policy = tmp_path / "policy.yaml"

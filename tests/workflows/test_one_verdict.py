@@ -3,6 +3,8 @@
 import json
 import shlex
 
+import pytest
+
 from qagent_mlflow import load_run
 from tests.support.commands import run
 from tests.support.episodes import TOOLS
@@ -50,6 +52,7 @@ def test_the_gate_repeats_the_sweeps_verdict_and_its_command_decides(tmp_path):
     assert (decided["gates"]["int8"]["verdict"], decided["smallest_passing"]) == ("PASS", "int8")
 
 
+@pytest.mark.slow
 def test_the_gate_counts_the_sweeps_earlier_looks_and_serve_knows_its_verdict(tmp_path):
     with ScriptedServer(shop_clerk()) as baseline, ScriptedServer(shop_clerk(last_words="Done.")) as good:
         flags = ["--precisions", f"bf16={baseline.url},int8={good.url}", "--tasks", TOOLS, "--traces", 0]

@@ -202,7 +202,8 @@ def test_a_champion_that_fails_is_pointed_out_and_the_history_shows_it_all(store
         ("warn_only: [turns]", "no longer needs turns"),
         ("tripwires: {turns: 3}", "shop needs turns"),
         ("suites: {shop: {margins: {success: 9%}}}", "shop needs success within 9 points"),
-        ("schema: 1", "no longer needs failure/wrong_write"),
+        ("schema: 1", None),
+        ("tools: {margins: {failure/wrong_write: off}}", "no longer needs failure/wrong_write"),
     ],
 )
 def test_each_way_to_weaken_a_policy_is_found(tmp_path, text, expected):

@@ -31,7 +31,9 @@ def test_auto_tests_the_amplified_channel_on_other_tasks_beside_a_control(server
     server.script = shop_clerk()
     with ScriptedServer(damaged()) as other:
         flags = ["--precisions", f"bf16={server.url},gptq4={other.url}", "--tasks", TOOLS, "--limit", 3]
-        result = json.loads(run("qagent", "sweep", *flags, "--repair", "auto", "--json", cwd=tmp_path).stdout)
+        result = json.loads(
+            run("qagent", "sweep", *flags, "--repair", "auto", "--traces", 0, "--json", cwd=tmp_path).stdout
+        )
     assert (result["repair"]["channels"], result["repair"]["held_out"]) == ({TOOLS: "unknown_tool"}, True)
 
     runs = runs_by_name(tmp_path)

@@ -18,9 +18,9 @@ from qagent_mlflow import InputError, gate, load_config, load_run
 from qagent_mlflow.agent.setup import chosen_tasks
 from qagent_mlflow.errors import QagentError
 from qagent_mlflow.plan.arms import plan_sweep
+from qagent_mlflow.plan.replay_suite import replay_suite
 from qagent_mlflow.plan.traffic import with_pinned_traffic
 from qagent_mlflow.precision.calibration.samples import read_samples
-from qagent_mlflow.workflows.common.traffic import replay_suite
 from qagent_mlflow.workflows.evaluate.command import evaluate
 from tests.support.commands import run, using_store
 from tests.support.server import MODEL, Raw, ScriptedServer, says, unused_url
@@ -268,7 +268,15 @@ def test_a_new_machine_finds_the_references_conversations_in_a_log_that_has_grow
     shutil.rmtree(first / "out")
     second.mkdir()
 
-    later = ["sweep", "--baseline", "models:/agent@reference", "--precisions", f"int4={server.url}"]
+    later = [
+        "sweep",
+        "--baseline",
+        "models:/agent@reference",
+        "--precisions",
+        f"int4={server.url}",
+        "--traces",
+        0,
+    ]
     write_log(log, map(transcript, reversed(range(300))))
     run("qagent", *later, "--output", "grown", cwd=second, **variables)
     assert {episode.task_hash for episode in load_run(second / "grown/int4").episodes} == replayed

@@ -30,7 +30,7 @@ def every_run(folder):
     return {each.info.run_id: (each.info.run_name, each.info.status) for each in found}
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("stop", [pytest.param(signal.SIGINT, marks=pytest.mark.slow), signal.SIGKILL])
 def test_a_sweep_that_was_stopped_leaves_no_process_and_resumes_into_the_same_runs(server, tmp_path, stop):
     server.script, stall = shop_clerk(), Stall(2)
     with ScriptedServer(stall) as slow:
@@ -81,6 +81,7 @@ def tracking(tmp_path_factory):
         yield running
 
 
+@pytest.mark.slow
 def test_a_sweep_goes_on_from_its_uploads_on_an_empty_machine_through_mlflow_run(server, tracking, tmp_path):
     server.script, stall = shop_clerk(), Stall(2)
     lost, empty = tmp_path / "lost", tmp_path / "empty"
@@ -115,6 +116,7 @@ def test_a_sweep_goes_on_from_its_uploads_on_an_empty_machine_through_mlflow_run
     }
 
 
+@pytest.mark.slow
 def test_episodes_go_on_while_the_store_is_down_and_the_same_command_uploads_them(server, tracking, tmp_path):
     server.script = stall = Stall(2)
     command = ("qagent", "evaluate", "--base-url", server.url, *FLAGS)

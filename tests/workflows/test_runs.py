@@ -104,7 +104,7 @@ def test_a_precision_that_fails_is_marked_and_the_same_command_finishes_it(serve
         )
     # Each stored turn is asked once, to see that the endpoint is unchanged, and no episode is played again.
     assert len(server.requests) == sum(
-        episode.turns for episode in load_run(Path(result["output"], "gptq8")).episodes
+        episode["turns"] for episode in load_run(Path(result["output"], "bf16")).facts
     )
     quantized = result["precisions"]["gptq4"]
     suite = quantized["suites"][TOOLS]

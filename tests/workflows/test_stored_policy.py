@@ -74,7 +74,7 @@ def test_the_same_sweep_without_its_policy_keeps_its_verdict(swept):
 
 def test_a_later_sweep_is_judged_by_its_baselines_policy(swept):
     folder, _, url = swept
-    later = ["--baseline", "models:/agent@reference", "--precisions", f"awq4={url}", "--json"]
+    later = ["--baseline", "models:/agent@reference", "--precisions", f"awq4={url}", "--traces", 0, "--json"]
     [decision] = json.loads(run("qagent", "sweep", *later, cwd=folder).stdout)["gates"].values()
     assert (decision["verdict"], "strict.yaml" in decision["policy"]) == ("FAIL", True)
 

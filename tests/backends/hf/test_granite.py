@@ -1,5 +1,7 @@
 """A real model with a tool-call format of its own, on the hf back end."""
 
+import pytest
+
 from qagent_mlflow import load_run
 from tests.support.commands import run
 from tests.support.episodes import CODE, TOOLS
@@ -7,6 +9,7 @@ from tests.support.episodes import CODE, TOOLS
 GRANITE = "ibm-granite/granite-4.0-350m"
 
 
+@pytest.mark.slow
 def test_granite_solves_starter_tasks_with_native_calls(tmp_path):
     options = ["--model", GRANITE, "--tasks", f"{TOOLS},{CODE}", "--limit", f"{TOOLS}=3,{CODE}=2"]
     run(

@@ -53,6 +53,7 @@ def test_a_float_precision_rounds_the_weights_and_computes_in_float32(tmp_path, 
 
 
 @pytest.mark.parametrize("name", makers.VARIANTS)
+@pytest.mark.slow
 def test_unpacked_weights_equal_gptqmodels_own(made, name):
     model = load(made / name).model
     theirs = torch.load(made / f"{name}.pt")
@@ -65,6 +66,7 @@ def test_unpacked_weights_equal_gptqmodels_own(made, name):
 
 
 @pytest.mark.parametrize(("name", "algorithm"), [("gptq4", "gptq"), ("rtn4", "rtn"), ("awq4", "awq")])
+@pytest.mark.slow
 def test_gptqmodels_configs_tell_the_algorithm(made, name, algorithm):
     assert inspect_checkpoint(str(made / name)).quantization.algorithm == algorithm
 
@@ -113,16 +115,19 @@ def test_unpacked_weights_equal_compressed_tensors_own(tiny_model, tmp_path, lay
         ({"model.norm.weight": torch.ones(3)}, "model.norm.weight is of the wrong shape"),
     ],
 )
+@pytest.mark.slow
 def test_weights_that_do_not_match_are_an_error(made, tmp_path, name, changes, message):
     with pytest.raises(InputError, match=message):
         load(edited(made / name, tmp_path / "model", changes))
 
 
+@pytest.mark.slow
 def test_a_packed_layer_with_a_part_missing_is_an_error(made, tmp_path):
     with pytest.raises(InputError, match=f"{LAYER}.scales"):
         load(edited(made / "gptq4", tmp_path / "model", {f"{LAYER}.scales": None}))
 
 
+@pytest.mark.slow
 def test_takes_an_early_gptq_checkpoint(made, tmp_path):
     folder = edited(
         made / "gptq4", tmp_path / "model", {f"{LAYER}.bias": torch.zeros(64), f"{LAYER}.g_idx": None}

@@ -84,6 +84,7 @@ def test_a_server_that_cannot_start_gives_the_cause_and_the_fix(tmp_path, values
         pass
 
 
+@pytest.mark.slow
 def test_a_server_that_is_killed_in_mid_run_is_restarted_and_no_episode_is_lost(tmp_path):
     write_gguf(tmp_path / "tiny.gguf")
     flags = [

@@ -22,6 +22,7 @@ def gist(folder):
     }
 
 
+@pytest.mark.slow
 def test_a_node_is_killed_and_its_work_is_redone_once(server, tmp_path):
     server.script = shop_clerk()
     run(
@@ -63,6 +64,7 @@ def test_a_node_is_killed_and_its_work_is_redone_once(server, tmp_path):
     assert (gist(tmp_path / "ray"), len(server.requests)) == (gist(tmp_path / "local"), local + 1)
 
 
+@pytest.mark.slow
 def test_a_sweep_starts_its_own_cluster(server, tmp_path):
     server.script = shop_clerk()
     with ScriptedServer(shop_clerk(mistakes=1)) as other:

@@ -40,6 +40,7 @@ def test_the_server_is_started_used_and_stopped_and_its_log_is_kept(tmp_path):
     assert " x " in serving.processors
 
 
+@pytest.mark.slow
 def test_a_server_that_dies_is_restarted_and_no_episode_suffers(tmp_path):
     done, tracked = evaluate(tmp_path, "crash-once", expect=0)
     assert artifacts(tracked)["vllm.log"].read_text().count("$ vllm serve") == 2
@@ -48,6 +49,7 @@ def test_a_server_that_dies_is_restarted_and_no_episode_suffers(tmp_path):
     assert "Restarting it" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_server_that_keeps_dying_fails_the_run_with_the_cause_from_its_log(tmp_path):
     done, tracked = evaluate(tmp_path, "crash-in-episode", expect=4)
     assert all(words in done.stderr for words in ("device-side assert", "Restarting it"))

@@ -107,6 +107,7 @@ def test_a_dry_run_downloads_nothing(index, tmp_path, cache):
     assert not cache.exists()
 
 
+@pytest.mark.slow
 def test_stock_lm_eval_runs_the_suite_from_data_with_no_network(real_wheel, index, server, tmp_path):
     server.script = solver(suite(NAME).tasks(1234, 4))
     run(

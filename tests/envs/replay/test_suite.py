@@ -9,8 +9,8 @@ from qagent_mlflow.analysis.privacy import shareable
 from qagent_mlflow.analysis.setup_faults import diagnose_setup
 from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.errors import InputError
+from qagent_mlflow.plan.replay_suite import replay_suite
 from qagent_mlflow.report.setup_faults import symptom_and_fix
-from qagent_mlflow.workflows.common.traffic import replay_suite
 from tests.support import episodes
 from tests.support.server import Raw, in_turn, says, shop_clerk
 from tests.support.traffic import (
