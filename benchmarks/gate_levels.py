@@ -7,25 +7,34 @@ from collections import Counter
 import numpy as np
 
 from benchmarks.common import Targets
-from qagent_mlflow.analysis.gate.policy import DEFAULT_POLICY_FILE, Policy, load_policy
+from qagent_mlflow.analysis.gate.policy import Policy, restore_policy
 from qagent_mlflow.analysis.gate.results import GateVerdict
+from qagent_mlflow.manifest import StoredPolicy
 from tests.support.gating import DAMAGES, HIDDEN_DAMAGES, POLICY, REFERENCE, early_stop, extended, gated
 from tests.support.simulation import Agent, at_most, rate
 
+_FEWER_CHECKS = {
+    "tripwires": {"output_tokens": "off", "turns": "off"},
+    "tools": {
+        "margins": {"failure/wrong_write": "off"},
+        "tripwires": {"failure/wrong_write": "off", "kind/success": "off"},
+    },
+}
 
-def check_schema_2(runs: int, targets: Targets) -> None:
+
+def check_hidden_damage(runs: int, targets: Targets) -> None:
     def share(verdict: GateVerdict, *agents: Agent, policy: Policy = POLICY) -> float:
         return 100 * rate(runs, lambda random: gated(random, 500, 1, *agents, policy=policy) is verdict)
 
     for name, agents in HIDDEN_DAMAGES.items():
         failed = share(GateVerdict.FAIL, *agents)
         targets.check(f"{name}: FAIL in {failed:.1f}% at 500 x 1 (at least 95)", failed >= 95)
-    schema_1 = load_policy(DEFAULT_POLICY_FILE.with_name("default_policy_schema_1.yaml"))
+    fewer = restore_policy(StoredPolicy(name="fewer checks", settings=_FEWER_CHECKS))
     for equal in (Agent(), Agent(wrong_writes=0.25)):
-        old, new = (share(GateVerdict.PASS, equal, equal, policy=each) for each in (schema_1, POLICY))
+        old, new = (share(GateVerdict.PASS, equal, equal, policy=each) for each in (fewer, POLICY))
         targets.check(
             f"An equal model with wrong writes in {equal.wrong_writes:.0%}: PASS in {new:.1f}% at 500 x 1, "
-            f"against {old:.1f}% under schema 1 (at most 3 points less)",
+            f"against {old:.1f}% without those checks (at most 3 points less)",
             old - new <= 3,
         )
 
@@ -35,7 +44,7 @@ def main() -> int:
     parser.add_argument("--runs", type=int, default=400, help="for each cell")
     runs = parser.parse_args().runs
     targets, false_passes = Targets(), []
-    check_schema_2(runs, targets)
+    check_hidden_damage(runs, targets)
     sizes = (5, 30, 114, 232, 500, 1000)
     print(f"| False PASS % at the margin | {' | '.join(map(str, sizes))} |")
     for name, (baseline, candidate) in DAMAGES.items():

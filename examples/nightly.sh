@@ -5,7 +5,7 @@
 #
 # The first argument is the registered model, and the others go to `qagent evaluate`. Use the config of the sweep
 # that made @reference, so that both play the same tasks. MLFLOW_TRACKING_URI must name that sweep's store.
-# The gate uses the policy that the config or --policy names, or else the default one.
+# The gate uses the policy that the config or --policy names, or else the one that @reference stored.
 # The exit code is the gate's: 0 for PASS, 1 for FAIL and 3 for INCONCLUSIVE.
 set -eu
 model=$1

@@ -1,7 +1,7 @@
 """Every upgrade of stored data. Each function takes what any release wrote, and returns today's form.
 
-They run as the data is loaded, on plain JSON values, and never change a file. No other code knows an
-old form.
+They run as the data is loaded, on plain JSON values, and never change a file. Other code sees only
+today's form, in which a fact may be missing.
 """
 
 import json

@@ -1,5 +1,6 @@
 """No retry or resume gives the model a second try, and no reply that a gateway made up is scored."""
 
+import asyncio
 import itertools
 import sqlite3
 import urllib.error
@@ -7,6 +8,7 @@ import urllib.error
 import pytest
 
 from qagent_mlflow import evaluate, gate, load_config
+from qagent_mlflow.envs.toolbox import Toolbox
 from qagent_mlflow.envs.toolbox.crashes import ToolCrash
 from tests.support.commands import PROJECT
 from tests.support.episodes import TOOLS, jobs, play, play_all, save
@@ -122,3 +124,22 @@ def test_a_gateway_that_keeps_answering_for_no_model_decides_nothing(server, tmp
 def test_a_models_own_empty_reply_is_still_scored(server):
     server.script = lambda body: says("")
     assert play(server, TOOLS).reward == 0
+
+
+@pytest.mark.parametrize(
+    ("returned", "channel"),
+    [
+        ({"error": "No such book.", "code": 404}, "other"),
+        ({"isError": True, "content": []}, "other"),
+        ("Error: no such book.", "other"),
+        ({"error": None}, None),
+        ({"job": "J1", "error": "The printer jammed."}, None),
+        ("Errors in this book: none.", None),
+    ],
+)
+def test_a_tool_that_returns_its_error_has_failed_too(returned, channel):
+    def look(state):
+        """Look."""
+        return returned
+
+    assert asyncio.run(Toolbox([look]).run_for_agent({}, "look", {})).error == channel

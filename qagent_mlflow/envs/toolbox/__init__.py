@@ -16,7 +16,7 @@ from pydantic_core import to_jsonable_python
 
 from qagent_mlflow.agent.protocols import Tool, ToolResult
 from qagent_mlflow.envs.toolbox.alarm import OutOfTime, alarm, can_use_alarm
-from qagent_mlflow.envs.toolbox.crashes import ToolCrash
+from qagent_mlflow.envs.toolbox.crashes import ToolCrash, with_reported_error
 from qagent_mlflow.envs.toolbox.schema_tool import SchemaTool
 from qagent_mlflow.envs.toolbox.threads import TOOL_LOOP, ToolThread
 from qagent_mlflow.episode import Channel
@@ -94,7 +94,7 @@ class Toolbox:
     async def run_for_agent(self, state: object, name: str, arguments: object) -> ToolResult:
         """Run the call of the model under test. A crash that its arguments cause is its failed call."""
         try:
-            return await self.run(state, name, arguments)
+            return with_reported_error(await self.run(state, name, arguments))
         except ToolCrash as crash:
             failed = crash.as_failed_call()
             if failed and await self._crashes_again(state, name, arguments):

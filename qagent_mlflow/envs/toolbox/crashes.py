@@ -1,8 +1,9 @@
-"""Decides whether the exception of a team's tool comes from the call's arguments, or from the set-up."""
+"""Decides whether a team's tool failed, and whether the call's arguments or the set-up made it fail."""
 
 import asyncio
 import json
 import re
+from dataclasses import replace
 
 from qagent_mlflow.agent.protocols import ToolResult
 from qagent_mlflow.episode import Channel
@@ -24,6 +25,8 @@ _OUTAGE_CLASS = re.compile(r"Connect|Timeout|Unavailable|InterfaceError")
 _AMBIGUOUS_CLASS = re.compile(r"^(OSError|OperationalError)$")
 _BAD_REQUEST_STATUSES = (400, 404, 405, 409, 410, 413, 422)
 _LONGEST_MESSAGE = 300
+# An object with other keys is a record that may well describe an error of something else.
+_KEYS_OF_AN_ERROR = {"error", "message", "code", "detail", "details", "ok", "success"}
 
 
 class ToolCrash(SetupFault):
@@ -61,6 +64,24 @@ class ToolCrash(SetupFault):
         text = str(error)
         quoted = re.findall(r"""['"]([^'"]+)['"]""", text) or [text]
         return any(last in self._argument_words for part in quoted for last in _words(part)[-1:])
+
+
+def with_reported_error(result: ToolResult) -> ToolResult:
+    """Mark the call as failed if the tool returned an error, where it could have raised one."""
+    if result.error or not _reports_error(result.result):
+        return result
+    return replace(result, error=Channel.OTHER)
+
+
+def _reports_error(text: str) -> bool:
+    try:
+        value = json.loads(text)
+    except ValueError:
+        return text.startswith("Error:")
+    if not isinstance(value, dict):
+        return False
+    # MCP's results have isError.
+    return value.get("isError") is True or (bool(value.get("error")) and value.keys() <= _KEYS_OF_AN_ERROR)
 
 
 def _http_status(error: BaseException) -> int | None:
