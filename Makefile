@@ -4,7 +4,7 @@ BIN := $(CURDIR)/$(VENV)/bin
 # Tests and MLproject's `python` use the environment's programs.
 RUN := PATH="$(BIN):$$PATH:$(CURDIR)/.venv-llamacpp/bin"
 
-.PHONY: install demo test lint test-slow format constraints
+.PHONY: install demo test lint test-slow format pin-studies constraints
 
 install: $(VENV)/.ready
 
@@ -33,6 +33,9 @@ test-slow: install llamacpp .venv-vllm/.ready .venv-ollama/.ready
 format: install
 	$(RUN) ruff check --fix-only .
 	$(RUN) ruff format .
+
+pin-studies: install
+	$(RUN) python -m tests.support.pinned_studies
 
 # Pins whatever is installed now. For newer releases, empty constraints.txt and delete .venv first.
 constraints: install

@@ -25,8 +25,10 @@ from qagent_mlflow.plan.arms import Plan
 from qagent_mlflow.report.notes import played_between
 
 _EPISODES = 12
-# How often each turn is asked in all, if the first round shows a difference.
+# How often each turn is asked in all, while enough turns have never got their stored reply again.
 _ASKS = 4
+# Fewer could not be told from noise, since the stored reply is the odd one of five by chance 1 time in 5.
+_FEWEST_CHANGED = 3
 # Stands for a request that failed, or that no longer fits in the context.
 _NO_REPLY = Message(role="assistant", content="", calls=(ToolCall(raw="", name="(no reply)"),))
 
@@ -45,11 +47,11 @@ def check_endpoint_unchanged(plan: Plan, arm: Arm, folder: Path) -> None:
         logger.info("%s does not answer, so its stored episodes are reused unchecked.", arm.precision.url)
         return
     if drift_p_value(turns) < ALPHA:
-        changed = sum(not any(are_alike(stored, reply) for reply in new) for stored, *new in turns)
         starts = [episode.started_at for episode in episodes if episode.started_at] or [0]
         raise InputError(
             f"{folder} holds episodes that were played {played_between(min(starts), max(starts))}, and "
-            f"{arm.precision.url} no longer replies as it did then: {changed} of {len(turns)} stored turns "
+            f"{arm.precision.url} no longer replies as it did then: {_changed(turns)} of {len(turns)} "
+            "stored turns "
             "got other replies, which is beyond its own noise. To test what it serves now, choose another "
             f"--output, or delete {folder}."
         )
@@ -58,7 +60,7 @@ def check_endpoint_unchanged(plan: Plan, arm: Arm, folder: Path) -> None:
 async def _ask_again(
     plan: Plan, arm: Arm, manifest: Manifest, episodes: Sequence[Episode]
 ) -> list[list[Message]]:
-    """Return each chosen turn's stored reply, followed by its new replies."""
+    """Return each chosen turn's stored reply, followed by its new replies. Return none once they agree."""
     model, settings = endpoint_model(arm), arm.settings
     jobs = [job for planned in plan.suites.of(settings) for job in planned.jobs()]
     async with model.connect(settings) as engine:
@@ -80,9 +82,13 @@ async def _ask_again(
         for _ in range(_ASKS):
             for replies, reply in zip(turns, await asyncio.gather(*starmap(ask, chosen)), strict=True):
                 replies.append(reply)
-            if all(are_alike(stored, new[0]) for stored, *new in turns):
-                break
+            if _changed(turns) < _FEWEST_CHANGED:
+                return []
     return turns
+
+
+def _changed(turns: Sequence[Sequence[Message]]) -> int:
+    return sum(not any(are_alike(stored, reply) for reply in new) for stored, *new in turns)
 
 
 async def _choose_turns(
