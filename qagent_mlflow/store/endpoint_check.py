@@ -29,6 +29,8 @@ _EPISODES = 12
 _ASKS = 4
 # Fewer could not be told from noise, since the stored reply is the odd one of five by chance 1 time in 5.
 _FEWEST_CHANGED = 3
+# Stopping at a p-value this small adds next to nothing to the chance of a wrong refusal.
+_BEYOND_DOUBT = ALPHA / 1000
 # Stands for a request that failed, or that no longer fits in the context.
 _NO_REPLY = Message(role="assistant", content="", calls=(ToolCall(raw="", name="(no reply)"),))
 
@@ -84,6 +86,8 @@ async def _ask_again(
                 replies.append(reply)
             if _changed(turns) < _FEWEST_CHANGED:
                 return []
+            if drift_p_value(turns) < _BEYOND_DOUBT:
+                break
     return turns
 
 
