@@ -19,7 +19,7 @@ demo: install
 # Most of the tests' time goes to starting commands, so the package is compiled once, first.
 test: lint
 	$(RUN) python -m compileall -q qagent_mlflow
-	$(RUN) pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(RUN) pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 lint: install
 	$(RUN) ruff check .

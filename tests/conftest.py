@@ -18,6 +18,11 @@ for name in ("QAGENT_API_KEY", "OPENAI_API_KEY"):
     os.environ.pop(name, None)
 
 
+def pytest_collection_modifyitems(items):
+    """The long tests go first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: item.path.parent.name not in ("workflows", "report", "tests", "tracking"))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _quick_stores_and_children():
     from tests.support import ready_store, warm

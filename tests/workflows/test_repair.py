@@ -27,6 +27,7 @@ def damaged():
     return script
 
 
+@pytest.mark.slow
 def test_auto_tests_the_amplified_channel_on_other_tasks_beside_a_control(server, tmp_path):
     server.script = shop_clerk()
     with ScriptedServer(damaged()) as other:

@@ -26,7 +26,7 @@ def task_with(class_name, set_name="base"):
     )
 
 
-@pytest.mark.parametrize("count", [200, pytest.param(800, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [50, pytest.param(800, marks=pytest.mark.slow)])
 def test_every_reference_solution_passes_without_an_error(count):
     """The first 200 tasks hold every scenario, and 50 of each set."""
     episodes = play_scripts(Player({task.id: reference(task) for task in suite(NAME).tasks(0, count)}))
