@@ -175,6 +175,7 @@ def test_the_traffic_guides_record_is_read(tmp_path):
     assert "3 conversations" in plan
 
 
+@pytest.mark.slow
 def test_the_readme_gives_a_verdict_on_a_log_against_endpoints(tmp_path, serve):
     def finds_the_order(words):
         return lambda body: says(words, ("find_order", {"order_id": body["messages"][-1]["content"][-7:-1]}))

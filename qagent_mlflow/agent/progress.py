@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 
 from tqdm import tqdm
 
@@ -53,7 +54,9 @@ class RunProgress:
         self._scored = Counter[str]()
         self._solved = Counter[str]()
         self._faults = Counter[tuple[str, str | None]]()
-        self._faults_in_a_row = Counter[str]()
+        # By suite: the position of the latest job that was scored, and those of the later ones that were not.
+        self._last_scored: dict[str, int] = {}
+        self._faults_since: dict[str, list[int]] = {}
         self._final_faults = 0
         self._server_changes = ServerChanges()
         for episode in stored:
@@ -85,13 +88,26 @@ class RunProgress:
         self._bars[episode.suite].update()
         if UNSCORABLE in episode.labels:
             return
-        in_a_row = 0 if episode.scored else self._faults_in_a_row[episode.suite] + 1
-        self._faults_in_a_row[episode.suite] = in_a_row
-        if in_a_row >= _GIVE_UP_AFTER:
+        if self._faults_in_a_row(episode) >= _GIVE_UP_AFTER:
             raise RunError(
                 f"The run stopped, because {_GIVE_UP_AFTER} episodes in a row failed in the set-up and "
                 f"could not be scored. Correct the cause below.{self._causes()}"
             )
+
+    def _faults_in_a_row(self, episode: Episode) -> int:
+        """Count in the order of starting. Failing episodes wait between their tries, and so end together."""
+        suite, position = episode.suite, self._positions[episode.key]
+        faults = self._faults_since.setdefault(suite, [])
+        if episode.scored:
+            self._last_scored[suite] = max(position, self._last_scored.get(suite, -1))
+        else:
+            faults.append(position)
+        faults[:] = [fault for fault in faults if fault > self._last_scored.get(suite, -1)]
+        return len(faults)
+
+    @cached_property
+    def _positions(self) -> dict[tuple[str, str, int], int]:
+        return {job.key: position for position, job in enumerate(self.pending)}
 
     def close(self) -> None:
         for bar in self._bars.values():

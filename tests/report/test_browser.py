@@ -83,6 +83,7 @@ def follow_the_finding(report):
     assert report.locator("#injected, #turns b").count() == 0
 
 
+@pytest.mark.slow
 def test_the_file_works_offline_and_leads_from_a_finding_to_its_episodes(swept, page):
     requests, problems = [], []
     page.on("request", lambda request: requests.append(request.url))
@@ -96,6 +97,7 @@ def test_the_file_works_offline_and_leads_from_a_finding_to_its_episodes(swept, 
     assert ([url for url in requests[1:] if not url.startswith(("data:", "blob:"))], problems) == ([], [])
 
 
+@pytest.mark.slow
 def test_the_printed_links_open_the_report_the_curves_and_the_paired_traces(swept, page):
     links = swept[2]
     page.goto(links["Report"])
@@ -115,6 +117,7 @@ def test_the_printed_links_open_the_report_the_curves_and_the_paired_traces(swep
     expect(page.get_by_text("gptq4: more errors").first).to_be_visible()
 
 
+@pytest.mark.slow
 def test_both_runs_have_traces_of_the_same_episodes_and_no_more_after_a_rerun(swept, monkeypatch):
     folder, store, _ = swept
     again = run(

@@ -22,6 +22,7 @@ def data(tmp_path):
     return build_dataset(tmp_path / "data")
 
 
+@pytest.mark.slow
 def test_a_sweep_shows_one_shot_solves_turning_into_loops(server, data, tmp_path):
     server.script = solver
     with ScriptedServer(lambda body: solver(body) if turn_of(body) else runs("oops(")) as other:

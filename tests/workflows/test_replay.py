@@ -221,7 +221,7 @@ SERVERS_WORDS = {
 }
 
 
-@pytest.mark.parametrize("is_down_after", [False, True])
+@pytest.mark.parametrize("is_down_after", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("answer", SERVERS_WORDS)
 def test_no_words_of_a_server_carry_private_text_out_of_the_folder(
     answer, is_down_after, server, store, tmp_path, caplog, capfd

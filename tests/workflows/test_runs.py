@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from qagent_mlflow import load_run
 from tests.support.commands import PROJECT, artifacts, run, runs_by_name, store
 from tests.support.episodes import CODE, SMALL_MODEL, TOOLS
@@ -68,6 +70,7 @@ def test_mlflow_run_compares_a_real_model_with_its_four_bit_version(tmp_path):
     assert loaded["bf16"].summary[TOOLS].success > 0
 
 
+@pytest.mark.slow
 def test_a_precision_that_fails_is_marked_and_the_same_command_finishes_it(server, tmp_path):
     work = tmp_path / "dépôt de runs"
     work.mkdir()
