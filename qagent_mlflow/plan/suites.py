@@ -36,6 +36,8 @@ class Suites:
 
     def __init__(self) -> None:
         self._built: dict[str, list[PlannedSuite]] = {}
+        # These are small, and outlive the tasks that they were made from.
+        self._manifests: dict[tuple[str, ...], Manifest] = {}
 
     def of(self, settings: ArmSettings) -> list[PlannedSuite]:
         # Of the settings in which arms differ, a suite reads only the tag of a prompted call.
@@ -61,6 +63,10 @@ class Suites:
             chosen["tool_format"] = settings.tool_format
         if settings.context_length and not arm.is_endpoint:
             chosen["context_length"] = settings.context_length
-        jobs = [job for planned in self.of(settings) for job in planned.jobs()]
-        # The agents that this also builds are never used, so they need no model.
-        return set_up(cast(Model, None), weights, engine.model_copy(update=chosen), jobs, settings)[0]
+        engine = engine.model_copy(update=chosen)
+        key = settings.model_dump_json(), weights.model_dump_json(), engine.model_dump_json()
+        if key not in self._manifests:
+            jobs = [job for planned in self.of(settings) for job in planned.jobs()]
+            # The agents that this also builds are never used, so they need no model.
+            self._manifests[key] = set_up(cast(Model, None), weights, engine, jobs, settings)[0]
+        return self._manifests[key]

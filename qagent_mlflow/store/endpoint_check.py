@@ -98,18 +98,24 @@ def _changed(turns: Sequence[Sequence[Message]]) -> int:
 async def _choose_turns(
     agents: Mapping[str, Agent], jobs: Sequence[EpisodeJob], episodes: Sequence[Episode]
 ) -> list[tuple[Agent, StoredTurn]]:
-    """From episodes spread over the run, choose the first turn, the last with a call, and the very last."""
+    """From episodes spread over the run, choose the first turn, a middle one and two late ones.
+
+    What is late is taken from another episode's length. An episode's own last turn would be chosen because
+    its reply ended the episode, and so would differ from new replies even if nothing had changed.
+    """
     by_task = {(job.suite_name, job.task.id, job.task.hash): job for job in jobs}
-    chosen = []
+    sampled = []
     for position in range(0, len(episodes), max(len(episodes) // _EPISODES, 1)):
         episode = episodes[position]
         job = by_task.get((episode.suite, episode.task_id, episode.task_hash))
-        if not (job and episode.scored):
-            continue
-        agent = agents[episode.suite]
-        if turns := await stored_turns(agent, job, episode):
-            last_call = max((at for at, turn in enumerate(turns) if turn.reply.calls), default=0)
-            chosen += [(agent, turns[at]) for at in sorted({0, last_call, len(turns) - 1})]
+        if job and episode.scored:
+            agent = agents[episode.suite]
+            sampled.append((agent, await stored_turns(agent, job, episode)))
+    chosen = []
+    for number, (agent, turns) in enumerate(sampled):
+        length = len(sampled[number - 1][1])
+        depths = sorted({0, length // 2, length - 2, length - 1})
+        chosen += [(agent, turns[depth]) for depth in depths if 0 <= depth < len(turns)]
     return chosen
 
 

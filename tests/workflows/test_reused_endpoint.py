@@ -74,3 +74,11 @@ def test_an_unchanged_endpoint_is_refused_no_more_often_than_alpha_allows():
 
     refused = [drift_p_value([turn() for _ in range(24)]) < ALPHA for _ in range(500)]
     assert np.mean(refused) <= at_most(ALPHA, 500)
+
+
+def test_an_endpoint_that_ends_its_episodes_at_random_is_reused(server):
+    """Every episode's last reply is a rare one, which must not count as a change."""
+    dice = random.Random(0)
+    server.script = lambda body: says("Done.") if dice.random() < 0.2 else says(None, ("look", {}))
+    config = load_config(base_url=server.url, output="out", concurrency=1, max_errors=50, **OPTIONS)
+    assert evaluate(config).run_id == evaluate(config).run_id

@@ -74,6 +74,9 @@ def with_reported_error(result: ToolResult) -> ToolResult:
 
 
 def _reports_error(text: str) -> bool:
+    # Few results have the word, and parsing the others would slow every turn.
+    if "error" not in text.lower():
+        return False
     try:
         value = json.loads(text)
     except ValueError:

@@ -36,9 +36,9 @@ def sweep(config: Config) -> Sweep:
         plan = _with_early_stopping(plan, folder)
     plan = prepare_sweep(plan, folder, _COMMAND, stored)
     with locked(folder):
+        plan.suites.forget()
         with open_parent_run(plan.config, plan.model, folder, _COMMAND) as parent:
             played = _run_arms(plan, folder, parent, stored)
-            plan.suites.forget()
             result = conclude_sweep(plan, played, folder, parent, stored)
         resuming.write_link(folder, parent.info.run_id, logged=not result.failed)
     return result
