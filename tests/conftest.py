@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -18,8 +19,13 @@ for name in ("QAGENT_API_KEY", "OPENAI_API_KEY"):
     os.environ.pop(name, None)
 
 
+# torch and MLflow make millions of objects, which the collector would walk again and again.
+gc.set_threshold(100_000, 20, 20)
+
+
 def pytest_collection_modifyitems(items):
     """The long tests go first, so that no worker is left alone with one at the end."""
+    gc.freeze()
     items.sort(key=lambda item: item.path.parent.name not in ("workflows", "report", "tests", "tracking"))
 
 

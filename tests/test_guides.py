@@ -138,6 +138,7 @@ def test_gate_in_ci(tmp_path, arms, serve):
     assert ("awq4" in history, "s3://weights/awq4" in deployment) == (True, True)
 
 
+@pytest.mark.slow
 def test_own_tools(tmp_path, serve):
     precisions = f"--precisions bf16={serve(librarian).url},gptq4={serve(librarian).url}"
     stand_ins = {f"--model {QWEN} --precisions bf16,gptq4": precisions}

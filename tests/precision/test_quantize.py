@@ -53,7 +53,6 @@ def worker_meets(tmp_path, monkeypatch, program):
     monkeypatch.syspath_prepend(write_files(tmp_path / "site", {"torch.py": program}))
 
 
-@pytest.mark.slow
 def test_real_gptq(tiny_model, tmp_path, monkeypatch, capfd):
     (tmp_path / "cwd").mkdir()
     monkeypatch.chdir(tmp_path / "cwd")

@@ -180,6 +180,7 @@ def test_a_run_is_extended_from_the_store_twice_and_never_relabelled(server, tmp
     assert (len(extended - {first.run_id}), len(server.requests)) == (1, 3 + 2 + 3)
 
 
+@pytest.mark.slow
 def test_only_an_interrupted_run_follows_its_endpoint_to_another_url(server, tmp_path):
     stall, server.script = Stall(2), shop_clerk()
     command = ("qagent", "evaluate", *FLAGS, "--output", "out", "--base-url")
