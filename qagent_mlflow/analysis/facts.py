@@ -6,10 +6,11 @@ import math
 import re
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from itertools import pairwise
+from typing import TypeVar, cast
 
 from qagent_mlflow.analysis.errors import SignatureKey, calls_of, signatures_of
 from qagent_mlflow.analysis.measures.lookup import MOST_GROUPS, is_by_tool, measures, names_within, tools_in
@@ -19,6 +20,9 @@ from qagent_mlflow.analysis.suite_kinds import KINDS
 from qagent_mlflow.episode import LISTED_TASKS, TASK_KIND, Channel, Episode, SuiteKind, Termination, Verdict
 
 _LONGEST_GROUP_NAME = 50
+
+
+T = TypeVar("T", bound=Hashable)
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +88,7 @@ def facts_of(episode: Episode, index: int = 0) -> EpisodeFacts:
         [each.content, each.reasoning, [[call.name, call.arguments] for call in each.calls if call.name]]
         for each in replies
     ]
+    calls = Counter((each.role, call.error) for each in episode.messages for call in each.calls)
     return EpisodeFacts(
         index=index,
         suite=episode.suite,
@@ -98,22 +103,35 @@ def facts_of(episode: Episode, index: int = 0) -> EpisodeFacts:
         success=episode.success,
         fault=episode.fault,
         private=episode.private,
-        labels=episode.labels,
+        labels=_shared_labels(tuple(episode.labels.items())),
         completion_tokens=episode.completion_tokens,
         started_at=episode.started_at,
         seconds=episode.seconds,
         columns=_columns(tuple(values)),
         values=array("d", values.values()),
-        calls=tuple(
-            Counter((each.role, call.error) for each in episode.messages for call in each.calls).items()
-        ),
-        signatures=tuple(signatures_of(episode)),
+        calls=_shared(tuple(calls.items())),
+        signatures=_shared(tuple(signatures_of(episode))),
         recoveries=_recoveries(episode) if is_solved_or_failed else (),
         errors_by_turn=array("I", (sum(bool(call.error) for call in each.calls) for each in replies)),
         reply_seconds=array("d", (each.seconds for each in replies if each.seconds is not None)),
         system_prompt_hash=_digest(system),
         replies_hash=_digest(written) if any(map(any, written)) else None,
     )
+
+
+def _shared(value: T) -> T:
+    """Return an equal value that an earlier episode has, if any. Most episodes repeat a few of them."""
+    return cast(T, _first_seen(value))
+
+
+@lru_cache(maxsize=4096)
+def _first_seen(value: Hashable) -> Hashable:
+    return value
+
+
+@lru_cache(maxsize=4096)
+def _shared_labels(labels: tuple[tuple[str, str], ...]) -> Mapping[str, str]:
+    return dict(labels)
 
 
 def shared_measures(episodes: Iterable[EpisodeFacts]) -> list[str]:

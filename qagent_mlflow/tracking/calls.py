@@ -124,7 +124,11 @@ def _explained(error: Exception) -> QagentError:
             return full_disk_error(cause.filename2 or cause.filename or "a file for MLflow", cause)
     if "database or disk is full" in str(error):
         return RunError(f"The disk that holds {store} is full. Make room, and run the same command again.")
-    text = error.message if isinstance(error, MlflowException) else str(error)
+    if is_outage(error):
+        # The layers above the first cause only repeat it, each with the whole URL.
+        text = str(causes_of(error)[-1])
+    else:
+        text = error.message if isinstance(error, MlflowException) else str(error)
     failed = (
         f"The MLflow store at {store} failed: {redact(' '.join(text.split()))[:_LONGEST_CAUSE].rstrip('.')}."
     )

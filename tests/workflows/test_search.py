@@ -144,7 +144,9 @@ def test_a_search_that_is_killed_while_it_continues_a_paused_rung_resumes(endpoi
     assert outcomes[:2] == [("int3", "dropped"), ("int5", "PASS")]
     after = {name: len(each.requests) for name, each in servers.items()}
     # Only the episodes that were under way at the pause and at the kill are played twice.
-    assert after == before | {"int5": pytest.approx(300, abs=15)}
+    # The check of a reused endpoint also asks for up to 45 stored turns.
+    expected = before | {"int5": 300}
+    assert all(-15 <= after[name] - count <= 45 + 15 * (name == "int5") for name, count in expected.items())
 
     elsewhere = run("qagent", "search", "--resume", found["run_id"], cwd=tmp_path)
     assert "Ship int5: it is the smallest checkpoint" in elsewhere.stdout
