@@ -13,13 +13,14 @@ from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.output_folder import CONFIG_FILE
 from qagent_mlflow.io.paths import user_path
 from qagent_mlflow.manifest import Manifest
-from qagent_mlflow.plan.arms import ReusedBaseline
+from qagent_mlflow.plan.arms import Plan, ReusedBaseline, plan_sweep
 from qagent_mlflow.plan.entries import listed_precisions, settings_of
 from qagent_mlflow.precision.checkpoint import pinned_name
 from qagent_mlflow.precision.declarations import declarations
 from qagent_mlflow.precision.spec import absolute_if_local
 from qagent_mlflow.role import Role
 from qagent_mlflow.store.origins import precision_option
+from qagent_mlflow.store.policies import policy_for
 from qagent_mlflow.store.sources import as_run_id, is_version, load_run
 from qagent_mlflow.store.stored_run import StoredRun
 
@@ -168,3 +169,9 @@ def _without_baseline_entry(config: Config, baseline: StoredBaseline) -> Config:
     declared = declarations(config.checkpoint, [each.label for each in listed])
     others = tuple(f"{label}={name}" for label, name in declared.items() if label != listed[0].label)
     return config.model_copy(update={"precisions": config.precisions[1:], "checkpoint": others})
+
+
+def plan_with_baseline(config: Config, stored: StoredBaseline | None) -> Plan:
+    """Plan a sweep. Without --policy, a stored baseline brings the policy that judged its own sweep."""
+    plan = plan_sweep(config, stored.reused if stored else None)
+    return replace(plan, policy=policy_for(plan.config.policy, stored.run)) if stored else plan

@@ -6,11 +6,10 @@ from pathlib import Path
 
 from qagent_mlflow.analysis.run import Origin
 from qagent_mlflow.backends.protocol import Arm
-from qagent_mlflow.config.options import Config
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.output_folder import EPISODES_FILE, MANIFEST_FILE, is_sweep_folder
 from qagent_mlflow.manifest import Manifest, read_manifest
-from qagent_mlflow.plan.arms import Plan, plan_sweep
+from qagent_mlflow.plan.arms import Plan
 from qagent_mlflow.plan.preflight import check_registrable, preflight
 from qagent_mlflow.plan.traffic import EarlierReplay, with_pinned_traffic
 from qagent_mlflow.role import Role
@@ -20,15 +19,9 @@ from qagent_mlflow.store.baseline_conflicts import check_baseline_is_usable, che
 from qagent_mlflow.store.baseline_copy import check_folder
 from qagent_mlflow.store.completion import is_done
 from qagent_mlflow.store.endpoint_check import check_endpoint_unchanged
-from qagent_mlflow.store.policies import policy_for, stored_policy
+from qagent_mlflow.store.policies import stored_policy
 from qagent_mlflow.store.sources import load_run
 from qagent_mlflow.store.stored_run import StoredRun
-
-
-def plan_with_baseline(config: Config, stored: StoredBaseline | None) -> Plan:
-    """Plan a sweep. Without --policy, a stored baseline brings the policy that judged its own sweep."""
-    plan = plan_sweep(config, stored.reused if stored else None)
-    return replace(plan, policy=policy_for(plan.config.policy, stored.run)) if stored else plan
 
 
 def prepare_sweep(plan: Plan, folder: Path, command: str, stored: StoredBaseline | None) -> Plan:

@@ -285,3 +285,12 @@ def test_a_new_machine_finds_the_references_conversations_in_a_log_that_has_grow
     refusal = run("qagent", *later, "--output", "rotated", cwd=second, expect=2, **variables).stderr
     assert re.search(r"\b\d+ of .*25 conversations", refusal)
     assert "sweep without --baseline" in refusal
+
+
+
+
+def test_a_dry_run_loads_neither_mlflow_nor_the_charts(tmp_path):
+    """They would double the memory that reading a large log starts from."""
+    modules = "qagent_mlflow.workflows.sweep.dry_run, qagent_mlflow.workflows.search.dry_run"
+    script = f"import sys, {modules}; print({{'mlflow', 'matplotlib'}} & sys.modules.keys())"
+    assert run("python", "-c", script, cwd=tmp_path).stdout.strip() == "set()"

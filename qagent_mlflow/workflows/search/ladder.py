@@ -17,8 +17,7 @@ from qagent_mlflow.precision.planned_size import Size, planned_size
 from qagent_mlflow.precision.sizes import has_experts
 from qagent_mlflow.report.search import shown_size
 from qagent_mlflow.role import Role
-from qagent_mlflow.store.baseline import StoredBaseline, reuse_baseline
-from qagent_mlflow.workflows.preparation import plan_with_baseline
+from qagent_mlflow.store.baseline import StoredBaseline, plan_with_baseline, reuse_baseline
 
 GGUF_LADDER = ("q3_k_s", "q3_k_m", "iq4_xs", "q4_k_s", "q4_k_m", "q5_k_m", "q6_k", "q8_0")
 # Each mixed rung, and the share of its weights that keep 8 bits.

@@ -14,12 +14,12 @@ from qagent_mlflow.plan.gpu_groups import open_placements
 from qagent_mlflow.registry.registering import register_run
 from qagent_mlflow.role import Role
 from qagent_mlflow.store import resuming
-from qagent_mlflow.store.baseline import StoredBaseline, reuse_baseline
+from qagent_mlflow.store.baseline import StoredBaseline, plan_with_baseline, reuse_baseline
 from qagent_mlflow.store.folder_names import output_folder
 from qagent_mlflow.tracking.store import TrackedRun
 from qagent_mlflow.workflows.children import Children
 from qagent_mlflow.workflows.parent_run import is_finished_and_logged, open_parent_run
-from qagent_mlflow.workflows.preparation import plan_with_baseline, prepare_sweep
+from qagent_mlflow.workflows.preparation import prepare_sweep
 from qagent_mlflow.workflows.sweep.repair import run_repair
 from qagent_mlflow.workflows.sweep.result import Sweep, SweepRuns, conclude_sweep
 

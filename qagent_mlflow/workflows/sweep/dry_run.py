@@ -19,10 +19,9 @@ from qagent_mlflow.plan.suites import PlannedSuite
 from qagent_mlflow.plan.task_counts import warn_of_too_few_tasks
 from qagent_mlflow.plan.traffic import EarlierReplay, with_pinned_traffic
 from qagent_mlflow.precision.calibration.samples import read_samples
-from qagent_mlflow.store.baseline import StoredBaseline, reuse_baseline
+from qagent_mlflow.store.baseline import StoredBaseline, plan_with_baseline, reuse_baseline
 from qagent_mlflow.store.baseline_conflicts import check_baseline_is_usable, check_comparable
 from qagent_mlflow.traffic.source import experiment_in
-from qagent_mlflow.workflows.preparation import plan_with_baseline
 
 
 @dataclass(frozen=True)
