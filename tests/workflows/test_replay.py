@@ -287,8 +287,6 @@ def test_a_new_machine_finds_the_references_conversations_in_a_log_that_has_grow
     assert "sweep without --baseline" in refusal
 
 
-
-
 def test_a_dry_run_loads_neither_mlflow_nor_the_charts(tmp_path):
     """They would double the memory that reading a large log starts from."""
     modules = "qagent_mlflow.workflows.sweep.dry_run, qagent_mlflow.workflows.search.dry_run"
