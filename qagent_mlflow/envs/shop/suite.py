@@ -28,7 +28,8 @@ def _example(
         ("find_order", {"customer": customer, "item": item}, json.dumps({"order_id": order_id})),
         (tool, {"order_id": order_id, **more}, json.dumps({"status": status})),
     ]
-    return worked_example(request, steps, f"Your {item} is {status}.")
+    # Without "Done", SmolLM3-3B copies this sentence straight after the look-up, and never acts.
+    return worked_example(request, steps, f"Done. Your {item} is {status}.")
 
 
 # The smallest models copy a worked example and cannot work from a description, so each tool has one.
