@@ -5,9 +5,12 @@ from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from qagent_mlflow.io.garbage import rare_collections
+
 T = TypeVar("T")
 
 
+@rare_collections()
 def run_blocking(work: Coroutine[Any, Any, T]) -> T:
     if not _in_event_loop():
         return asyncio.run(work)

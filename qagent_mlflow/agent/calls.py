@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from functools import cache
+from functools import cache, lru_cache
 
 import orjson
 from pydantic import JsonValue
@@ -102,10 +102,17 @@ def missed_calls(text: str, tool_names: Collection[str]) -> list[ToolCall]:
 
     Code blocks are not searched.
     """
-    names = "|".join(map(re.escape, sorted(tool_names)))
+    if not text:
+        return []
+    names = _any_of(frozenset(tool_names))
     prose = _PROGRAM.sub(lambda block: block[1] if re.match(rf"\s*({names})\(", block[1]) else "", text)
     found = _CALL_IN_TEXT.findall(prose) or re.findall(_NAMED_TOOL.format(names=names), prose)
     return [malformed(raw, "the tool call is not in the required format, so it was not run") for raw in found]
+
+
+@lru_cache
+def _any_of(names: frozenset[str]) -> str:
+    return "|".join(map(re.escape, sorted(names)))
 
 
 def is_unfinished(call: ToolCall, text: str) -> bool:

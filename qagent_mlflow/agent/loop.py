@@ -58,11 +58,13 @@ class Agent:
         offers = environment if isinstance(environment, OffersTools) else None
         turns: tuple[Turn, ...] = ()
         shown = steps = 0
+        errors = _count_errors(messages)
         for turn in range(self.budgets.max_turns):
             if offers:
                 agent = agent.with_tools(offers.tools)
-            fresh = (message for message in messages[shown:] if message.role != "system")
-            turns += tuple(each for message in fresh for each in agent.format.show(message))
+            for message in messages[shown:]:
+                if message.role != "system":
+                    turns += tuple(agent.format.show(message))
             shown = len(messages)
             reply = await agent._ask(environment, agent.format.preamble + turns, seed + turn)
             if isinstance(reply, Overflow):
@@ -95,7 +97,7 @@ class Agent:
                 if reaction.message:
                     messages.append(reaction.message)
 
-            errors = sum(call.error is not None for message in messages for call in message.calls)
+            errors += _count_errors(messages[shown:])
             if errors >= self.budgets.max_errors:
                 return Termination.ERROR_BUDGET
             if ending:
@@ -132,6 +134,10 @@ class Agent:
         if reply.seconds is not None:
             return reply
         return reply.model_copy(update={"seconds": round(time.perf_counter() - started, 4)})
+
+
+def _count_errors(messages: list[Message]) -> int:
+    return sum(call.error is not None for message in messages for call in message.calls)
 
 
 def ending_without_answer(reply: Message, environment: Environment) -> Termination | None:

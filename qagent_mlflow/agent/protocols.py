@@ -1,9 +1,10 @@
 """What the agent loop needs from a model, an environment and a suite."""
 
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, Protocol, runtime_checkable
 
 from qagent_mlflow.config.options import DEFAULT_CONCURRENCY, AgentOptions
@@ -46,6 +47,23 @@ class Turn:
     reasoning: str | None = None
     calls: tuple[ToolCall, ...] = ()
     call_id: str | None = None
+
+    @cached_property
+    def server_message(self) -> dict[str, Any]:
+        """The turn as servers take it. It is kept, because every later request repeats the turn."""
+        return self.chat_message(partial(json.dumps, ensure_ascii=False))
+
+    def chat_message(self, write_arguments: Callable[[Any], object]) -> dict[str, Any]:
+        """Return the turn in the form of the chat APIs, without its reasoning."""
+        message: dict[str, Any] = {"role": self.role, "content": self.content}
+        if self.call_id:
+            message["tool_call_id"] = self.call_id
+        for call in self.calls:
+            function = {"name": call.name, "arguments": write_arguments(call.arguments)}
+            message.setdefault("tool_calls", []).append(
+                {"id": call.id, "type": "function", "function": function}
+            )
+        return message
 
 
 @dataclass(frozen=True)

@@ -17,9 +17,14 @@ _DEFAULTS = {
 }
 
 
-def ignored_fields(request: Request, honoured: Collection[str]) -> tuple[str, ...]:
-    """Return the fields that ask for something and are not among the `honoured` ones."""
+def asking_fields(request: Request) -> list[str]:
+    """Return the fields that ask for something other than the default."""
     asking = [name for name, value in request.fields.items() if value not in (None, _DEFAULTS.get(name))]
     if any(tool.strict for tool in request.tools):
         asking.append(STRICT)
-    return tuple(sorted(name for name in asking if name not in honoured))
+    return asking
+
+
+def ignored_fields(request: Request, honoured: Collection[str]) -> tuple[str, ...]:
+    """Return the fields that ask for something and are not among the `honoured` ones."""
+    return tuple(sorted(name for name in asking_fields(request) if name not in honoured))

@@ -1,6 +1,5 @@
 """Converts turns into the message dictionaries that servers and chat templates take."""
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -35,19 +34,11 @@ def chat_messages(
     """
     messages = []
     for turn in turns:
-        message: dict[str, Any] = {"role": turn.role, "content": turn.content}
+        message = turn.server_message if json_arguments else turn.chat_message(lambda arguments: arguments)
         if turn.reasoning and isinstance(reasoning_as, Tags):
-            message["content"] = reasoning_as.replay(turn.reasoning, turn.content)
+            message = message | {"content": reasoning_as.replay(turn.reasoning, turn.content)}
         elif turn.reasoning and isinstance(reasoning_as, str):
-            message[reasoning_as] = turn.reasoning
-        if turn.call_id:
-            message["tool_call_id"] = turn.call_id
-        for call in turn.calls:
-            arguments = json.dumps(call.arguments, ensure_ascii=False) if json_arguments else call.arguments
-            function = {"name": call.name, "arguments": arguments}
-            message.setdefault("tool_calls", []).append(
-                {"id": call.id, "type": "function", "function": function}
-            )
+            message = message | {reasoning_as: turn.reasoning}
         messages.append(message)
     return messages
 

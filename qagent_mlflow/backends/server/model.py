@@ -10,7 +10,7 @@ from typing import Any
 from qagent_mlflow.agent.calls import call_from_parts, malformed, missed_calls
 from qagent_mlflow.agent.protocols import MemoryUse, Overflow, Request
 from qagent_mlflow.agent.sampling import sampling_of
-from qagent_mlflow.backends.chat.fields import STRICT, ignored_fields
+from qagent_mlflow.backends.chat.fields import STRICT, asking_fields, ignored_fields
 from qagent_mlflow.backends.chat.messages import new_call_id, probe_request
 from qagent_mlflow.backends.chat.reasoning import Tags, has_lone_closing_tag, split_reasoning, tags_in
 from qagent_mlflow.backends.server.client import Client, open_client
@@ -138,6 +138,8 @@ class ServerModel:
         )
 
     def _ignored_fields(self, request: Request, completion: Completion) -> tuple[str, ...]:
+        if not asking_fields(request):
+            return ()
         honoured = fields_in_effect(self._traits.engine, sent_fields(request) | {STRICT: True})
         if not completion.streamed:
             honoured.discard("stream")

@@ -5,6 +5,7 @@ The only sign is the count of tokens in the server's replies.
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 from qagent_mlflow.agent.protocols import Request
 from qagent_mlflow.errors import PromptCut, ReplyCut
@@ -102,7 +103,7 @@ class TruncationDetector:
             raise PromptCut(f"it counted {before} prompt tokens, and {now} when the conversation had grown")
 
     def _check_first_request(self, request: Request, count: int) -> None:
-        words = sum(len(_WORD.findall(turn.content)) for turn in request.turns)
+        words = sum(_count_words(turn.content) for turn in request.turns)
         if count < _LEAST_TOKENS_PER_WORD * words:
             raise PromptCut(f"it counted {count} prompt tokens for more than {words} words")
         if count > self._largest:
@@ -114,3 +115,9 @@ class TruncationDetector:
             longest = max(_SPREAD_AT_CEILING * min(lengths), min(lengths) + _LEAST_GAP_AT_CEILING)
             if len(lengths) >= _PROMPTS_AT_CEILING and max(lengths) >= longest:
                 raise PromptCut(f"it counted {count} prompt tokens for prompts of very different lengths")
+
+
+@lru_cache(maxsize=32)
+def _count_words(text: str) -> int:
+    """The count is kept, because a suite's episodes all begin with the same long prompt."""
+    return len(_WORD.findall(text))
