@@ -16,7 +16,9 @@ LARGEST_FILE = 64 * 2**20
 LARGEST_TASK = 100_000
 _LABELS = (TASK_KIND, "scenario")
 _JSON_ROW = re.compile(r"^[ \t\[]*\{|\A\s*\[\s*\]", re.MULTILINE)
-_PYTEST_SUMMARY = re.compile(r"^(\d+(/\d+)?|no) tests? collected\b.*", re.MULTILINE)
+_PYTEST_SUMMARY = re.compile(r"^(?:\d+(?:/\d+)?|no)\stests?\scollected\b.*", re.MULTILINE)
+# pytest indents the text of its warnings, which may name a test too.
+_PYTEST_ID = re.compile(r"\S.*::")
 
 
 def read_tasks(path: Path) -> list[Task]:
@@ -40,16 +42,19 @@ def task_json(task: Task) -> str:
 
 
 def _listed_ids(text: str, path: Path) -> Iterator[JsonRow]:
-    if summary := _PYTEST_SUMMARY.search(text):
-        if "error" in summary[0]:
+    """Read a plain list, or the output of one or several runs of `pytest --collect-only -q`."""
+    text = text.replace("\ufeff", "")
+    summaries = _PYTEST_SUMMARY.findall(text)
+    for summary in summaries:
+        if "error" in summary:
             raise InputError(
-                f"{path} says that pytest could not collect every test ({summary[0].strip()}). Correct that, "
+                f"{path} says that pytest could not collect every test ({summary.strip()}). Correct that, "
                 "and list the tests again."
             )
-        # In the output of `pytest --collect-only -q`, warnings and a count follow the first empty line.
-        text = re.split(r"\n[ \t]*\n", text[: summary.start()].strip())[0]
     for number, line in enumerate(text.split("\n"), 1):
-        name = line.replace("\ufeff", "").strip()
+        if summaries and not _PYTEST_ID.match(line):
+            continue
+        name = line.strip()
         if name and not name.startswith("#"):
             yield JsonRow(f"Line {number} of {path}", {"id": name})
 
@@ -64,7 +69,10 @@ def _task(row: JsonRow) -> Task:
             f"{row.where} has a tab or another control character in its id. Write only the id on each line, "
             "or use JSON Lines."
         )
-    labels = {key: str(row.value[key]) for key in _LABELS if row.value.get(key) not in (None, "")}
+    labels = {}
+    for key in _LABELS:
+        if row.value.get(key) is not None and (label := str(row.value[key]).strip()):
+            labels[key] = label
     task = Task(name, name, row.value, labels)
     if len(task_json(task)) > LARGEST_TASK:
         raise InputError(

@@ -18,6 +18,7 @@ tests/test_a.py::test_two
 
 =============================== warnings summary ===============================
 tests/test_a.py:3
+  PytestCollectionWarning: cannot collect tests/test_a.py::TestData
 2 tests collected in 0.01s
 """
 
@@ -37,6 +38,8 @@ def listed(folder, content):
         ("\ufeff# Refunds\r\n a \r\n\r\n17\r\n", ["a", "17"]),
         ("a\nb\n".encode("utf-16"), ["a", "b"]),
         (COLLECTED, ["tests/test_a.py::test_one[a b]", "tests/test_a.py::test_two"]),
+        ("a::b\n\n1 test collected in 0.1s\nc::d\n\n1/2 tests collected (1 deselected)\n", ["a::b", "c::d"]),
+        ("Using the test database\n\na::b\n# a::c\n\nd::e\n\n3 tests collected in 0.1s\n", ["a::b", "d::e"]),
         ('{"id": "a"}\n\n{"id": 17}', ["a", "17"]),
         ('[\n {"id": "a"},\n {"id": "b"}\n]', ["a", "b"]),
     ],
@@ -51,6 +54,7 @@ def test_a_task_list_is_read_as_people_make_it(tmp_path, content, ids):
         ("\n# none\n", "has no tasks"),
         ("\nno tests collected in 0.01s\n", "has no tasks"),
         ("a::b\n\n1 test collected, 1 error in 0.1s\n", "could not collect every test"),
+        ("a::b\n\n1 test collected in 0.1s\n\nno tests collected, 1 error\n", "could not collect every test"),
         ("a\nb\na\n", "Line 3 .* repeats the id 'a'"),
         ('{"id": 1}\n{"id": "1"}', "Line 2 .* repeats"),
         ('{"task": "a"}', "Line 1 .* has no id"),
@@ -59,7 +63,7 @@ def test_a_task_list_is_read_as_people_make_it(tmp_path, content, ids):
         ("a\trefund", "a tab"),
         ('{"id": "a", "text": "' + "x" * 100_000 + '"}', "over the limit"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_bad_task_list_is_refused(tmp_path, content, message):
     with pytest.raises(InputError, match=message):
@@ -69,6 +73,11 @@ def test_a_bad_task_list_is_refused(tmp_path, content, message):
 def test_a_task_keeps_its_kind_and_its_content_is_in_its_hash(tmp_path):
     [first], [second] = (listed(tmp_path, f'{{"id": "a", "kind": "refund", "sum": {n}}}') for n in (1, 2))
     assert (first.labels, first.hash == second.hash) == ({"kind": "refund"}, False)
+
+
+def test_spaces_around_a_label_are_no_part_of_it(tmp_path):
+    [task] = listed(tmp_path, '{"id": "a", "kind": " refund ", "scenario": " "}')
+    assert task.labels == {"kind": "refund"}
 
 
 def test_tasks_are_shuffled_by_the_seed_and_a_larger_count_only_appends(tmp_path):
