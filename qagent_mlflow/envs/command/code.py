@@ -4,7 +4,6 @@ It starts from the files that the command and the tasks' ids name. From there it
 pytest's conftest.py, and quoted names of other files, such as a prompt or an MCP server's script.
 """
 
-import hashlib
 import os
 import re
 import subprocess
@@ -12,9 +11,8 @@ from collections.abc import Iterable, Iterator
 from importlib import metadata
 from pathlib import Path
 
-from qagent_mlflow.envs.custom.imports import imports_in
+from qagent_mlflow.envs.imports import imports_in, source_hash
 
-_HASH_DIGITS = 16
 _CODE = {".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".sh", ".rb", ".go"}
 # Any other file counts only if git tracks it, since it may be one that the command writes.
 _PROMPTS = {".md", ".prompt", ".j2", ".jinja", ".jinja2", ".yaml", ".yml", ".toml"}
@@ -39,9 +37,8 @@ def code_versions(words: Iterable[str], folder: Path, program: Path, task_file: 
         visited.add(path)
         if not _is_source(path, tracked):
             continue
-        # A checkout decides the line ends.
-        content = path.read_bytes().replace(b"\r\n", b"\n")
-        found[os.path.relpath(path, folder)] = hashlib.sha256(content).hexdigest()[:_HASH_DIGITS]
+        content = path.read_bytes()
+        found[os.path.relpath(path, folder)] = source_hash(content)
         above = [parent for parent in path.parents if parent.is_relative_to(folder)] or [path.parent]
         roots = [*above, folder, folder / "src"]
         if path.suffix in _CODE:

@@ -7,10 +7,10 @@ from pathlib import Path
 from qagent_mlflow.agent.protocols import Task
 from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.envs.conversation.suite import DomainSuite
-from qagent_mlflow.envs.custom.imports import imported_modules
 from qagent_mlflow.envs.domain.domain import Domain
 from qagent_mlflow.envs.domain.task import DomainTask
 from qagent_mlflow.envs.domain.taskfile import find_flaw
+from qagent_mlflow.envs.imports import imported_modules
 from qagent_mlflow.envs.toolbox import Toolbox
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.hashing import content_hash

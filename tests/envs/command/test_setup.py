@@ -143,3 +143,12 @@ def test_the_code_that_the_command_reaches_is_recorded_and_what_it_writes_is_not
     (tmp_path / "src/desk/prompts/system.txt").write_text("Be thorough.")
     after = suite_in(tmp_path, **given).modules
     assert [name for name in before if before[name] != after[name]] == ["src/desk/prompts/system.txt"]
+
+
+def test_a_relative_import_with_a_fallback_hides_no_other_import(tmp_path):
+    script = "try: from . import tools\nexcept ImportError: import tools\ndef run(): import prompts\n"
+    (tmp_path / "agent.py").write_text(script)
+    (tmp_path / "tools.py").write_text("")
+    (tmp_path / "prompts.py").write_text("")
+    suite = suite_in(tmp_path, command=(sys.executable, "agent.py", "{id}"))
+    assert list(suite.modules) == ["agent.py", "prompts.py", "tools.py"]

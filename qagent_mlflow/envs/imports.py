@@ -1,10 +1,9 @@
-"""Finds the modules that a domain's file imports, because a change in one of them changes the test."""
+"""Finds the modules that a team's code imports, because a change in one of them changes the test."""
 
 import ast
 import hashlib
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
 from importlib import metadata
 from importlib.machinery import PathFinder
 from importlib.util import find_spec, resolve_name
@@ -31,10 +30,9 @@ def imported_modules(source: str) -> dict[str, str]:
         if {"site-packages", "dist-packages"} & set(file.parts):
             installed.add(top)
         elif file.suffix == ".py":
-            # Python decides a module's encoding, and a checkout its line ends.
-            text = file.read_bytes().replace(b"\r\n", b"\n")
-            found[name] = hashlib.sha256(text).hexdigest()[:_HASH_DIGITS]
-            waiting += imports_in(text, name if file.stem == "__init__" else name.rpartition(".")[0])
+            content = file.read_bytes()
+            found[name] = source_hash(content)
+            waiting += imports_in(content, name if file.stem == "__init__" else name.rpartition(".")[0])
     if installed:
         owners = metadata.packages_distributions()
         found |= {
@@ -43,17 +41,36 @@ def imported_modules(source: str) -> dict[str, str]:
     return dict(sorted(found.items()))
 
 
+def source_hash(content: bytes) -> str:
+    """Return the hash of a source file, whichever line ends the checkout gave it."""
+    return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()[:_HASH_DIGITS]
+
+
 def imports_in(source: str | bytes, package: str | None) -> Iterator[str]:
     """Yield every name that an import statement could load as a module, with the packages above it."""
-    # A module with a syntax error or a bad relative import fails when the domain imports it.
-    with suppress(SyntaxError, ImportError):
-        for node in ast.walk(ast.parse(source)):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                prefix = ""
-                if isinstance(node, ast.ImportFrom):
-                    prefix = resolve_name("." * node.level + (node.module or ""), package) + "."
-                for parts in (f"{prefix}{each.name}".split(".") for each in node.names):
-                    yield from (".".join(parts[:length]) for length in range(1, len(parts) + 1))
+    try:
+        tree = ast.parse(source)
+    except SyntaxError:
+        # The module fails when the team's code imports it.
+        return
+    for node in ast.walk(tree):
+        for name in _imported_names(node, package):
+            parts = name.split(".")
+            for length in range(1, len(parts) + 1):
+                yield ".".join(parts[:length])
+
+
+def _imported_names(node: ast.AST, package: str | None) -> list[str]:
+    if isinstance(node, ast.Import):
+        return [alias.name for alias in node.names]
+    if not isinstance(node, ast.ImportFrom):
+        return []
+    try:
+        module = resolve_name("." * node.level + (node.module or ""), package)
+    except ImportError:
+        # A script may try a relative import first, and fall back on a plain one.
+        return []
+    return [f"{module}.{alias.name}" for alias in node.names]
 
 
 def _source_file(name: str) -> Path | None:
