@@ -83,7 +83,8 @@ class Session:
             if answer.error:
                 self.other_faults[request_hash] = str(answer.error)
             elif answer.body:
-                del self.other_faults[request_hash]
+                # An equal request may have run beside this one, and finished first.
+                self.other_faults.pop(request_hash, None)
 
 
 class CommandGateway:

@@ -287,6 +287,25 @@ def test_other_models_go_where_they_went_before(server, tmp_path, monkeypatch):
         play_codes(server, tmp_path, JUDGED, **named)
 
 
+def test_a_judge_may_be_asked_the_same_twice_at_once(server, tmp_path, monkeypatch):
+    both_asked = threading.Barrier(2)
+
+    def judge(body):
+        both_asked.wait(30)
+        return says("Good.")
+
+    votes = (
+        "from concurrent.futures import ThreadPoolExecutor; ask(); "
+        "votes = ThreadPoolExecutor().map(lambda _: ask('Grade it', model='judge')[0], range(2)); "
+        "sys.exit(list(votes) != [200, 200])"
+    )
+    with ScriptedServer(judge) as other:
+        other.models = [{"id": "judge"}]
+        monkeypatch.setenv("OPENAI_BASE_URL", other.url)
+        [episode] = play_codes(server, tmp_path, votes, command={"agent_model": "big"})
+    assert (episode.reward, episode.fault) == (1, None)
+
+
 def test_an_engine_that_is_gone_stops_the_run_and_the_command(server, tmp_path):
     def dies(body):
         server.probe = server.script = lambda body: Raw(0)
