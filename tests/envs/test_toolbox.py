@@ -28,6 +28,16 @@ def test_a_result_that_cannot_be_shown_is_the_set_ups_fault():
         Toolbox([look]).call(object(), "look", {})
 
 
+def test_a_tool_cannot_change_the_arguments_of_the_call():
+    def place(state, order: dict):
+        order["items"].append("bag")
+        return order
+
+    arguments = {"order": {"items": ["lamp"]}}
+    assert Toolbox([place]).call({}, "place", arguments).result == '{"items": ["lamp", "bag"]}'
+    assert arguments == {"order": {"items": ["lamp"]}}
+
+
 def definition(properties, required=(), name="book"):
     parameters = {"type": "object", "properties": properties, "required": list(required)}
     return {"type": "function", "function": {"name": name, "description": "Book.", "parameters": parameters}}

@@ -135,7 +135,8 @@ class Toolbox:
         if name not in self:
             return ToolResult(f"Error: there is no tool named {name!r}.", Channel.UNKNOWN_TOOL)
         try:
-            call = self._tools[name].bind(state, arguments)
+            # The copy keeps a tool from changing the transcript or the task's solution.
+            call = self._tools[name].bind(state, deepcopy(arguments))
         except ValueError as error:
             return ToolResult(f"Error: bad arguments for {name}: {error}.", Channel.BAD_ARGUMENTS)
         try:

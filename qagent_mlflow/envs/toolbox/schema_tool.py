@@ -53,15 +53,16 @@ class SchemaTool:
         if problem := best_match(self._validator.iter_errors(arguments)):
             raise ValueError(problem.message)
         try:
-            # The copy keeps a handler from changing the transcript or the task's solution.
-            bound = self._bound(state, json.loads(json.dumps(arguments)))
+            bound = self._bound(state, arguments)
         except TypeError as error:
             # Most schemas allow further properties, and most handlers do not.
             raise ValueError(str(error)) from None
         return lambda: self.handler(*bound.args, **bound.kwargs)
 
     def _bound(self, state: object, arguments: Mapping[str, Any]) -> inspect.BoundArguments:
-        return self._signature.bind(*[state] * self._takes_state, **arguments)
+        if self._takes_state:
+            return self._signature.bind(state, **arguments)
+        return self._signature.bind(**arguments)
 
 
 def _read_definition(definition: Any) -> Tool:
