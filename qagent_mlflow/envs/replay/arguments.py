@@ -194,5 +194,9 @@ def _is_set(name: str, schema: Mapping[str, Any]) -> bool:
 
 
 def _equal(first: Any, second: Any) -> bool:
-    """5 equals 5.0, but 1 is not true."""
+    """5 equals 5.0, but 1 is not true, also inside a list or an object."""
+    if isinstance(first, dict) and isinstance(second, dict):
+        return first.keys() == second.keys() and all(_equal(first[key], second[key]) for key in first)
+    if isinstance(first, list) and isinstance(second, list):
+        return len(first) == len(second) and all(map(_equal, first, second))
     return bool(first == second) and isinstance(first, bool) == isinstance(second, bool)

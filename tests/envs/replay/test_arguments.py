@@ -221,3 +221,9 @@ def test_another_command_is_told_from_a_damaged_one(replied, change):
     comparison = ArgumentComparison({}, Marks(), "")
     [difference] = comparison.differences("bash", {"command": "python x.py"}, {"command": replied})
     assert difference.change is change
+
+
+def test_an_exact_argument_tells_true_from_1_at_any_depth():
+    recorded = {"flags": [True], "size": 5}
+    assert changed("options", recorded, {"flags": [1], "size": 5}, exact=["options"]) == ["tool.options"]
+    assert changed("options", recorded, {"size": 5.0, "flags": [True]}, exact=["options"]) == []
