@@ -7,11 +7,12 @@ import sys
 import pytest
 import yaml
 
-from qagent_mlflow import InputError, SchemaTool, load_run
+from qagent_mlflow import Domain, DomainTask, InputError, SchemaTool, load_run
 from qagent_mlflow.agent.formats import Native, Prompted
 from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.envs.catalog import build_suite, find_suites
 from qagent_mlflow.envs.custom.suite import load_domain
+from qagent_mlflow.envs.domain.world import World
 from tests.support.commands import PROJECT, run
 from tests.support.manual import files_in, librarian
 from tests.support.server import says, turn_of
@@ -57,6 +58,12 @@ def test_the_example_is_short_and_runs_with_the_scripted_user(server, tmp_path):
 
 def test_files_as_people_save_them_give_the_same_tasks(tmp_path):
     assert tasks(write(tmp_path)) == tasks(write(tmp_path, "\n", "\r\n", "utf-16"))
+
+
+def test_a_fact_is_told_however_its_accents_are_stored():
+    task = DomainTask(id="where", request="Where is it?", must_tell=["Bogota\u0301"])
+    world = World(Domain(name="parcels", policy="", tools=[], tasks=lambda seed: [task]), task)
+    assert [world.reward([f"It is in {city}."]) for city in ("Bogot\u00e1", "Lima")] == [1, 0]
 
 
 def test_a_change_to_the_database_changes_the_tasks_hashes(tmp_path):

@@ -1,6 +1,7 @@
 """A task's state, the two sides' tools on it, and its reward."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from copy import deepcopy
@@ -70,7 +71,8 @@ def toolboxes(domain: Domain) -> tuple[Toolbox, Toolbox]:
 
 def _plain(text: str) -> str:
     """Normalize text: drop case, emphasis, thousands separators and the trailing zeros of decimals."""
-    text = re.sub(r"[*`]|(?<=\d),(?=\d{3})", "", text.casefold().replace("\u2019", "'"))
+    text = unicodedata.normalize("NFC", text.casefold()).replace("\u2019", "'")
+    text = re.sub(r"[*`]|(?<=\d),(?=\d{3})", "", text)
     text = re.sub(r"(?<![\d.])(\d+\.\d+)(?!\.?\d)", lambda number: number[1].rstrip("0").rstrip("."), text)
     return " ".join(text.split())
 
