@@ -11,9 +11,7 @@ import yaml
 from qagent_mlflow.agent.protocols import Suite
 from qagent_mlflow.config.options import AgentOptions
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.io.hashing import content_hash
 from qagent_mlflow.io.paths import project_dir, user_path
-from qagent_mlflow.io.text import read_text
 
 
 @dataclass(frozen=True)
@@ -26,11 +24,6 @@ class SuiteEntry:
     def tasks_argument(self) -> str:
         """The value that names this suite in --tasks, from any working folder."""
         return self.target if _is_file(self.target) else self.name
-
-    @property
-    def source_hash(self) -> str | None:
-        """The hash of a team's domain file, whose tools can change while its tasks stay the same."""
-        return content_hash(read_text(Path(self.target), "domain")) if _is_file(self.target) else None
 
 
 def tasks_dir() -> Path:

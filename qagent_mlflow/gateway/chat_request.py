@@ -9,6 +9,7 @@ from qagent_mlflow.agent.calls import call_from_parts
 from qagent_mlflow.agent.protocols import Tool
 from qagent_mlflow.episode import Message, ToolCall
 from qagent_mlflow.gateway.request import BadRequest
+from qagent_mlflow.traffic.tool_schemas import NO_PARAMETERS
 
 # The parameters that qagent cannot honour, each with the values that ask for nothing.
 _UNSUPPORTED: dict[str, tuple[object, ...]] = {
@@ -81,9 +82,8 @@ class ChatRequest(BaseModel):
 
     def offered_tools(self) -> tuple[Tool, ...]:
         functions = [] if self.tool_choice == "none" else [each.function for each in self.tools]
-        no_parameters = {"type": "object", "properties": {}}
         return tuple(
-            Tool(each.name, each.description or "", each.parameters or no_parameters) for each in functions
+            Tool(each.name, each.description or "", each.parameters or NO_PARAMETERS) for each in functions
         )
 
     def conversation(self) -> tuple[str, list[Message]]:

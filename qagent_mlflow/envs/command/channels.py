@@ -8,7 +8,7 @@ from typing import Any
 from qagent_mlflow.agent.calls import malformed
 from qagent_mlflow.agent.protocols import Tool
 from qagent_mlflow.analysis.error_text import Rule, classify, is_error
-from qagent_mlflow.envs.replay.call_checks import UnusableSchema, check_call
+from qagent_mlflow.envs.call_checks import UnusableSchema, check_call
 from qagent_mlflow.episode import ToolCall
 
 # How agent frameworks and tools hand a failure to the model, besides a text that begins with "Error".

@@ -11,9 +11,9 @@ from qagent_mlflow.agent.prefixes import shared_length
 from qagent_mlflow.agent.protocols import Briefing, Environment, LoopRules, Score, Tool, ToolResult
 from qagent_mlflow.backends.chat.reasoning import split_reasoning
 from qagent_mlflow.backends.server.http import Refused
+from qagent_mlflow.envs.call_checks import NOT_RUN, UnusableSchema, check_call
 from qagent_mlflow.envs.replay.agreement import Decision
 from qagent_mlflow.envs.replay.arguments import Marks
-from qagent_mlflow.envs.replay.call_checks import NOT_RUN, UnusableSchema, check_call
 from qagent_mlflow.envs.replay.written_calls import call_reader, written_calls
 from qagent_mlflow.episode import Message, Termination, ToolCall
 from qagent_mlflow.errors import FinalFault, SetupFault

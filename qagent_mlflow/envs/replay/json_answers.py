@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import JsonValue
 
 from qagent_mlflow.agent.calls import load_json
-from qagent_mlflow.envs.replay.call_checks import UnusableSchema, schema_problem
+from qagent_mlflow.envs.call_checks import UnusableSchema, schema_problem
 
 _FENCED = re.compile(r"\s*```(?:json)?\s(.*)```\s*", re.DOTALL)
 # The places where OpenAI's API, llama.cpp and vLLM take an answer's schema.

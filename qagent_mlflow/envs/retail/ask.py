@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
 
+from qagent_mlflow.envs.domain.dates import month_name, ordinal_day
 from qagent_mlflow.envs.domain.task import Step
 from qagent_mlflow.envs.retail.records import Address, Line, Order, PaymentMethod, Variant
 from qagent_mlflow.envs.retail.scene import Scene
@@ -14,8 +15,6 @@ Fact = str | tuple[str, ...]
 
 # The scripted user agrees to what an agent proposes, so a request that may be refused rules the rest out.
 OR_NOTHING = "If that cannot be done, leave it as it is."
-# Not strftime's, which follow the locale.
-_MONTHS = "January February March April May June July August September October November December".split()
 
 
 @dataclass(frozen=True)
@@ -83,8 +82,7 @@ def money(amount: float) -> str:
 def day(iso: str) -> Fact:
     """Return the accepted wordings of a date. The policy asks for the first, but any right date counts."""
     when = date.fromisoformat(iso)
-    month, number = _MONTHS[when.month - 1], when.day
-    ordinal = f"{number}{'th' if 4 <= number <= 20 else {1: 'st', 2: 'nd', 3: 'rd'}.get(number % 10, 'th')}"
+    month, number, ordinal = month_name(when), when.day, ordinal_day(when)
     wordings = [iso, iso.replace("-", "\u2011"), f"{when:%m/%d/%Y}", f"{when.month}/{number}/{when.year}"]
     for name in (month, month[:3]):
         wordings += [f"{name} {number}", f"{name} {number:02}", f"{name} {ordinal}"]

@@ -6,13 +6,11 @@ from random import Random
 
 from pydantic import JsonValue
 
+from qagent_mlflow.envs.domain.dates import month_name, ordinal_day
 from qagent_mlflow.envs.domain.task import Detail, DomainTask, Step
 from qagent_mlflow.envs.telecom.database import healthy_state
 from qagent_mlflow.envs.telecom.records import Row, plan_of, row, rows_of
 from qagent_mlflow.envs.telecom.service import own_line
-
-# Not strftime's, which follow the locale.
-_MONTHS = "January February March April May June July August September October November December".split()
 
 
 class Case:
@@ -69,15 +67,14 @@ class Case:
 
     def tell_date(self, iso: str) -> None:
         when = date.fromisoformat(iso)
-        month, number = _MONTHS[when.month - 1], when.day
-        suffix = "th" if 10 < number < 14 else {1: "st", 2: "nd", 3: "rd"}.get(number % 10, "th")
-        days = dict.fromkeys((str(number), f"{number:02}", f"{number}{suffix}"))
+        month, number, ordinal = month_name(when), when.day, ordinal_day(when)
+        days = dict.fromkeys((str(number), f"{number:02}", ordinal))
         names = dict.fromkeys((month, month[:3], f"{month[:3]}."))
         self.tell(
             iso,
             f"{when.month}/{number}",
             f"{when.month:02}/{number:02}",
-            f"{number}{suffix} of {month}",
+            f"{ordinal} of {month}",
             *(text for name in names for nth in days for text in (f"{name} {nth}", f"{nth} {name}")),
         )
 

@@ -1,4 +1,4 @@
-"""Checks a call against the tools that the recorded request offered. No tool is ever run."""
+"""Checks a call against the tools that its request offered. No tool is ever run."""
 
 from collections.abc import Mapping
 from typing import Any
