@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
 
 from pydantic import JsonValue
 from pydantic_core import to_jsonable_python
@@ -21,13 +20,15 @@ def explain_failure(
     missed_calls: Sequence[ReferenceCall] = (),
 ) -> Failure:
     """Return the most serious cause, with the first few differences. Wrong writes come first."""
-    ordered = sorted(differences, key=lambda each: each.cause is not FailureCause.WRONG_WRITE)
-    cause = ordered[0].cause if ordered else FailureCause.NOT_TOLD if untold else None
+    ordered = sorted(differences, key=lambda found: found.cause is not FailureCause.WRONG_WRITE)
+    cause = FailureCause.NOT_TOLD if untold else None
+    if ordered:
+        cause = ordered[0].cause
     return Failure(
         cause=cause,
-        differences=tuple(islice(ordered, _MOST_DIFFERENCES)),
+        differences=tuple(ordered[:_MOST_DIFFERENCES]),
         untold=tuple(untold),
-        missed_calls=tuple(islice(missed_calls, _MOST_DIFFERENCES)),
+        missed_calls=tuple(missed_calls[:_MOST_DIFFERENCES]),
     )
 
 
@@ -52,26 +53,28 @@ def _compare(
         return
     if isinstance(final, Mapping) and isinstance(goal, Mapping):
         for key in dict.fromkeys([*goal, *final]):
-            inner = [each.get(key, _ABSENT) if isinstance(each, Mapping) else _ABSENT for each in harmless]
+            inner = [state.get(key, _ABSENT) if isinstance(state, Mapping) else _ABSENT for state in harmless]
             yield from _compare((*path, key), final.get(key, _ABSENT), goal.get(key, _ABSENT), inner)
     elif _have_same_places([final, goal, *harmless]):
-        for place, (ours, theirs, *inner) in enumerate(zip(final, goal, *harmless, strict=True)):  # type: ignore[call-overload]
-            yield from _compare((*path, place), ours, theirs, inner)
+        places = zip(final, goal, *harmless, strict=True)  # type: ignore[call-overload]
+        for place, (actual, expected, *inner) in enumerate(places):
+            yield from _compare((*path, place), actual, expected, inner)
     else:
-        wrong = not any(final == each or _is_between(each, final, goal) for each in harmless)
+        wrong = not any(final == state or _is_between(state, final, goal) for state in harmless)
         yield difference("/".join(map(str, path)), goal, final, wrong=wrong)
 
 
 def _have_same_places(values: Sequence[object]) -> bool:
     """Return whether the values are tuples, or lists of records, of one length."""
-    lengths = {
-        len(each)
-        if isinstance(each, tuple)
-        or (isinstance(each, list) and all(isinstance(row, Mapping) for row in each))
-        else None
-        for each in values
-    }
-    return len(lengths) == 1 and None not in lengths
+    lengths = set()
+    for value in values:
+        if isinstance(value, tuple) or (
+            isinstance(value, list) and all(isinstance(row, Mapping) for row in value)
+        ):
+            lengths.add(len(value))
+        else:
+            return False
+    return len(lengths) == 1
 
 
 def _is_between(start: object, final: object, goal: object) -> bool:
@@ -79,7 +82,7 @@ def _is_between(start: object, final: object, goal: object) -> bool:
     kinds = (list, set, frozenset)
     if not (isinstance(start, kinds) and isinstance(final, kinds) and isinstance(goal, kinds)):
         return False
-    counts = [[list(each).count(item) for each in (start, final, goal)] for item in (*start, *final, *goal)]
+    counts = [[list(items).count(item) for items in (start, final, goal)] for item in (*start, *final, *goal)]
     # With the right items in the wrong order, nothing is missing.
     return any(now != wanted for _, now, wanted in counts) and all(
         min(before, wanted) <= now <= max(before, wanted) for before, now, wanted in counts

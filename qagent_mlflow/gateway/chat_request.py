@@ -81,32 +81,33 @@ class ChatRequest(BaseModel):
     frequency_penalty: float | None = Field(None, ge=-2, le=2)
 
     def offered_tools(self) -> tuple[Tool, ...]:
-        functions = [] if self.tool_choice == "none" else [each.function for each in self.tools]
+        functions = [] if self.tool_choice == "none" else [tool.function for tool in self.tools]
         return tuple(
-            Tool(each.name, each.description or "", each.parameters or NO_PARAMETERS) for each in functions
+            Tool(function.name, function.description or "", function.parameters or NO_PARAMETERS)
+            for function in functions
         )
 
     def conversation(self) -> tuple[str, list[Message]]:
         """Return the system prompt, and the other messages as in an episode: each result on its call."""
         system: list[str] = []
         messages: list[Message] = []
-        for position, each in enumerate(self.messages):
-            if each.role == "tool":
-                if not messages or each.tool_call_id not in (call.id for call in messages[-1].calls):
+        for position, sent in enumerate(self.messages):
+            if sent.role == "tool":
+                if not messages or sent.tool_call_id not in (call.id for call in messages[-1].calls):
                     raise BadRequest(
                         f"messages.{position} is a tool result, but its tool_call_id matches no call in the "
                         "assistant's message before it."
                     )
-                messages[-1] = _with_result(messages[-1], each)
-            elif each.role in ("system", "developer") and not messages:
-                system.append(each.content)
+                messages[-1] = _with_result(messages[-1], sent)
+            elif sent.role in ("system", "developer") and not messages:
+                system.append(sent.content)
             else:
                 messages.append(
                     Message(
-                        role="system" if each.role == "developer" else each.role,
-                        content=each.content,
-                        reasoning=each.reasoning_content,
-                        calls=tuple(map(_call, each.tool_calls or ())),
+                        role="system" if sent.role == "developer" else sent.role,
+                        content=sent.content,
+                        reasoning=sent.reasoning_content,
+                        calls=tuple(map(_call, sent.tool_calls or ())),
                     )
                 )
         if not messages:

@@ -33,7 +33,8 @@ class Prompting:
     def fields(self, path: str, server: RequestBuilder) -> dict[str, Any]:
         """Return the settings as the fields of a request, in the form that the server accepts."""
         found: dict[str, Any] = {}
-        for name, value in server.settings(self.full_sampling).items() if self.sampling else ():
+        settings = server.settings(self.full_sampling) if self.sampling else {}
+        for name, value in settings.items():
             # The switch for thinking has other names in a request than in Sampling.
             is_chosen = name in self.sampling or name not in Sampling.model_fields
             if is_chosen and (path == CHAT or name not in _ONLY_IN_CHAT):

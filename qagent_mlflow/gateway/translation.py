@@ -71,11 +71,10 @@ class Translator:
 
     def _with_raw_calls(self, message: Message) -> Message:
         """Give each call the text in which the prompted format shows it."""
-        texts = (json.dumps({"name": call.name, "arguments": call.arguments}) for call in message.calls)
-        calls = (
-            call.model_copy(update={"raw": f"<{self.call_tag}>{text}</{self.call_tag}>"})
-            for call, text in zip(message.calls, texts, strict=True)
-        )
+        calls = []
+        for call in message.calls:
+            text = json.dumps({"name": call.name, "arguments": call.arguments})
+            calls.append(call.model_copy(update={"raw": f"<{self.call_tag}>{text}</{self.call_tag}>"}))
         return message.model_copy(update={"calls": tuple(calls)})
 
     def _completion(self, reply: Message, form: Format | None) -> dict[str, Any]:
@@ -90,7 +89,9 @@ class Translator:
             message["reasoning_content"] = reply.reasoning
         if calls:
             message["tool_calls"] = list(map(_tool_call, calls))
-        finish = "length" if reply.cut_off else "tool_calls" if calls else "stop"
+        finish = "tool_calls" if calls else "stop"
+        if reply.cut_off:
+            finish = "length"
         read, written = reply.prompt_tokens or 0, reply.completion_tokens or 0
         return {
             "id": f"chatcmpl-{secrets.token_hex(12)}",

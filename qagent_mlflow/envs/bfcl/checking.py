@@ -28,10 +28,12 @@ def check(
 
     def execute(func_call_list: Sequence[Any], model_name: str, **_: object) -> tuple[list[str], object]:
         if model_name == _AGENT:
-            for call in (each for each in func_call_list if each["ran"]):
-                agent.replay(Call(call["name"], call["arguments"]))
+            for call in func_call_list:
+                if call["ran"]:
+                    agent.replay(Call(call["name"], call["arguments"]))
             return [call["result"] for call in func_call_list], agent.objects
-        results, on_the_way[:] = [], []
+        results = []
+        on_the_way.clear()
         for text in func_call_list:
             on_the_way.append(reference.state())
             results.append(reference.run(parse_call(text)))

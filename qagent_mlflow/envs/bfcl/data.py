@@ -46,7 +46,7 @@ def to_task(row: Mapping[str, Any], solution: Sequence[Sequence[str]]) -> Task:
         "requests": [turn[0]["content"] if turn else None for turn in row["question"]],
         # The names of the withheld tools, by the turn that adds them.
         "withheld": {
-            turn: [each if isinstance(each, str) else each["name"] for each in tools]
+            turn: [tool if isinstance(tool, str) else tool["name"] for tool in tools]
             for turn, tools in row.get("missed_function", {}).items()
         },
         "entry": {key: row[key] for key in ("id", "involved_classes", "initial_config")},
@@ -60,7 +60,7 @@ def _json_schema(schema: Mapping[str, Any]) -> dict[str, Any]:
     """Convert BFCL's description of a value, which has Python's names for some types."""
     converted = {**schema, "type": _JSON_TYPES.get(schema["type"], schema["type"])}
     if "properties" in schema:
-        converted["properties"] = {name: _json_schema(each) for name, each in schema["properties"].items()}
+        converted["properties"] = {name: _json_schema(inner) for name, inner in schema["properties"].items()}
     if "items" in schema:
         converted["items"] = _json_schema(schema["items"])
     return converted

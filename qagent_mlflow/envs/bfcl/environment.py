@@ -27,7 +27,7 @@ class BfclEnvironment(Environment):
         self.tools = tuple(tool for name, tool in self._all_tools.items() if name not in withheld)
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
-        earlier = [(each["name"], each["arguments"]) for turn in self._turns for each in turn if each["ran"]]
+        earlier = [(made["name"], made["arguments"]) for turn in self._turns for made in turn if made["ran"]]
         answer = self._ask("call", earlier=earlier, call=(name, arguments))
         self._turns[-1].append({"name": name, "arguments": arguments, **answer})
         return ToolResult(answer["result"], channel_of(name, answer["result"]))

@@ -28,17 +28,17 @@ def explain_bfcl_failure(
     Where the state is right, the agent never got a result that the reference got. It cannot then have told
     the user, so the cause is `not_told`.
     """
-    differences = state_differences(_opened(final), _opened(goal), [_opened(each) for each in harmless])
+    differences = state_differences(_opened(final), _opened(goal), [_opened(state) for state in harmless])
     details = error.get("details") or {}
     last_turn = (details.get("execution_result") or [{}])[-1]
     lacking = details.get("missing_items") or last_turn.get("ground_truth") or ()
-    return explain_failure(differences, () if differences else [each[:_LONGEST_FACT] for each in lacking])
+    return explain_failure(differences, () if differences else [fact[:_LONGEST_FACT] for fact in lacking])
 
 
 def _opened(value: Any) -> Any:
     """Return the state with its file system as nested mappings, so that a difference names one file."""
     if isinstance(value, Mapping):
-        return {key: _opened(each) for key, each in value.items()}
+        return {key: _opened(item) for key, item in value.items()}
     if not (isinstance(value, str) and value.startswith(_FOLDER_START)):
         return value
     folders: list[dict[str, Any]] = [{}]

@@ -16,7 +16,7 @@ def parse_call(text: str) -> Call:
         node = ast.parse(text.strip(), mode="eval").body
         if not isinstance(node, ast.Call):
             raise ValueError("not a call")
-        keywords = {each.arg or "**": ast.literal_eval(each.value) for each in node.keywords}
+        keywords = {given.arg or "**": ast.literal_eval(given.value) for given in node.keywords}
         return Call(ast.unparse(node.func), keywords, tuple(map(ast.literal_eval, node.args)))
     except (SyntaxError, TypeError, MemoryError, RecursionError) as error:
         raise ValueError(str(error)) from None

@@ -22,8 +22,8 @@ class Simulation:
         self.objects = {name: _build(name, entry) for name in entry["involved_classes"]}
         self._tools = {
             name: method
-            for each in self.objects.values()
-            for name, method in inspect.getmembers(each, inspect.ismethod)
+            for instance in self.objects.values()
+            for name, method in inspect.getmembers(instance, inspect.ismethod)
             if not name.startswith("_")
         }
 
@@ -49,16 +49,16 @@ class Simulation:
     def state(self) -> dict[str, Any]:
         """Return each object's public attributes, as BFCL's result files record them."""
         return {
-            name: {key: as_json(value) for key, value in vars(each).items() if not key.startswith("_")}
-            for name, each in self.objects.items()
+            name: {key: as_json(value) for key, value in vars(instance).items() if not key.startswith("_")}
+            for name, instance in self.objects.items()
         }
 
 
 def as_json(value: object) -> Any:
     if isinstance(value, dict):
-        return {str(key): as_json(each) for key, each in value.items()}
+        return {str(key): as_json(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [as_json(each) for each in value]
+        return [as_json(item) for item in value]
     return value if isinstance(value, str | int | float | None) else str(value)
 
 

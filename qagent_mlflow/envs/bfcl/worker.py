@@ -26,8 +26,8 @@ class Requests:
 
         def run() -> str:
             simulation = Simulation(entry)
-            for each in earlier:
-                simulation.replay(Call(*each))
+            for made in earlier:
+                simulation.replay(Call(*made))
             return simulation.run(Call(*call))[: _LONGEST_RESULT + 1]
 
         try:

@@ -30,7 +30,7 @@ def tool(language: str) -> Tool:
 
 
 def instructions(language: str, budget: int | None) -> str:
-    limit = "" if budget is None else f", up to {budget} time{'s' * (budget > 1)}"
+    limit = "" if budget is None else f", up to {budget} {'times' if budget > 1 else 'time'}"
     return (
         f"You may test a program with {NAME} first{limit}. "
         f"To submit it, reply with a ```{language} code block and no tool call."

@@ -34,9 +34,9 @@ def checked(call: ToolCall, tools: Mapping[str, Tool]) -> ToolCall:
         outcome = check_call(offered, call.name, call.arguments, has_schemas=True)
     except UnusableSchema:
         return call
-    return (
-        call.model_copy(update={"error": outcome.error, "result": outcome.result}) if outcome.error else call
-    )
+    if not outcome.error:
+        return call
+    return call.model_copy(update={"error": outcome.error, "result": outcome.result})
 
 
 def with_result(call: ToolCall, result: str, rules: Sequence[Rule], *, flagged: bool) -> ToolCall:

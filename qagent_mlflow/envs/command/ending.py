@@ -50,7 +50,9 @@ def outcome(
             return flaw, 0
         raise CommandFault(f"the command exited with code {exit_code}")
     reward = _written_reward(result) if result.exists() else float(exit_code == _SOLVED)
-    return (flaw if flaw and not reward else Termination.AGENT_STOP), reward
+    if flaw and reward == 0:
+        return flaw, reward
+    return Termination.AGENT_STOP, reward
 
 
 def _flaw_of_last_reply(seen: Seen, messages: Sequence[Message]) -> Termination | None:

@@ -70,15 +70,17 @@ def earlier_endpoint(provider: Provider, wanted: str) -> Endpoint:
 
 async def check_apart(endpoint: Endpoint, name: str, tested: ServerModel) -> None:
     """Raise InputError if the model under test would answer there. A server with one model takes any name."""
-    if endpoint.url.replace("//localhost", f"//{HOST}") != tested.endpoint.url.replace(
-        "//localhost", f"//{HOST}"
-    ):
+    if _plain_url(endpoint) != _plain_url(tested.endpoint):
         return
     if name == tested.requests.model or len(await tested.client.model_cards()) == 1:
         raise InputError(
             f"The command's other model, {name[:_LONGEST_NAME]!r}, would be served at {endpoint.url}, which "
             "is the model under test. Before you start qagent, point OPENAI_BASE_URL at another server."
         )
+
+
+def _plain_url(endpoint: Endpoint) -> str:
+    return endpoint.url.replace("//localhost", f"//{HOST}")
 
 
 async def forward(

@@ -68,7 +68,7 @@ class DomainSuite(Suite):
         self._domain = domain
         self._user = user_kind(options)
         self.max_turns = domain.max_turns
-        ours, theirs = toolboxes(domain)
+        agent_toolbox, user_toolbox = toolboxes(domain)
         self._written, example = read_task_file(domain) if isinstance(domain.tasks, Path) else ([], ())
         if example:
             example += _END_OF_WRITTEN_EXAMPLE
@@ -77,17 +77,19 @@ class DomainSuite(Suite):
         self._simulator: HelperModel | None = None
         if self._user == "solo":
             self.user_simulator = "solo"
-            self.briefing = Briefing(f"{domain.policy}\n\n{SOLO_INSTRUCTIONS}", ours.tools + theirs.tools)
+            self.briefing = Briefing(
+                f"{domain.policy}\n\n{SOLO_INSTRUCTIONS}", agent_toolbox.tools + user_toolbox.tools
+            )
             return
         self.user_simulator = f"scripted:{scripted.VERSION}"
         self.briefing = Briefing(
             domain.policy,
-            ours.tools,
+            agent_toolbox.tools,
             example,
-            user_tools=frozenset(tool.name for tool in theirs.tools),
+            user_tools=frozenset(tool.name for tool in user_toolbox.tools),
         )
         if self._user == "llm":
-            self._simulator = HelperModel("user", options, uses_tools=bool(theirs.tools))
+            self._simulator = HelperModel("user", options, uses_tools=bool(user_toolbox.tools))
             self.user_simulator = llm.describe(self._simulator)
 
     @property

@@ -37,7 +37,9 @@ class World:
         """Return the reward, and the cause of a failure. `succeeded` has both sides' calls that worked."""
         said = _plain("\n".join(told))
         facts = ((fact,) if isinstance(fact, str) else fact for fact in self.task.must_tell)
-        untold = [" or ".join(fact) for fact in facts if not any(_mentions(said, each) for each in fact)]
+        untold = [
+            " or ".join(fact) for fact in facts if not any(_mentions(said, wording) for wording in fact)
+        ]
         final, goal = self.domain.outcome(self.state), self._outcome_of(self.task.solution)
         if final == goal:
             return Score(float(not untold), failure=explain_failure([], untold))

@@ -55,8 +55,10 @@ class ValueReader:
     def _state_value(self, text: Unquoted) -> object:
         """A state has no schema. A value such as 02134 is kept as text, and one such as 19.90 is a number."""
         literal = _literal(text)
-        if literal is None or _is_unambiguous(text, literal):
-            return str(text) if literal is None else literal
+        if literal is None:
+            return str(text)
+        if _is_unambiguous(text, literal):
+            return literal
         value = str(text) if _LOOKS_LIKE_AN_ID.match(text) else literal
         self._guesses.setdefault(text, f"{text} on line {text.line} is read as {json.dumps(value)}")
         return value
@@ -130,18 +132,24 @@ def _alternatives(schema: object, definitions: Mapping[str, Any]) -> Iterator[Ma
         for choice in choices:
             yield from _alternatives(choice, definitions)
     elif isinstance(types := schema.get("type"), list):
-        yield from ({**schema, "type": each} for each in types)
+        yield from ({**schema, "type": name} for name in types)
     else:
         yield schema
 
 
 def _property_schemas(options: list[Mapping[str, Any]], key: str) -> list[Any]:
-    objects = (each for each in options if each.get("type", "object") == "object")
-    found = [each.get("properties", {}).get(key, each.get("additionalProperties")) for each in objects]
+    schemas = []
+    for option in options:
+        if option.get("type", "object") == "object":
+            schemas.append(option.get("properties", {}).get(key, option.get("additionalProperties")))
     # False forbids the key, which the tool itself then reports.
-    return [each for each in found if each is not False]
+    return [schema for schema in schemas if schema is not False]
 
 
 def _item_schemas(options: list[Mapping[str, Any]], position: int) -> list[Any]:
-    arrays = (each for each in options if each.get("type", "array") == "array")
-    return [dict(enumerate(each.get("prefixItems", ()))).get(position, each.get("items")) for each in arrays]
+    schemas = []
+    for option in options:
+        if option.get("type", "array") == "array":
+            leading = option.get("prefixItems", ())
+            schemas.append(leading[position] if position < len(leading) else option.get("items"))
+    return schemas

@@ -33,8 +33,7 @@ def language_name(value: object) -> str:
 
 def _id(value: object) -> object:
     # A table library turns a column of whole numbers into floats if one is missing.
-    whole = type(value) is int or (isinstance(value, float) and value.is_integer())
-    if whole and isinstance(value, int | float):
+    if type(value) is int or (isinstance(value, float) and value.is_integer()):
         return task_id(str(int(value)))
     return task_id(value.strip()) if isinstance(value, str) else value
 

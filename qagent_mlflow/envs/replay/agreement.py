@@ -52,7 +52,7 @@ class Decision:
         written = [reply.content, reply.reasoning, [[call.name, call.arguments] for call in reply.calls]]
         facts = {
             "ending": _ending(reply),
-            "ungrounded": tuple(each for call in reply.calls for each in self._ungrounded(call)),
+            "ungrounded": tuple(value for call in reply.calls for value in self._ungrounded(call)),
             "digest": content_hash([self.history, written])[:16] if any(written) else "",
         }
         # The cut is the failure, and it is not counted again as a disagreement.
@@ -99,7 +99,8 @@ class Decision:
         """The calls of one reply may come in any order."""
         found = []
         for name in dict.fromkeys(call.name for call in recorded):
-            expected, given = ([call for call in each if call.name == name] for each in (recorded, calls))
+            expected = [call for call in recorded if call.name == name]
+            given = [call for call in calls if call.name == name]
             if len(given) > 1:
                 given = in_matching_order(expected, given, self._differences_in)
             for pair in zip(expected, given, strict=True):

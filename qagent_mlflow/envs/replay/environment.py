@@ -59,8 +59,10 @@ class ReplayEnvironment(Environment):
             if not self._private:
                 raise
             raise SetupFault(_without_quotes(fault)) from None
-        endings = {each.replayed.ending for each in messages if each.replayed}
-        return (len(endings) == 1 and endings.pop()) or Termination.AGENT_STOP
+        endings = {message.replayed.ending for message in messages if message.replayed}
+        # The episode has a decision's ending only if every decision has it.
+        shared_ending = endings.pop() if len(endings) == 1 else None
+        return shared_ending or Termination.AGENT_STOP
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         try:
@@ -71,11 +73,11 @@ class ReplayEnvironment(Environment):
 
     def recording(self) -> tuple[Briefing, list[Message]]:
         """Return the longest thread as the model is shown it, with the recorded replies."""
-        thread = max((each for each, _ in self._threads), key=lambda each: len(each.messages))
+        thread = max((thread for thread, _ in self._threads), key=lambda thread: len(thread.messages))
         return Briefing(thread.system, tuple(_tools_of(thread).values())), self._history(thread)
 
     async def score(self, messages: Sequence[Message]) -> Score:
-        decisions = [each.replayed.agrees for each in messages if each.replayed]
+        decisions = [message.replayed.agrees for message in messages if message.replayed]
         return Score(sum(decisions) / len(decisions))
 
     async def _replay(
@@ -89,7 +91,8 @@ class ReplayEnvironment(Environment):
         system = "\n\n".join(filter(None, [thread.system, agent.system]))
         briefing = Briefing(system, tuple(self._tools.values()), rules=LoopRules(checks_calls=False))
         one_reply = agent.budgets.model_copy(update={"max_turns": 1})
-        out += [Message(role="system", content=system)] if system else []
+        if system:
+            out.append(Message(role="system", content=system))
         seen = f"{system}\n{json.dumps(thread.tools, ensure_ascii=False)}".casefold()
         for position, recorded in enumerate(history):
             if position in thread.decisions:
@@ -130,7 +133,7 @@ class ReplayEnvironment(Environment):
         return recorded.model_copy(update={"calls": tuple(calls)})
 
     def _history(self, thread: Thread) -> list[Message]:
-        return [self._as_shown(each, position) for position, each in enumerate(thread.messages)]
+        return [self._as_shown(message, position) for position, message in enumerate(thread.messages)]
 
     def _as_shown(self, message: Message, position: int) -> Message:
         if message.role != "assistant":
@@ -151,7 +154,7 @@ class ReplayEnvironment(Environment):
 
 
 def _tools_of(thread: Thread) -> dict[str, Tool]:
-    return {each["name"]: Tool(**each) for each in thread.tools or ()}
+    return {function["name"]: Tool(**function) for function in thread.tools or ()}
 
 
 def _called_tools(thread: Thread) -> Iterator[str | None]:

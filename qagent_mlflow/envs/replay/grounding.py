@@ -13,8 +13,8 @@ _LONGEST_IDENTIFIER = 100
 
 def ungrounded_ids(arguments: Any, history: str) -> list[str]:
     """`history` is all that the model was shown, in lower case."""
-    found = dict.fromkeys(each for each in _identifiers("", arguments) if len(each) <= _LONGEST_IDENTIFIER)
-    return [each for each in found if not occurs(each, history)]
+    found = dict.fromkeys(value for value in _identifiers("", arguments) if len(value) <= _LONGEST_IDENTIFIER)
+    return [value for value in found if not occurs(value, history)]
 
 
 def is_invented_id(name: str, value: Any, history: str) -> bool:

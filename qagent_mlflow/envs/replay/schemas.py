@@ -14,10 +14,10 @@ def resolved(schema: Any, root: Mapping[str, Any], *, unions: int = _DEEPEST_UNI
         if not isinstance(schema, dict):
             break
         choices = [
-            each
+            choice
             for key in ("anyOf", "oneOf", "allOf")
-            for each in keyword(schema, key, list)
-            if isinstance(each, dict) and each.get("type") != "null"
+            for choice in keyword(schema, key, list)
+            if isinstance(choice, dict) and choice.get("type") != "null"
         ]
         if "$ref" in schema:
             inner: Any = root
@@ -26,7 +26,7 @@ def resolved(schema: Any, root: Mapping[str, Any], *, unions: int = _DEEPEST_UNI
         elif len(choices) == 1:
             [inner] = choices
         elif choices and unions:
-            inner = _merged([resolved(each, root, unions=unions - 1) for each in choices])
+            inner = _merged([resolved(choice, root, unions=unions - 1) for choice in choices])
         else:
             return schema
         rest = {key: schema[key] for key in schema.keys() - {"$ref", "anyOf", "oneOf", "allOf"}}
@@ -45,11 +45,11 @@ def keyword(schema: Mapping[str, Any], key: str, kind: type) -> Any:
 
 def _merged(choices: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     """Return one schema for a union, in which a value is fixed if it is fixed in any of the choices."""
-    properties = [keyword(each, "properties", dict) for each in choices]
-    return {key: each[key] for each in choices for key in _EXACT_KEYWORDS if key in each} | {
-        "items": {"anyOf": [each.get("items") for each in choices]},
-        "required": [name for each in choices for name in keyword(each, "required", list)],
-        "properties": {
-            name: {"anyOf": [each.get(name) for each in properties]} for names in properties for name in names
-        },
-    }
+    merged = {key: choice[key] for choice in choices for key in _EXACT_KEYWORDS if key in choice}
+    merged["items"] = {"anyOf": [choice.get("items") for choice in choices]}
+    merged["required"] = [name for choice in choices for name in keyword(choice, "required", list)]
+    merged["properties"] = {}
+    for choice in choices:
+        for name, schema in keyword(choice, "properties", dict).items():
+            merged["properties"].setdefault(name, {"anyOf": []})["anyOf"].append(schema)
+    return merged

@@ -72,10 +72,11 @@ class ReplaySuite(Suite):
         is_new = self.sample is None and not self._options.traffic_sample
         self.sample = self._draw(seed, count)
         conversations = self.sample.conversations[:count]
-        tasks = [self._task(each, self.sample.inferred_tools) for each in conversations]
+        tasks = [self._task(conversation, self.sample.inferred_tools) for conversation in conversations]
         self.notes = [*self.sample.notes, *self._notes(conversations, tasks)]
-        for note in self.notes if is_new else ():
-            logger.info("%s", note)
+        if is_new:
+            for note in self.notes:
+                logger.info("%s", note)
         return tasks
 
     def sample_again(self, hashes: Mapping[str, str], seed: int, count: int) -> Sample:
@@ -106,7 +107,9 @@ class ReplaySuite(Suite):
         return sample if len(sample.conversations) >= count or others else sample.extended(self._log, count)
 
     def environment(self, task: Task) -> ReplayEnvironment:
-        threads = [(Thread.model_validate(each), each["has_schemas"]) for each in task.content["threads"]]
+        threads = [
+            (Thread.model_validate(thread), thread["has_schemas"]) for thread in task.content["threads"]
+        ]
         return ReplayEnvironment(threads, self._marks, self._options.call_tag, private=self.private)
 
     def _draw(self, seed: int, count: int) -> Sample:
@@ -166,19 +169,25 @@ class ReplaySuite(Suite):
         )
         if not any(calls):
             yield "No recorded reply calls a tool, so there is little to compare, and the gate cannot pass."
-        threads = [task.content["threads"] for task in tasks]
-        if lacking := sum(any(each["tools"] and not each["has_schemas"] for each in own) for own in threads):
+        if lacking := sum(map(_has_inferred_tools, tasks)):
             yield (
                 f"{lacking:,} of them have no tool schemas, so the model is offered tools that were inferred "
                 "from the recorded calls, without descriptions. There, bad_arguments cannot be checked, and "
                 "enum values and defaults are unknown. Give the schemas with --tool-schemas FILE."
             )
         paths = {
-            path for each in calls for call in each for path in _paths((call.name or "",), call.arguments)
+            path
+            for of_reply in calls
+            for call in of_reply
+            for path in _paths((call.name or "",), call.arguments)
         }
         for pattern in (*self._marks.exact, *self._marks.free_text):
             if not any(is_marked(path, [pattern]) for path in paths):
                 yield f"The marked argument {pattern} is in no recorded call. Check its spelling."
+
+
+def _has_inferred_tools(task: Task) -> bool:
+    return any(thread["tools"] and not thread["has_schemas"] for thread in task.content["threads"])
 
 
 def _without_ids(thread: Thread) -> Thread:

@@ -146,7 +146,7 @@ def _same_word(first: str, second: str, abbreviations: set[str]) -> bool:
 
 def _signs(text: str) -> list[str]:
     """Return the signs of a text that has both signs and numbers, with a 0 for each number."""
-    found = ["0" if each["number"] else each[0] for each in _SIGNS.finditer(text)]
+    found = ["0" if sign["number"] else sign[0] for sign in _SIGNS.finditer(text)]
     return found if "0" in found and len(set(found)) > 1 else []
 
 

@@ -21,7 +21,9 @@ def _ask_for_plan(case: Case, line: Row, whose: str) -> Row:
     )[0]
     case.put_on_plan(line, lambda plan: plan is not target)
     # Naming roaming as a wish of its own would invite the agent to enable it too.
-    wish = f"the cheapest plan with at least {gigabytes} GB{' that would allow roaming one day' * roams}"
+    wish = f"the cheapest plan with at least {gigabytes} GB"
+    if roams:
+        wish += " that would allow roaming one day"
     case.ask(f"Please move {whose} to {wish}.", f"I'd like to switch {whose} to {wish}.")
     case.agent("list_plans")
     return target

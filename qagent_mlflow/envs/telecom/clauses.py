@@ -162,9 +162,7 @@ def _requests(sentence: str) -> Iterator[re.Match[str]]:
         plans = [plan.start() for plan in _OWN_PLAN.finditer(sentence, 0, match.end())]
         if plans and not direct and not re.search(r"[,:;]", sentence[plans[-1] : match.end()]):
             continue
-        if not (asking or direct) and (
-            (joined and re.match(r"\W*and ", match[0])) or (joined and _RECAP.search(sentence))
-        ):
+        if joined and not (asking or direct) and (re.match(r"\W*and ", match[0]) or _RECAP.search(sentence)):
             continue
         if match["verb"] in _GERUNDS and not (match["led"] or match["trying"] or (joined and asking)):
             continue
@@ -184,7 +182,8 @@ def plain_sentences(message: str) -> Iterator[tuple[str, bool]]:
             sentence = part.strip()
             for pattern, form in _REWRITES:
                 sentence = re.sub(pattern, form, sentence)
-            for pattern, form in () if NOT_A_REQUEST.search(sentence) else _LOOSE_REWRITES:
-                sentence = re.sub(pattern, form, sentence)
+            if not NOT_A_REQUEST.search(sentence):
+                for pattern, form in _LOOSE_REWRITES:
+                    sentence = re.sub(pattern, form, sentence)
             if sentence:
                 yield sentence, bool(_BULLET.match(line))

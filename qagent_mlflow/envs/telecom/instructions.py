@@ -53,7 +53,9 @@ def instructions_in(text: str, state: State) -> list[Step]:
     trial = {**state, "phone": deepcopy(state["phone"]), "bills": deepcopy(state["bills"])}
     doubtful: list[Step] = []
     for clause in requests_in(text):
-        for step in _steps(clause, text, trial) if holds(clause, trial) else ():
+        if not holds(clause, trial):
+            continue
+        for step in _steps(clause, text, trial):
             if not _repeats(step, steps):
                 steps.append(step)
                 _PHONE.call(trial, step.tool, step.arguments)

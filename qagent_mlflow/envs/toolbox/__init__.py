@@ -64,12 +64,14 @@ class Toolbox:
     def __init__(self, sources: Iterable[ToolSource], timeout: float | None = None) -> None:
         self._tools: dict[str, _TypedTool | SchemaTool] = {}
         for source in sources:
-            each = source if isinstance(source, SchemaTool) else _TypedTool(source)
-            if self._tools.setdefault(each.tool.name, each).handler != each.handler:
-                raise TypeError(f"Two tools are named {each.tool.name}. Rename one.")
-        self.tools = tuple(each.tool for each in self._tools.values())
+            runner = source if isinstance(source, SchemaTool) else _TypedTool(source)
+            if self._tools.setdefault(runner.tool.name, runner).handler != runner.handler:
+                raise TypeError(f"Two tools are named {runner.tool.name}. Rename one.")
+        self.tools = tuple(runner.tool for runner in self._tools.values())
         self._timeout = timeout
-        self.has_async_tools = any(inspect.iscoroutinefunction(each.handler) for each in self._tools.values())
+        self.has_async_tools = any(
+            inspect.iscoroutinefunction(runner.handler) for runner in self._tools.values()
+        )
 
     def __contains__(self, name: str) -> bool:
         return name in self._tools

@@ -63,7 +63,7 @@ def hear(message: str) -> Heard:
     previous = ""
     list_is_asked_for = False
     found = [part for sentence in sentences(message) for part in _single_questions(sentence)]
-    has_plan = any(phrases.PLAN.search(each.text) or phrases.ACTION.search(each.text) for each in found)
+    has_plan = any(phrases.PLAN.search(part.text) or phrases.ACTION.search(part.text) for part in found)
     for sentence in found:
         text = sentence.text
         if sentence.listed and list_is_asked_for and "?" not in text:

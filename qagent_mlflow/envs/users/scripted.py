@@ -102,7 +102,11 @@ class ScriptedUser:
         `report` tells which of the agent's instructions the user followed.
         """
         complaint = self._complaint()
-        status = [complaint] if complaint else [FIXED] if self._began_wrong and not self._resigned else []
+        status = []
+        if complaint:
+            status = [complaint]
+        elif self._began_wrong and not self._resigned:
+            status = [FIXED]
         answers = self._answers(heard, acted=bool(report))
         if heard.proposals:
             answers += self._decide(heard, seeks_remedy=bool(complaint), answered=bool(answers))
@@ -115,7 +119,9 @@ class ScriptedUser:
                 return [*answers, PARTLY_UNSURE, *self._start_over()]
             if asks_status:
                 return answers + status
-            return answers + [PARTLY_UNSURE] * (not all(map(self._can_answer, heard.questions)))
+            if not all(map(self._can_answer, heard.questions)):
+                answers.append(PARTLY_UNSURE)
+            return answers
         if asks_status:
             return status
         if any(map(phrases.ASKS_FOR_REQUEST.search, heard.requests)):

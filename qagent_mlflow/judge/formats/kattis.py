@@ -173,7 +173,7 @@ def _cases(
             )
             needs_answer = folder.has(f"{base}.ans") or not metadata.interactive
             stored = folder.blob(f"{base}.ans") if needs_answer else BytesBlob(b"")
-            given, answer = (TextBlob(each, unix_lines=False) for each in (folder.blob(child), stored))
+            given, answer = (TextBlob(blob, unix_lines=False) for blob in (folder.blob(child), stored))
             yield Case(base.removeprefix("data/"), given, answer, checker)
 
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -26,7 +25,8 @@ def find(folder: Folder) -> CustomProgram | None:
             if home == "output_validators" and len(children) > 1 and (programs or _several(children)):
                 names = ", ".join(PurePosixPath(child).name for child in children)
                 raise folder.unsupported(home, f"several validators ({names})", "Merge them into one")
-            return _program(folder, programs[0] if programs == children[:1] == children else home)
+            is_in_subfolder = len(programs) == len(children) == 1
+            return _program(folder, programs[0] if is_in_subfolder else home)
     return None
 
 
@@ -43,7 +43,7 @@ def default(flags: Sequence[str], folder: Folder) -> KattisDefault:
                 f"{folder.path} gives the default validator the unknown flag {word!r}. "
                 f"Use {', '.join([*_SWITCHES, *_TOLERANCES])}."
             )
-    return replace(KattisDefault(), **values)
+    return KattisDefault(**values)
 
 
 def _several(files: Sequence[str]) -> bool:

@@ -75,13 +75,13 @@ class Workspace:
         self, program: tuple[Command, Limits], interactor: tuple[Command, Limits], accepting_code: int
     ) -> Dialogue:
         """Run both, each reading what the other writes, until the result is settled."""
-        ours, theirs, first = self._connection.ask(
+        program_report, interactor_report, ended_first = self._connection.ask(
             "converse",
             program=_job(PROGRAM, *program),
             interactor=_job(JURY, *interactor),
             accepting_code=accepting_code,
         )
-        return Dialogue(_outcome(ours), _outcome(theirs), first)
+        return Dialogue(_outcome(program_report), _outcome(interactor_report), ended_first)
 
 
 def _as_stream(content: bytes | IO[bytes]) -> IO[bytes]:

@@ -37,7 +37,8 @@ def return_items(
     if method["payment_method_id"] != order["payment_method_id"] and "balance" not in method:
         raise NotAllowed("a refund goes to the order's own payment method or to a gift card.")
     pays = reason == "changed_mind" and customer_of(state, order["customer_id"])["tier"] == "basic"
-    refund = round(sum(line["price"] - RETURN_FEE * pays for line in lines), 2)
+    fee = RETURN_FEE if pays else 0
+    refund = round(sum(line["price"] - fee for line in lines), 2)
     charge(method, -refund)
     for line in lines:
         line["service"] = {"kind": "return", "reason": reason, "refund_to": method["payment_method_id"]}
