@@ -17,8 +17,8 @@ LARGEST_TASK = 100_000
 _LABELS = (TASK_KIND, "scenario")
 _JSON_ROW = re.compile(r"^[ \t\[]*\{|\A\s*\[\s*\]", re.MULTILINE)
 _PYTEST_SUMMARY = re.compile(r"^(?:\d+(?:/\d+)?|no)\stests?\scollected\b.*", re.MULTILINE)
-# pytest indents the text of its warnings, which may name a test too.
-_PYTEST_ID = re.compile(r"\S.*::")
+# Such as "=== warnings summary ===". What follows it, up to the summary, is no test.
+_PYTEST_HEADING = re.compile(r"[=_-]+ .* [=_-]+")
 
 
 def read_tasks(path: Path) -> list[Task]:
@@ -43,19 +43,20 @@ def task_json(task: Task) -> str:
 
 def _listed_ids(text: str, path: Path) -> Iterator[JsonRow]:
     """Read a plain list, or the output of one or several runs of `pytest --collect-only -q`."""
-    text = text.replace("\ufeff", "")
-    summaries = _PYTEST_SUMMARY.findall(text)
-    for summary in summaries:
-        if "error" in summary:
-            raise InputError(
-                f"{path} says that pytest could not collect every test ({summary.strip()}). Correct that, "
-                "and list the tests again."
-            )
+    is_under_heading = False
+    has_summary = bool(_PYTEST_SUMMARY.search(text))
     for number, line in enumerate(text.split("\n"), 1):
-        if summaries and not _PYTEST_ID.match(line):
-            continue
-        name = line.strip()
-        if name and not name.startswith("#"):
+        name = line.replace("\ufeff", "").strip()
+        if _PYTEST_SUMMARY.match(name):
+            if "error" in name:
+                raise InputError(
+                    f"{path} says that pytest could not collect every test ({name}). Correct that, and list "
+                    "the tests again."
+                )
+            is_under_heading = False
+        elif has_summary and _PYTEST_HEADING.fullmatch(name):
+            is_under_heading = True
+        elif name and not name.startswith("#") and not is_under_heading:
             yield JsonRow(f"Line {number} of {path}", {"id": name})
 
 

@@ -39,7 +39,7 @@ def listed(folder, content):
         ("a\nb\n".encode("utf-16"), ["a", "b"]),
         (COLLECTED, ["tests/test_a.py::test_one[a b]", "tests/test_a.py::test_two"]),
         ("a::b\n\n1 test collected in 0.1s\nc::d\n\n1/2 tests collected (1 deselected)\n", ["a::b", "c::d"]),
-        ("Using the test database\n\na::b\n# a::c\n\nd::e\n\n3 tests collected in 0.1s\n", ["a::b", "d::e"]),
+        ("a::b\n# a::c\n\nd::e\n\n3 tests collected in 0.1s\nf.py\n", ["a::b", "d::e", "f.py"]),
         ('{"id": "a"}\n\n{"id": 17}', ["a", "17"]),
         ('[\n {"id": "a"},\n {"id": "b"}\n]', ["a", "b"]),
     ],
