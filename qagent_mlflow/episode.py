@@ -29,6 +29,8 @@ LISTED_TASKS = "listed_tasks"
 TASK_KIND = "kind"
 # The label of an imported outcome that tells one run of the tests from another.
 RESULTS_ID = "results_id"
+# The label of an imported outcome that has the hash of its file. A second run can write the same bytes.
+RESULTS_HASH = "results_hash"
 # The label of an imported outcome that a model graded. Its value names that model.
 GRADER = "grader"
 _OPENING = '{"schema"'

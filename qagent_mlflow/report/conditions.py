@@ -62,6 +62,12 @@ def _worded(condition: Condition) -> tuple[str, str]:
         case conditions.SameResults():
             reason = "Both files hold the results of one run. Give the candidate's own results."
             return "candidate is not the baseline", reason
+        case conditions.IdenticalFiles():
+            return "candidate is not the baseline", (
+                "The two files are identical, so the candidate's may be a copy of the baseline's. If both "
+                "runs really wrote the same results, record the time of each run in its file, such as in a "
+                "column of the table, or put `allow_identical: true` in the policy."
+            )
         case conditions.RefusesRequests(fields, episodes):
             return "candidate accepts the requests", (
                 f"In {counted(episodes, 'episode')}, the candidate's server refused a request that the "

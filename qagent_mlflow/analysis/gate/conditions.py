@@ -22,7 +22,7 @@ from qagent_mlflow.analysis.paired import Paired
 from qagent_mlflow.analysis.pairing import Pairing
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.analysis.suite_kinds import KINDS
-from qagent_mlflow.episode import RESULTS_ID, Channel, Termination
+from qagent_mlflow.episode import RESULTS_HASH, RESULTS_ID, Channel, Termination
 from qagent_mlflow.manifest import LogCoverage, ServerChanges
 from qagent_mlflow.role import Role
 
@@ -92,7 +92,12 @@ class IdenticalReplies(Condition):
 
 @dataclass(frozen=True)
 class SameResults(Condition):
-    pass
+    """Both runs were imported from one run of the tests."""
+
+
+@dataclass(frozen=True)
+class IdenticalFiles(Condition):
+    """The candidate's files of results equal the baseline's byte for byte, so they may be copies."""
 
 
 @dataclass(frozen=True)
@@ -210,22 +215,27 @@ def check_listed_tasks(
 
 def check_not_identical(baseline: Run, candidate: Run, policy: Policy) -> Iterator[Condition]:
     """Check that the candidate is not the baseline itself under another name, which could only pass."""
-    before, after = (
-        {episode.labels.get(RESULTS_ID) for episode in run.facts} for run in (baseline, candidate)
-    )
-    if (before & after) - {None}:
+    if _label_values(baseline, RESULTS_ID) & _label_values(candidate, RESULTS_ID):
         yield SameResults()
+        return
     if (
         policy.settings.allow_identical
         or candidate.role is Role.CONTROL
         or _known_to_differ(baseline, candidate)
     ):
         return
+    files = _label_values(candidate, RESULTS_HASH)
+    if files and files <= _label_values(baseline, RESULTS_HASH):
+        yield IdenticalFiles()
     replies = {episode.key: episode.replies_hash for episode in baseline.facts if episode.scored}
     shared = [episode for episode in candidate.facts if episode.scored and episode.key in replies]
     has_replies = any(episode.replies_hash for episode in shared)
     if has_replies and all(episode.replies_hash == replies[episode.key] for episode in shared):
         yield IdenticalReplies(len(shared))
+
+
+def _label_values(run: Run, label: str) -> set[str]:
+    return {episode.labels[label] for episode in run.facts if label in episode.labels}
 
 
 def _known_to_differ(baseline: Run, candidate: Run) -> bool:

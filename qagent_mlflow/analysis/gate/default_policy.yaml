@@ -17,7 +17,8 @@ required_suites: []       # besides every suite that either run has
 allow_differences: []
 
 # Whether a candidate may pass when every reply is the baseline's. That usually means that both URLs lead to one
-# server. Stacks that qagent ran itself, and knows to differ, may always pass.
+# server. Stacks that qagent ran itself, and knows to differ, may always pass. It also covers two files of test
+# results that are identical, of which one may be a copy.
 allow_identical: false
 
 # Whether to spare a better agent. If it solves significantly more, its solve paths only warn, and so do its tokens

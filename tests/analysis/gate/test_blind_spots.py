@@ -247,3 +247,17 @@ def test_errors_are_counted_by_turn():
         ("5", 10, 0),
         ("6-10", 20, 10),
     ]
+
+
+def test_identical_files_of_results_pass_only_if_the_policy_allows_it(policy):
+    def table(run, content):
+        labels = {"results_id": run, "results_hash": content}
+        episodes = [episode(str(task), kind="outcomes", messages=[], labels=labels) for task in range(100)]
+        return Run(run, episodes, None)
+
+    baseline, lenient = table("a", "bytes"), policy("allow_identical: true")
+    copied = decide(baseline, table("b", "bytes"), DEFAULT)
+    assert (copied.verdict, "may be a copy" in main_reason(copied)) == ("INCONCLUSIVE", True)
+    assert decide(baseline, table("b", "bytes"), lenient).verdict == "PASS"
+    assert decide(baseline, table("b", "other bytes"), DEFAULT).verdict == "PASS"
+    assert decide(baseline, baseline, lenient).verdict == "INCONCLUSIVE"
