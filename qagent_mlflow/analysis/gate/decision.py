@@ -188,8 +188,10 @@ def _recheck_without_tuning_tasks(decision: Decision) -> Decision:
     manifest = decision.candidate.manifest
     if not (manifest and manifest.seen_scenarios) or decision.verdict is not GateVerdict.PASS:
         return decision
-    seen = manifest.seen_scenarios
+    seen, policy = manifest.seen_scenarios, decision.policy
     fixed = {paired.suite for paired in decision.evidence if not manifest.is_sequential(paired.suite)}
+    if not fixed:
+        return decision
 
     def without_seen(run: Run) -> Run:
         unseen = [
@@ -200,12 +202,10 @@ def _recheck_without_tuning_tasks(decision: Decision) -> Decision:
         ]
         return Run(run.name, unseen, None)
 
-    if not fixed:
-        return decision
-    evidence = decide(
-        without_seen(decision.baseline), without_seen(decision.candidate), decision.policy
-    ).evidence
-    if verdict_of(run_checks(evidence, decision.policy, decision.testing)) is GateVerdict.PASS:
+    evidence = decide(without_seen(decision.baseline), without_seen(decision.candidate), policy).evidence
+    large_enough = {paired.suite for paired in evidence if paired.scenarios >= policy.settings.min_tasks}
+    verdict = verdict_of(run_checks(evidence, policy, decision.testing))
+    if large_enough == fixed and verdict is GateVerdict.PASS:
         return decision
     return replace(decision, conditions=[*decision.conditions, FailsWithoutTuningTasks(len(seen))])
 

@@ -3,6 +3,7 @@ import pytest
 
 from qagent_mlflow.analysis.gate.decision import decide
 from qagent_mlflow.analysis.gate.early_stop import EarlyStop
+from qagent_mlflow.analysis.gate.policy import restore_policy
 from qagent_mlflow.analysis.order import TaskLabels, deal, order_of
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.analysis.search.procedure import (
@@ -12,6 +13,7 @@ from qagent_mlflow.analysis.search.procedure import (
     share_of_budget,
     tasks_within,
 )
+from qagent_mlflow.manifest import StoredPolicy
 from qagent_mlflow.report.conditions import stop_reason
 from tests.support.episodes import episode, manifest_of
 from tests.support.gating import POLICY
@@ -121,3 +123,15 @@ def test_a_pass_that_rests_on_the_tasks_which_shaped_the_candidate_does_not_stan
         return decide(run("baseline", range(10)), run("mixed", range(90, 97), seen), POLICY).verdict
 
     assert [verdict(seen) for seen in ((), (50, 51), range(10))] == ["PASS", "PASS", "INCONCLUSIVE"]
+
+
+@pytest.mark.parametrize(
+    ("seen", "min_tasks", "verdict"), [(10, 90, "PASS"), (11, 90, "INCONCLUSIVE"), (100, 20, "INCONCLUSIVE")]
+)
+def test_every_suite_needs_enough_tasks_that_did_not_shape_the_candidate(seen, min_tasks, verdict):
+    episodes = [episode(str(task), suite=suite, runs=[""]) for suite in "ab" for task in range(100)]
+    scenarios = tuple(("a", str(task)) for task in range(seen))
+    baseline = Run("baseline", episodes, manifest_of(episodes))
+    candidate = Run("mixed", episodes, manifest_of(episodes, seen_scenarios=scenarios))
+    policy = restore_policy(StoredPolicy(name="policy", settings={"min_tasks": min_tasks}))
+    assert decide(baseline, candidate, policy).verdict == verdict
