@@ -1,5 +1,6 @@
 """Takes the text out of private episodes. What is left gives the same measures and the same verdict."""
 
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -22,8 +23,8 @@ from qagent_mlflow.io.hashing import content_hash
 from qagent_mlflow.io.output_folder import write_errors
 
 WITHHELD = "(withheld)"
-# Episode.to_json writes this for a private episode. Inside a string, its quotes would be escaped.
-_PRIVATE = b'"private":true'
+# The line of a private episode has this. Inside a string, its quotes would be escaped.
+_PRIVATE = re.compile(rb'"private"\s*:\s*true')
 # These lists name what may leave the machine, so that a field that is added later stays private.
 _MESSAGE_FIELDS = {
     "role",
@@ -63,7 +64,7 @@ def shareable(episode: Episode) -> Episode:
 
 def shareable_line(line: bytes) -> bytes:
     """As `shareable`, for one line of an episodes file that qagent is writing."""
-    if _PRIVATE not in line:
+    if not _PRIVATE.search(line):
         return line
     return f"{shareable(Episode.model_validate_json(line)).to_json()}\n".encode()
 
@@ -72,7 +73,7 @@ def shareable_line(line: bytes) -> bytes:
 def shareable_file(path: Path) -> Iterator[Path]:
     """Give the episodes file itself, or a temporary copy of the same name without the private text."""
     with path.open("rb") as episodes:
-        is_private = any(_PRIVATE in line for line in episodes)
+        is_private = any(map(_PRIVATE.search, episodes))
     if not is_private:
         yield path
         return
