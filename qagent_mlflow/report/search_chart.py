@@ -17,7 +17,6 @@ _STYLES = {
     Outcome.PASS: ("#009E73", "o", "PASS"),
     Outcome.INCONCLUSIVE: ("#E69F00", "D", "INCONCLUSIVE"),
     Outcome.DROPPED: ("#777777", "v", "dropped: unlikely to pass"),
-    Outcome.PAUSED: ("#56B4E9", "^", "paused: likely to pass"),
     Outcome.FAIL: ("#D55E00", "X", "FAIL"),
     Outcome.SKIPPED: ("#0072B2", "s", "too large"),
 }

@@ -24,8 +24,6 @@ class Outcome(StrEnum):
     INCONCLUSIVE = "INCONCLUSIVE"
     # Stopped because a PASS had become unlikely. That is not a proof that it fails.
     DROPPED = "dropped"
-    # Only in the trail of an earlier release, which could pause a likely PASS. That is no PASS.
-    PAUSED = "paused"
     # It could not be built or run, which says nothing about its size.
     ERROR = "error"
     # It was not played to a verdict that counts, as when it came out larger than allowed.
@@ -91,5 +89,5 @@ def search_verdict(attempts: Sequence[Attempt], rungs: int) -> GateVerdict:
     if Outcome.PASS in outcomes.values():
         return GateVerdict.PASS
     counted = [outcomes.get(rung) for rung in range(rungs) if outcomes.get(rung) is not Outcome.SKIPPED]
-    is_open = not {Outcome.INCONCLUSIVE, Outcome.PAUSED, Outcome.ERROR}.isdisjoint(counted)
+    is_open = Outcome.INCONCLUSIVE in counted or Outcome.ERROR in counted
     return GateVerdict.FAIL if counted[-1:] == [Outcome.FAIL] and not is_open else GateVerdict.INCONCLUSIVE

@@ -18,7 +18,6 @@ _MEANINGS = {
     "INCONCLUSIVE": "too little evidence",
     "error": "could not be run",
     "dropped": "unlikely to pass",
-    "paused": "not played to the end",
     "skipped": "not judged",
 }
 

@@ -77,7 +77,7 @@ def not_checked_line(items: Sequence[NotChecked]) -> str:
 class Candidate:
     name: str
     baseline: str
-    # PASS, FAIL, INCONCLUSIVE or ERROR. A search also has dropped, paused and skipped.
+    # PASS, FAIL, INCONCLUSIVE or ERROR. A search also has dropped and skipped.
     verdict: str
     # The main reason for the verdict.
     reason: str

@@ -20,7 +20,7 @@ from tests.support.gating import POLICY
 from tests.support.searching import LADDERS, Ladders, walk
 from tests.support.simulation import Agent, runs
 
-PASS, FAIL, UNDECIDED, DROPPED, PAUSED, ERROR, SKIPPED = Outcome
+PASS, FAIL, UNDECIDED, DROPPED, ERROR, SKIPPED = Outcome
 
 
 def trail(results):
