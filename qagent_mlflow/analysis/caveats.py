@@ -151,7 +151,7 @@ def _debris_in(summary: SuiteSummary) -> list[Signature]:
 
 
 def _about_manifest(run: Run, manifest: Manifest) -> Iterator[Note]:
-    if not manifest.finished or len(run.episodes) < manifest.planned:
+    if run.is_unfinished:
         yield Incomplete(len(run.episodes), manifest.planned, manifest.stopped_early)
     starts = [episode.started_at for episode in run.facts if episode.started_at]
     if reused := [start for start in starts if start < (run.reused_before or 0)]:
@@ -159,9 +159,8 @@ def _about_manifest(run: Run, manifest: Manifest) -> Iterator[Note]:
     elif manifest.resumed_at and manifest.engine.is_endpoint:
         yield Resumed(manifest.created_at, manifest.resumed_at[-1])
     weights = manifest.weights
-    if (weights.build_check and weights.build_check.is_broken) or (weights.quantization or {}).get(
-        "rounded_modules"
-    ):
+    is_broken = weights.build_check and weights.build_check.is_broken
+    if is_broken or (weights.quantization or {}).get("rounded_modules"):
         yield BuildWarning(weights)
     for suite, planned in manifest.suites.items():
         yield from (DataNote(text, suite=suite) for text in planned.notes)

@@ -6,9 +6,8 @@ import sys
 from collections import Counter
 from dataclasses import dataclass
 
-from pydantic import JsonValue
-
 from qagent_mlflow.analysis.parser_debris import DEBRIS, has_debris
+from qagent_mlflow.analysis.text.words import strings_in
 from qagent_mlflow.episode import Channel, Episode, ToolCall
 
 _LONGEST_MESSAGE = 200
@@ -54,15 +53,7 @@ def error_pattern(call: ToolCall) -> str:
     if has_debris(call.error, call.name):
         return DEBRIS
     text = " ".join((call.result or "").split())[: 4 * _LONGEST_MESSAGE].removeprefix("Error: ")
-    for value in sorted(_strings(call.arguments), key=len, reverse=True):
+    for value in sorted(strings_in(call.arguments), key=len, reverse=True):
         if len(value) > 1 and value in text:
             text = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", "_", text)
     return _NUMBERED.sub("_", text).lower().rstrip(".")[:_LONGEST_MESSAGE]
-
-
-def _strings(value: JsonValue) -> list[str]:
-    if isinstance(value, dict | list):
-        return [
-            text for item in (value.values() if isinstance(value, dict) else value) for text in _strings(item)
-        ]
-    return [value] if isinstance(value, str) else []

@@ -66,6 +66,13 @@ class Run:
         recorded = self.manifest and self.manifest.sweep_candidates
         return max(recorded or 1, self.origin.candidates if self.origin else 1)
 
+    @property
+    def is_unfinished(self) -> bool:
+        """Whether its manifest shows that episodes are missing."""
+        if not self.manifest:
+            return False
+        return not self.manifest.finished or len(self.episodes) < self.manifest.planned
+
     @cached_property
     def facts(self) -> list[EpisodeFacts]:
         """Each episode's facts. Analysis reads these, since `episodes` parses a large run at each access."""

@@ -17,7 +17,7 @@ from qagent_mlflow.io.output_folder import write_errors
 from qagent_mlflow.report.intervals import interval_panels
 from qagent_mlflow.report.palette import SeriesStyle, looks
 from qagent_mlflow.report.panels import Panel, summary_panels
-from qagent_mlflow.report.text import printable
+from qagent_mlflow.report.text import chart_text
 
 _WIDTH = 5.5
 
@@ -79,11 +79,11 @@ def _save(
             axes.remove()
     counts = {summary.tasks for summary in arms.values()}
     tasks = f", on {counts.pop():,} tasks" if len(counts) == 1 else ""
-    figure.suptitle(plain_text(suite) + tasks, fontweight="bold")
+    figure.suptitle(chart_text(suite) + tasks, fontweight="bold")
     figure.legend(
         [Line2D([], [], color=styles[name].colour, marker=styles[name].marker) for name in arms],
         [
-            f" {plain_text(name)} ({arm.episodes - arm.unscored} scored episodes)"
+            f" {chart_text(name)} ({arm.episodes - arm.unscored} scored episodes)"
             for name, arm in arms.items()
         ],
         loc="outside lower center",
@@ -106,7 +106,3 @@ def _draw(panel: Panel, axes: Axes) -> None:
     panel.draw(axes)
     axes.set_title(panel.title, fontsize=11)
     axes.spines[["top", "right"]].set_visible(False)
-
-
-def plain_text(text: str) -> str:
-    return printable(text)[:80].replace("$", r"\$")

@@ -63,7 +63,7 @@ def finding_of(contrast: Contrast, noise: Noise | None, gated: Gated | None) -> 
         kind = FindingKind.EQUIVALENT if is_settled else FindingKind.TOO_FEW_TASKS
     needed = gated.tasks_needed if gated and kind is FindingKind.TOO_FEW_TASKS else None
     statements = [Statement(_noise(noise))] if noise else []
-    statements += [_established(loss, contrast) for loss in dropped_groups(contrast)[:_MOST_GROUPS]]
+    statements += [_with_strength(loss, contrast) for loss in dropped_groups(contrast)[:_MOST_GROUPS]]
     if contrast.paired.traits.has_transcripts:
         statements += [*_process(contrast), *_failures(contrast)]
     if contrast.paired.traits.is_solved_or_failed:
@@ -181,7 +181,7 @@ def _with_agreement(contrast: Contrast, others: list[Statement]) -> list[Stateme
     statements = []
     for found in (contrast.differences[name] for name in names):
         if found.baseline or found.candidate:
-            statements.append(Statement(f"{describe(found, contrast)}.{_strength(found)}", found.measure))
+            statements.append(_with_strength(found, contrast))
     return statements + [statement for statement in others if statement.measure not in names]
 
 
@@ -192,7 +192,7 @@ def _process(contrast: Contrast) -> Iterator[Statement]:
     repeats = {name.replace("errors/", "incidence/") for name in significant if name.startswith("errors/")}
     changes = [found for name, found in significant.items() if name not in repeats]
     for found in changes[:_MOST_CHANGES]:
-        yield _established(found, contrast)
+        yield _with_strength(found, contrast)
     total = contrast.differences["errors/all"]
     open_questions = [total] if (total.baseline or total.candidate) and not total.significant else []
     leads = [
@@ -235,7 +235,7 @@ def _flips(contrast: Contrast, *, has_control: bool) -> Iterator[Statement]:
     yield Statement(text, "success")
 
 
-def _established(found: Difference, contrast: Contrast) -> Statement:
+def _with_strength(found: Difference, contrast: Contrast) -> Statement:
     return Statement(f"{describe(found, contrast)}.{_strength(found)}", found.measure)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from qagent_mlflow.analysis.history import ModelHistory, VersionSummary
 from qagent_mlflow.analysis.measures.lookup import is_share
 from qagent_mlflow.report.grid import Grid, Row, print_grid, say
+from qagent_mlflow.report.release.figures import shown_bytes
 from qagent_mlflow.report.wording import level
 
 _UNKNOWN = "n/a"
@@ -53,16 +54,10 @@ def _stack_cells(each: VersionSummary) -> list[str]:
         Path(each.model).name if each.model else _UNKNOWN,
         precision_text(each),
         each.engine or _UNKNOWN,
-        _size(each.bytes),
+        shown_bytes(each.bytes) if each.bytes else _UNKNOWN,
         (each.verdict or "") + " (sweep)" * (each.verdict_by == "sweep"),
         " ".join(f"@{alias}" for alias in each.aliases),
     ]
-
-
-def _size(size: int | None) -> str:
-    if not size:
-        return _UNKNOWN
-    return f"{size / 1e9:.2f} GB" if size >= 1e9 else f"{size / 1e6:.3g} MB"
 
 
 def _suite_grid(history: ModelHistory, suite: str) -> Grid:

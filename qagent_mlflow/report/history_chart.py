@@ -11,8 +11,8 @@ from qagent_mlflow.analysis.history import ModelHistory, VersionSummary
 from qagent_mlflow.analysis.measures.lookup import is_share
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.paths import user_path
-from qagent_mlflow.report.charts import plain_text
 from qagent_mlflow.report.history import precision_text, test_letter
+from qagent_mlflow.report.text import chart_text
 
 # Each verdict has a marker as well as a colour, for readers who cannot tell colours apart.
 _LOOKS = {
@@ -42,7 +42,7 @@ def save_history_chart(history: ModelHistory, path: Path) -> None:
     _draw_sizes(last, versions)
     for axes in (*above, last):
         axes.spines[["top", "right"]].set_visible(False)
-    figure.suptitle(plain_text(history.name), fontweight="bold")
+    figure.suptitle(chart_text(history.name), fontweight="bold")
     figure.legend(
         [Line2D([], [], color=colour, marker=marker, linestyle="") for colour, marker in _LOOKS.values()],
         [verdict or "no verdict" for verdict in _LOOKS],
@@ -82,7 +82,7 @@ def _draw_measure(
     if is_share(measure):
         axes.set_ylim(0, 1.05)
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.set_title(f"{plain_text(suite)}: {_TITLES[measure]}", fontsize=11, loc="left")
+    axes.set_title(f"{chart_text(suite)}: {_TITLES[measure]}", fontsize=11, loc="left")
 
 
 def _draw_sizes(axes: Axes, versions: list[VersionSummary]) -> None:
@@ -95,6 +95,6 @@ def _draw_sizes(axes: Axes, versions: list[VersionSummary]) -> None:
         " ".join([f"v{each.version}", precision_text(each), *(f"@{alias}" for alias in each.aliases)])
         for each in versions
     ]
-    axes.set_xticks(positions, list(map(plain_text, labels)), rotation=30, ha="right")
+    axes.set_xticks(positions, list(map(chart_text, labels)), rotation=30, ha="right")
     for text, each in zip(axes.get_xticklabels(), versions, strict=True):
         text.set_fontweight("bold" if each.aliases else "normal")

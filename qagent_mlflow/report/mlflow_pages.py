@@ -95,15 +95,9 @@ def _verdict(candidate: Candidate) -> str:
 
 def _reason(release: Release) -> str:
     """Return the reason of the candidate that the release's line on what was not checked is about."""
-    if len(release.candidates) < 2:
+    if not (nearest := release.nearest):
+        return ""
+    if len(release.candidates) == 1:
         # The headline has named it.
-        return "".join(markdown_text(candidate.reason) for candidate in release.candidates)
-    nearest = min(
-        release.candidates,
-        key=lambda candidate: (
-            candidate.name != release.ship,
-            not candidate.decision,
-            candidate.verdict == "FAIL",
-        ),
-    )
+        return markdown_text(nearest.reason)
     return markdown_text(f"{nearest.name}: {nearest.verdict}. {nearest.reason}")

@@ -10,7 +10,7 @@ from qagent_mlflow.analysis.search.procedure import Outcome
 from qagent_mlflow.analysis.search.trail import Change, Trail, Try
 from qagent_mlflow.io.output_folder import write_errors
 from qagent_mlflow.report.release.figures import shown_bytes
-from qagent_mlflow.report.text import printable
+from qagent_mlflow.report.text import chart_text
 
 # Each outcome has a shape of its own too, for readers who cannot tell the colours apart.
 _STYLES = {
@@ -35,7 +35,7 @@ def save_chart(trail: Trail, path: Path) -> Path | None:
         figure.subplots(len(suites), squeeze=False).flat, suites.items(), strict=True
     ):
         _draw(axes, points, trail.baseline.name)
-        axes.set_title(printable(suite).replace("$", r"\$"), fontsize=11)
+        axes.set_title(chart_text(suite), fontsize=11)
     legend = {
         name: mark
         for axes in figure.axes

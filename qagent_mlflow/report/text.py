@@ -14,6 +14,11 @@ def markdown_text(text: str) -> str:
     return _MARKDOWN_SYNTAX.sub(r"\\\1", printable(text))
 
 
+def chart_text(text: str) -> str:
+    """Shorten a chart's label, and keep Matplotlib from reading it as a formula."""
+    return printable(text)[:80].replace("$", r"\$")
+
+
 def cell_text(text: str) -> str:
     """Escape a CSV cell that a spreadsheet would take for a formula."""
     text = printable(text)

@@ -173,7 +173,7 @@ def check_runs(baseline: Run, candidate: Run, policy: Policy) -> Iterator[Condit
         manifest = run.manifest
         # A baseline that is being extended still has the tasks that it had.
         is_extended = manifest and manifest.orders and run is baseline
-        if manifest and not is_extended and (not manifest.finished or len(run.episodes) < manifest.planned):
+        if manifest and run.is_unfinished and not is_extended:
             yield Unfinished(run.name, len(run.episodes), manifest.planned)
         if run.server_changes.changed_the_test:
             yield ServerChangedTest(run.name, run.server_changes)

@@ -1,9 +1,11 @@
 """Compares the numbers, dates and identifiers in two texts, whatever their spelling."""
 
 import re
-import unicodedata
 from collections import Counter, defaultdict
 from functools import partial
+
+from qagent_mlflow.analysis.text.grounding import is_spelled_in
+from qagent_mlflow.analysis.text.words import normalized
 
 _FILLERS = frozenset(("a", "an", "the"))
 _WORD = re.compile(r"[#$€£]?(?<!\w)-?\w+(?:[.,:/@+-]\w+)*[+#]*")
@@ -57,11 +59,11 @@ def changes_a_fact(recorded: str, text: str, history: str | None = None) -> bool
     if is_alike or history is None:
         return is_alike
     shown = " ".join(plain_words(history))
-    return not all(re.search(rf"(?<!\d){re.escape(fact)}(?!\d)", shown) for fact in after - before)
+    return not all(is_spelled_in(fact, shown) for fact in after - before)
 
 
 def plain_words(text: str) -> list[str]:
-    spaced = _UNSPACED_SCRIPT.sub(r" \g<0> ", unicodedata.normalize("NFKC", text).casefold())
+    spaced = _UNSPACED_SCRIPT.sub(r" \g<0> ", normalized(text))
     for form, groups in _DATE_FORMS.items():
         spaced = form.sub(partial(_plain_date, groups), spaced)
     words = [word.lstrip("#$€£") for word in _WORD.findall(_TIME.sub(_on_24_hours, spaced))]

@@ -43,7 +43,7 @@ def has_ungrounded_identifier(answer: str, history: str) -> bool:
 
 def has_ungrounded_number(answer: str, history: str) -> bool:
     text = _TIME_OF_DAY.sub(" ", normalized(without_code(answer)))
-    unseen = [number for number in set(_NUMBER.findall(text)) if not _is_spelled_in(number, history)]
+    unseen = [number for number in set(_NUMBER.findall(text)) if not is_spelled_in(number, history)]
     if not unseen:
         return False
     known = {value for number in set(_NUMBER.findall(history)) for value in _readings(number)}
@@ -54,7 +54,8 @@ def has_ungrounded_number(answer: str, history: str) -> bool:
     return any(not _readings(number) & known and not _is_small(number) for number in unseen)
 
 
-def _is_spelled_in(number: str, history: str) -> bool:
+def is_spelled_in(number: str, history: str) -> bool:
+    """Return whether the history has the number, and not only as a part of a longer one."""
     return bool(re.search(rf"(?<!\d){re.escape(number)}(?!\d)", history))
 
 

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-from pydantic import JsonValue
-
 from qagent_mlflow.analysis.text.facts import changes_a_fact
 from qagent_mlflow.analysis.text.flaws import Context, flaws_of_prose, flaws_of_value
 from qagent_mlflow.analysis.text.grounding import (
@@ -12,7 +10,7 @@ from qagent_mlflow.analysis.text.grounding import (
 )
 from qagent_mlflow.analysis.text.mangling import is_mangled
 from qagent_mlflow.analysis.text.rewording import is_cut_short, is_unrelated
-from qagent_mlflow.analysis.text.words import normalized, without_code
+from qagent_mlflow.analysis.text.words import normalized, strings_in, without_code
 from qagent_mlflow.episode import Episode, Message, TextCheck, TextFlaw, is_model_reply
 
 _LONGEST_STOCK_PHRASE = 30
@@ -51,7 +49,7 @@ def _check(reply: Message, context: Context, history: str, prompt_characters: in
     text = reply.spoken
     flaws = set(flaws_of_prose(text, context)) if text else set()
     for call in reply.calls:
-        for value in _strings_in(call.arguments):
+        for value in strings_in(call.arguments):
             flaws.update(flaws_of_value(value, context))
     if reply.cut_off:
         # The cut leaves an opening tag behind, and is counted already.
@@ -94,11 +92,3 @@ def _flaws_against_recording(reply: Message, context: Context, history: str) -> 
 def _text_of(message: Message) -> str:
     calls = (f"{call.raw}\n{call.result}" for call in message.calls)
     return "\n".join(["", message.content, *calls])
-
-
-def _strings_in(value: JsonValue) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings_in(item)

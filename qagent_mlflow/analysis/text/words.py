@@ -2,6 +2,9 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
+
+from pydantic import JsonValue
 
 # Chinese, Japanese, Thai and their neighbours put no spaces between words, and Korean joins particles on.
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
@@ -21,6 +24,15 @@ _COMMON = frozenset(
 
 def normalized(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold()
+
+
+def strings_in(value: JsonValue) -> Iterator[str]:
+    """Yield every string in a JSON value, at any depth, apart from the keys."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from strings_in(item)
 
 
 def without_code(text: str) -> str:

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from qagent_mlflow.report.grid import Grid, Row, markdown_grid
-from qagent_mlflow.report.release.records import Candidate, Figure, Release
+from qagent_mlflow.report.release.records import Candidate, Release
 from qagent_mlflow.report.stack import stack_sentence
 from qagent_mlflow.report.text import markdown_text, printable
 
@@ -67,16 +67,18 @@ def _candidate(candidate: Candidate) -> dict[str, Any]:
 
 
 def _grid(release: Release) -> Grid:
-    titles = {each.key: each.title for candidate in release.candidates for each in candidate.gains}
-    has_size = any(each.size_text for each in release.candidates)
+    titles = {"size": "Size"} if any(candidate.size_text for candidate in release.candidates) else {}
+    titles |= {figure.key: figure.title for candidate in release.candidates for figure in candidate.gains}
+
+    def cells(texts: dict[str, str]) -> list[str]:
+        return [texts.get(key, "") for key in titles]
+
     rows = []
     for baseline in release.baselines:
-        group = [each for each in release.candidates if each.baseline == baseline]
-        known = {figure.key: figure.baseline_text for each in group for figure in each.figures}
-        cells = (known.get(key, "") for key in (*["size"] * has_size, *titles))
-        rows.append(Row([baseline, "baseline", *cells]))
-        for each in group:
-            own: dict[str, Figure] = {figure.key: figure for figure in each.gains}
-            figures = [*[each.size_text] * has_size, *(str(own.get(key, "")) for key in titles)]
-            rows.append(Row([each.name, each.verdict, *figures], each.name == release.ship))
-    return Grid(["Candidate", "Verdict", *["Size"] * has_size, *titles.values()], rows)
+        rows.append(Row([baseline, "baseline", *cells(release.baseline_figures(baseline))]))
+        for candidate in release.against(baseline):
+            texts = {figure.key: str(figure) for figure in candidate.gains} | {"size": candidate.size_text}
+            rows.append(
+                Row([candidate.name, candidate.verdict, *cells(texts)], candidate.name == release.ship)
+            )
+    return Grid(["Candidate", "Verdict", *titles.values()], rows)

@@ -138,12 +138,26 @@ class Release:
     def baselines(self) -> list[str]:
         return list(dict.fromkeys(each.baseline for each in self.candidates))
 
+    def against(self, baseline: str) -> list[Candidate]:
+        return [candidate for candidate in self.candidates if candidate.baseline == baseline]
+
+    def baseline_figures(self, baseline: str) -> dict[str, str]:
+        """Return the text of each figure that a baseline has, by its key."""
+        figures = (figure for candidate in self.against(baseline) for figure in candidate.figures)
+        return {figure.key: figure.baseline_text for figure in figures}
+
+    @property
+    def nearest(self) -> Candidate | None:
+        """The candidate to ship, or else the first of those that came nearest to a PASS."""
+
+        def distance(candidate: Candidate) -> tuple[bool, bool, bool]:
+            return candidate.name != self.ship, not candidate.decision, candidate.verdict == "FAIL"
+
+        return min(self.candidates, key=distance, default=None)
+
     @property
     def not_checked(self) -> list[NotChecked]:
-        """What was not checked of the candidate to ship, or else of the first of those that came nearest."""
-        judged = [candidate for candidate in self.candidates if candidate.decision]
-        judged.sort(key=lambda candidate: (candidate.name != self.ship, candidate.verdict == "FAIL"))
-        return judged[0].not_checked if judged else []
+        return self.nearest.not_checked if self.nearest else []
 
     @property
     def not_checked_line(self) -> str:

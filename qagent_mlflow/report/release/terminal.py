@@ -42,17 +42,10 @@ def release_lines(
 def _table(release: Release) -> list[Line]:
     rows: list[Sequence[str]] = [_HEADINGS]
     for baseline in release.baselines:
-        group = [each for each in release.candidates if each.baseline == baseline]
-        known = {figure.key: figure.baseline_text for each in group for figure in each.figures}
-        rows.append([baseline, "baseline", *_cells(known)])
-        rows += [
-            [
-                each.name,
-                each.verdict,
-                *_cells({it.key: it.text for it in each.gains} | {"size": each.size_text}),
-            ]
-            for each in group
-        ]
+        rows.append([baseline, "baseline", *_cells(release.baseline_figures(baseline))])
+        for candidate in release.against(baseline):
+            texts = {figure.key: figure.text for figure in candidate.gains} | {"size": candidate.size_text}
+            rows.append([candidate.name, candidate.verdict, *_cells(texts)])
     columns = [[*map(printable, column)] for column in zip(*rows, strict=True) if any(column[1:])]
     padded = ([cell.ljust(max(map(len, column))) for cell in column] for column in columns)
     styles = ["bold", *(_COLOURS.get(row[1], "") for row in rows[1:])]
