@@ -369,8 +369,11 @@ def model_replies(messages: Sequence[Message], kind: SuiteKind) -> list[Message]
 
 def same_program(first: str, second: str) -> bool:
     """Return whether two programs are equal apart from trailing white space."""
-    ours, theirs = ([line.rstrip() for line in text.rstrip().split("\n")] for text in (first, second))
-    return ours == theirs
+    return _trimmed_lines(first) == _trimmed_lines(second)
+
+
+def _trimmed_lines(text: str) -> list[str]:
+    return [line.rstrip() for line in text.rstrip().split("\n")]
 
 
 R = TypeVar("R", bound=Record)

@@ -124,7 +124,9 @@ class Weights(Record):
     def bits(self) -> int | None:
         """The bits of a quantized weight. None if the weights are not quantized or their width is unknown."""
         stored = (self.quantization or {}).get("bits")
-        return stored if isinstance(stored, int) else self.spec.bits if self.spec.is_quantized else None
+        if isinstance(stored, int):
+            return stored
+        return self.spec.bits if self.spec.is_quantized else None
 
     @property
     def is_quantized(self) -> bool:

@@ -48,11 +48,11 @@ def upgrade_episode(episode: Json) -> Json:
 def upgrade_manifest(manifest: Json, stored_name: str = "") -> Json:
     """`stored_name` is the name of the run's folder or MLflow run."""
     engine, suites, weights = manifest.get("engine"), manifest.get("suites"), manifest.get("weights")
-    is_whole = isinstance(engine, dict) and isinstance(suites, dict) and isinstance(weights, dict)
-    if not (is_whole and all(isinstance(suite, dict) for suite in manifest["suites"].values())):
-        # Validation says what is wrong with it.
+    # Validation says what is wrong with a manifest of another shape.
+    if not (isinstance(engine, dict) and isinstance(suites, dict) and isinstance(weights, dict)):
         return manifest
-    engine, suites = manifest["engine"], manifest["suites"]
+    if not all(isinstance(suite, dict) for suite in suites.values()):
+        return manifest
     changes: Json = {
         "suites": {name: suite | {"rules": _rules(suite, engine)} for name, suite in suites.items()}
     }
@@ -60,7 +60,7 @@ def upgrade_manifest(manifest: Json, stored_name: str = "") -> Json:
     if engine.get("name") == "library":
         changes["engine"] = engine | {"name": "ollama"}
     if "role" not in manifest:
-        label = manifest["weights"].get("precision")
+        label = weights.get("precision")
         changes["role"] = {f"{label}+repair": "repair", f"{label}+control": "repair_control"}.get(stored_name)
     if manifest.get("stopped_early") and not manifest.get("stop_kind"):
         changes["stop_kind"] = _stop_kind(str(manifest["stopped_early"]))

@@ -110,7 +110,8 @@ def facts_of(episode: Episode, index: int = 0) -> EpisodeFacts:
         # No error signature can then quote the traffic, and MLflow's copy of a run gives the same figures.
         episode = without_text(episode)
     tally = Tally(episode)
-    named_values, counts = measures(tally) if episode.scored else {}, _reply_counts(tally)
+    named_values = measures(tally) if episode.scored else {}
+    counts = _reply_counts(tally)
     best_values = values = array("d", named_values.values())
     if episode.scored and counts.changed_commands:
         best_values = array("d", measures(Tally(_with_commands_agreed(episode))).values())

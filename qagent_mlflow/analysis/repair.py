@@ -7,8 +7,7 @@ from qagent_mlflow.episode import Channel
 
 
 def most_amplified(baseline: Summary, candidates: Sequence[Summary]) -> dict[str, Channel]:
-    """Return, for each suite, the agent's channel whose errors per episode rose most in any candidate, if one
-    rose.
+    """Return, for each suite in which errors rose, the agent's channel that rose most in any candidate.
 
     By difference and not by ratio, since a rise from one error to three is mostly noise.
     """

@@ -53,9 +53,9 @@ def diagnose_setup(episodes: Sequence[Episode]) -> SetupDiagnosis | None:
     if faults := _nearly_all(episodes, lambda each: not each.scored):
         cause = unscored_causes(each.fault for each in faults)[0][0]
         return SetupDiagnosis(Symptom.UNSCORED, len(faults), len(episodes), cause)
-    found = (
-        (_rejected_calls(scored) or _unusable_replies(scored)) if len(scored) >= _FEWEST_EPISODES else None
-    )
+    if len(scored) < _FEWEST_EPISODES:
+        return None
+    found = _rejected_calls(scored) or _unusable_replies(scored)
     return replace(found, raw_reply=None) if found and episodes[0].private else found
 
 
@@ -86,7 +86,8 @@ def _reason(call: ToolCall) -> tuple[Channel | None, str]:
         return call.error, ""
     if call.error is Channel.UNKNOWN_TOOL:
         # A parser leaves the same debris in every name, while a weak model invents many names.
-        return call.error, name if (name := call.name or "").isidentifier() else "debris"
+        name = call.name or ""
+        return call.error, name if name.isidentifier() else "debris"
     if not isinstance(call.arguments, dict) or not call.arguments:
         return call.error, f"arguments of type {type(call.arguments).__name__}"
     return call.error, re.sub(re.escape((call.name or "").lower()), "", error_pattern(call))

@@ -85,12 +85,8 @@ def differing_episodes(baseline: Run, candidates: Sequence[Run]) -> list[Differi
             if not same_outcome or reference["errors/all"] != played["errors/all"]:
                 group = run.name, same_outcome, played.suite
                 repeat = turns[*group, played.task_id]
-                ranked.append(
-                    (
-                        (same_outcome, repeat, turns[*group, repeat]),
-                        DifferingEpisode(run.name, reference, played),
-                    )
-                )
+                rank = same_outcome, repeat, turns[*group, repeat]
+                ranked.append((rank, DifferingEpisode(run.name, reference, played)))
                 turns.update([(*group, played.task_id), (*group, repeat)])
     return [episode for _, episode in sorted(ranked, key=lambda each: each[0])]
 

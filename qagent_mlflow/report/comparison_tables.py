@@ -100,21 +100,14 @@ def tool_grid(contrast: Contrast) -> Grid:
 
 def turn_grid(contrast: Contrast) -> Grid:
     """Return the failed calls per reply in each group of turns. It has no rows if neither run has any."""
-    found = contrast.errors_by_turn
-    rows = [
-        Row(
-            [
-                each.turns,
-                _per_reply(each.baseline_errors, each.baseline_replies),
-                _per_reply(each.candidate_errors, each.candidate_replies),
-            ]
-        )
-        for each in found
-    ]
-    has_errors = any(each.baseline_errors or each.candidate_errors for each in found)
-    return Grid(
-        ["Errors a reply, by turn", contrast.baseline, contrast.candidate], rows if has_errors else []
-    )
+    groups = contrast.errors_by_turn
+    rows = []
+    if any(group.baseline_errors or group.candidate_errors for group in groups):
+        for group in groups:
+            baseline = _per_reply(group.baseline_errors, group.baseline_replies)
+            candidate = _per_reply(group.candidate_errors, group.candidate_replies)
+            rows.append(Row([group.turns, baseline, candidate]))
+    return Grid(["Errors a reply, by turn", contrast.baseline, contrast.candidate], rows)
 
 
 def contrast_grids(comparison: WordedComparison, contrast: Contrast) -> list[Grid]:

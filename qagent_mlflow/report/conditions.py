@@ -72,8 +72,7 @@ def _worded(condition: Condition) -> tuple[str, str]:
             return "candidate accepts the requests", (
                 f"In {counted(episodes, 'episode')}, the candidate's server refused a request that the "
                 f"baseline's accepted, because of its {' and '.join(fields)}. Your agent sends such "
-                "requests, "
-                "so change the server's options or version."
+                "requests, so change the server's options or version."
             )
         case conditions.CommandsChanged(decisions):
             return "commands can be compared", (
@@ -111,8 +110,7 @@ def _worded(condition: Condition) -> tuple[str, str]:
         case conditions.NoCallsCompared():
             return "recorded calls are compared", (
                 "No recorded tool call or JSON answer could be compared with both runs' replies. Replay "
-                "traffic "
-                "in which the agent calls tools, and check its format with --dry-run."
+                "traffic in which the agent calls tools, and check its format with --dry-run."
             )
         case conditions.NoBound():
             reason = "The policy has no margin or floor for this suite, so nothing could earn a PASS."

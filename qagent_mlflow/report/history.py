@@ -39,7 +39,8 @@ def precision_text(version: VersionSummary) -> str:
     label, cache = version.precision or _UNKNOWN, version.kv_cache
     # A label such as q8_0-kvq4_0 names the cache already.
     cache_note = f", KV {cache}" if cache and f"kv{cache}" not in label else ""
-    return label + "+repair" * bool(version.repair) + cache_note
+    repair_note = "+repair" if version.repair else ""
+    return label + repair_note + cache_note
 
 
 def test_letter(history: ModelHistory, suite: str, test: str) -> str:
@@ -55,31 +56,22 @@ def _stack_cells(each: VersionSummary) -> list[str]:
         precision_text(each),
         each.engine or _UNKNOWN,
         shown_bytes(each.bytes) if each.bytes else _UNKNOWN,
-        (each.verdict or "") + " (sweep)" * (each.verdict_by == "sweep"),
+        (each.verdict or "") + (" (sweep)" if each.verdict_by == "sweep" else ""),
         " ".join(f"@{alias}" for alias in each.aliases),
     ]
 
 
 def _suite_grid(history: ModelHistory, suite: str) -> Grid:
-    played = [(each, each.suites[suite]) for each in history.versions if suite in each.suites]
+    played = [(version, version.suites[suite]) for version in history.versions if suite in version.suites]
     measures = list(dict.fromkeys(name for _, result in played for name in result.measures))
-    rows = [
-        Row(
-            [
-                f"v{each.version} {precision_text(each)}",
-                test_letter(history, suite, result.test),
-                f"{result.episodes:,}",
-                *(
-                    level(result.measures[name], is_share=is_share(name))
-                    if name in result.measures
-                    else _UNKNOWN
-                    for name in measures
-                ),
-            ],
-            bool(each.aliases),
-        )
-        for each, result in played
-    ]
+    rows = []
+    for version, result in played:
+        title = f"v{version.version} {precision_text(version)}"
+        cells = [title, test_letter(history, suite, result.test), f"{result.episodes:,}"]
+        for name in measures:
+            value = result.measures.get(name)
+            cells.append(_UNKNOWN if value is None else level(value, is_share=is_share(name)))
+        rows.append(Row(cells, bool(version.aliases)))
     return Grid([suite, "test", "episodes", *measures], rows)
 
 

@@ -17,6 +17,7 @@ from qagent_mlflow.io.text import counted
 from qagent_mlflow.report import comparison_tables, table
 from qagent_mlflow.report.charts import comparison_panels, svg
 from qagent_mlflow.report.comparison import WordedComparison
+from qagent_mlflow.report.grid import Grid
 from qagent_mlflow.report.page import names
 from qagent_mlflow.report.page.candidates import CandidateView, candidate_view, contrasts_of, seriousness
 from qagent_mlflow.report.page.tasks import TaskBook
@@ -59,7 +60,6 @@ def html_parts(
         loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
     environment.globals |= {"book": book, "names": names, "counted": counted}
-    summaries = comparison.summaries if comparison else {}
     return environment.get_template("report.html").generate(
         release=release,
         views=_first_screen_order(views, release) if release else [],
@@ -72,9 +72,7 @@ def html_parts(
         cards=comparison_tables.cards(comparison) if comparison else [],
         main_charts=_charts(comparison, main=True) if comparison else {},
         charts=_charts(comparison, main=False) if comparison else {},
-        metrics=lambda suite: table.grids([{name: {suite: each} for name, each in summaries[suite].items()}])[
-            0
-        ],
+        metrics=_metrics_grid,
         looks=looks(comparison.runs if comparison else ()),
         tables=comparison_tables,
         p_value=p_value,
@@ -84,6 +82,12 @@ def html_parts(
         script_hash=_base64(hashlib.sha256(script.encode()).digest()),
         version=__version__,
     )
+
+
+def _metrics_grid(comparison: WordedComparison, suite: str) -> Grid:
+    runs = {name: {suite: summary} for name, summary in comparison.summaries[suite].items()}
+    [grid] = table.grids([runs])
+    return grid
 
 
 def _script_json(value: object) -> Iterator[str]:

@@ -80,7 +80,8 @@ def _shares(arms: _Arms, names: list[str], axes: Axes) -> None:
     margin = 100 * arms[0][1].margin
     with_margin = sum(name.startswith(("success", "agreement/")) for name in names)
     axes.fill_between([-margin, margin], -0.5, with_margin - 0.5, color="0.9", zorder=0)
-    _frame(axes, names, 0, f"Points ({'grey: the margin; ' * bool(with_margin)}{_FILLED})")
+    key = f"grey: the margin; {_FILLED}" if with_margin else _FILLED
+    _frame(axes, names, 0, f"Points ({key})")
 
 
 def _ratios(arms: _Arms, names: list[str], axes: Axes) -> None:

@@ -72,7 +72,9 @@ def describe_engine(engine: Engine) -> str:
     name = " ".join(
         filter(None, [engine.name or ("" if engine.is_endpoint else engine.backend), engine.version])
     )
-    return f"an endpoint{f' with {name}' if name else ''}" if engine.is_endpoint else name
+    if not engine.is_endpoint:
+        return name
+    return f"an endpoint with {name}" if name else "an endpoint"
 
 
 def describe_weights(manifest: Manifest) -> str:

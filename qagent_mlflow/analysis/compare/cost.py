@@ -96,7 +96,9 @@ def why_not_comparable(baseline: Run, candidate: Run) -> NotComparable | None:
     if before and after:
         return NotComparable(Obstacle.OTHER_CONCURRENCY, before, after) if before != after else None
     is_one_sweep = baseline.origin and baseline.origin == candidate.origin
-    return NotComparable(Obstacle.UNKNOWN_CONCURRENCY) if before or after or not is_one_sweep else None
+    if before or after or not is_one_sweep:
+        return NotComparable(Obstacle.UNKNOWN_CONCURRENCY)
+    return None
 
 
 def _runs_unpacked(manifest: Manifest) -> bool:

@@ -20,7 +20,7 @@ class HypothesisTest:
     p: float
     # Which member of the family this is. None where no task differs, so that nothing could be found.
     member: Hashable | None = field(repr=False)
-    # Set by `correct`, once the family is known.
+    # Set by `adjust_p_values`, once the family is known.
     p_adjusted: float = field(default=1.0, init=False)
 
     @property

@@ -23,7 +23,7 @@ def errors_by_turn(paired: Paired) -> list[TurnErrors]:
     found = []
     for first, following in zip(_FIRST_TURNS, [*_FIRST_TURNS[1:], None], strict=True):
         last = following and following - 1
-        name = f"{first}+" if last is None else str(first) if last == first else f"{first}-{last}"
+        name = _range_name(first, last)
         turns = slice(first - 1, last)
         found.append(
             TurnErrors(
@@ -31,6 +31,12 @@ def errors_by_turn(paired: Paired) -> list[TurnErrors]:
             )
         )
     return [each for each in found if each.baseline_replies or each.candidate_replies]
+
+
+def _range_name(first: int, last: int | None) -> str:
+    if last is None:
+        return f"{first}+"
+    return str(first) if last == first else f"{first}-{last}"
 
 
 def _counts(run: RunEpisodes, turns: slice) -> tuple[int, int]:

@@ -146,7 +146,7 @@ def _has_nothing_to_check(paired: Paired, rule: Rule) -> bool:
     """Return whether the rule is about something that these runs do not have, such as JSON answers."""
     row = measure_named(rule.measure)
     if row.within:
-        return row.within[0] is not Grouping.KIND
+        return row.within.grouping is not Grouping.KIND
     is_of_answers = row.name.startswith("text/") and "text/repetition" in paired.measures
     return is_of_answers or row.name == "agreement/json"
 
@@ -179,7 +179,8 @@ def _check(paired: Paired, rule: Rule, levels: _Levels, *, is_group: bool = Fals
     if not has_measure(paired, rule.measure):
         return unrecorded
     if within := measure_named(rule.measure).within:
-        return _check_groups(paired.suite, split_into_groups(paired, *within), rule, within[1], levels)
+        groups = split_into_groups(paired, *within)
+        return _check_groups(paired.suite, groups, rule, within.measure, levels)
     baseline, candidate = paired.observed(rule.measure)
     if not len(baseline):
         return unrecorded
@@ -225,11 +226,8 @@ def _doubt(paired: Paired, rule: Rule, levels: _Levels, *, is_group: bool) -> Do
         return Doubt.AGAINST_NEVER
     if is_group:
         # One group is too small for a guard, so it prevents a PASS only on evidence of loss.
-        return (
-            Doubt.RISE
-            if p_below_zero(rule.slack(*paired.observed(rule.measure))) < levels.group_loss
-            else None
-        )
+        p = p_below_zero(rule.slack(*paired.observed(rule.measure)))
+        return Doubt.RISE if p < levels.group_loss else None
     return doubt_about_a_rise(paired, rule, levels.passing) if rule.is_guarded else None
 
 
@@ -306,12 +304,13 @@ def _check_groups(
     )
     may_fail = groups_large_enough(groups, measure, levels.suspicion)
     may_block = groups_large_enough(groups, measure, levels.group_loss)
-    checks, on_group = {}, replace(rule, measure=measure)
+    on_group = replace(rule, measure=measure)
+    checks = {}
     for name in largest_first:
         if name in may_fail or name in may_block or is_against_never(groups[name], on_group):
             own_levels = replace(
                 levels,
-                suspicion=levels.suspicion / max(len(may_fail) + (name not in may_fail), 1),
+                suspicion=levels.suspicion / len({*may_fail, name}),
                 group_loss=levels.group_loss / max(len(may_block), 1),
             )
             checks[name] = _check(groups[name], on_group, own_levels, is_group=True)
@@ -321,9 +320,9 @@ def _check_groups(
         return Check(suite, rule, GateVerdict.PASS, groups_too_small=too_small)
     worst = min(checks, key=lambda name: WORST_FIRST.index(checks[name].verdict))
     verdict = checks[worst].verdict
-    fallen = (
-        [] if verdict is GateVerdict.PASS else [name for name in checks if checks[name].verdict is verdict]
-    )
+    fallen = []
+    if verdict is not GateVerdict.PASS:
+        fallen = [name for name, check in checks.items() if check.verdict is verdict]
     return replace(
         checks[worst],
         rule=rule,

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from qagent_mlflow.analysis.gate.decision import Decision
 from qagent_mlflow.analysis.gate.results import GateVerdict
 from qagent_mlflow.analysis.run import Run
+from qagent_mlflow.manifest import Manifest
 from qagent_mlflow.role import Role
 
 
@@ -42,7 +43,8 @@ def choose(gated: Sequence[Decision]) -> Choice:
     if len(passed) < 2:
         return Choice(decisions, passed[0].name if passed else None, control=control)
     sizes = _sizes(passed)
-    return Choice(decisions, passed[sizes.index(min(sizes)) if sizes else 0].name, bool(sizes), control)
+    smallest = passed[sizes.index(min(sizes))] if sizes else passed[0]
+    return Choice(decisions, smallest.name, by_size=bool(sizes), control=control)
 
 
 def _sizes(runs: Sequence[Run]) -> list[tuple[float, ...]]:
@@ -50,17 +52,21 @@ def _sizes(runs: Sequence[Run]) -> list[tuple[float, ...]]:
     manifests = [run.manifest for run in runs if run.manifest]
     if len(manifests) < len(runs):
         return []
-    weights, engines = [each.weights for each in manifests], [each.engine for each in manifests]
-    bits = [
-        each.weights.bits or each.weights.spec.bits or each.engine.served_spec.bits or 0 for each in manifests
-    ]
-    stored = [each.checkpoint_bytes or 0 for each in weights]
+    bits = list(map(_weight_bits, manifests))
+    stored = [manifest.weights.checkpoint_bytes or 0 for manifest in manifests]
+    cache_bits = [_cache_bits(manifest.engine.kv_cache_dtype) for manifest in manifests]
     # A type's name is not its size, so files that are stored quantized go by their bytes. Other weights, such
     # as fp8, are made from 16-bit files as they load.
-    orders = [stored, bits] if all(each.quantization for each in weights) else [bits, stored]
+    are_stored_quantized = all(manifest.weights.quantization for manifest in manifests)
+    orders = [stored, bits] if are_stored_quantized else [bits, stored]
     if not (known := [order for order in orders if all(order)]):
         return []
-    return list(zip(*known, [_cache_bits(each.kv_cache_dtype) for each in engines], strict=True))
+    return list(zip(*known, cache_bits, strict=True))
+
+
+def _weight_bits(manifest: Manifest) -> int:
+    """Return 0 if the width is unknown."""
+    return manifest.weights.bits or manifest.weights.spec.bits or manifest.engine.served_spec.bits or 0
 
 
 def _cache_bits(cache_type: str | None) -> int:

@@ -60,14 +60,19 @@ def claims_of(paired: Paired, policy: Policy) -> Iterator[Claim]:
             guarded = _common_groups(groups, paired.scenarios)
             for name, group in groups.items():
                 guard = GROUP_GUARD if name in guarded else None
-                claim = _claim(group, replace(rule, measure=row.within[1]), guard, is_certain=is_certain)
+                claim = _claim(group, replace(rule, measure=row.within.measure), guard, is_certain=is_certain)
                 yield replace(claim, rule=rule, group=name)
         elif has_measure(paired, rule.measure):
-            guard = 0.0 if rule.is_bound else None if row.is_length else GUARD
-            claim = _claim(paired, rule, guard, is_certain=is_certain)
+            claim = _claim(paired, rule, _guard_of(rule), is_certain=is_certain)
             if row.is_length and not rule.is_bound and policy.settings.credit_improvements:
                 claim = replace(claim, best=sparing_longer_solves(paired, claim.best))
             yield claim
+
+
+def _guard_of(rule: Rule) -> float | None:
+    if rule.is_bound:
+        return 0.0
+    return None if measure_named(rule.measure).is_length else GUARD
 
 
 def _claim(paired: Paired, rule: Rule, guard: float | None, *, is_certain: bool) -> Claim:

@@ -273,10 +273,13 @@ def check_refusals(paired: Paired) -> Iterator[Condition]:
     for baselines, candidates in zip(
         paired.baseline_episodes.by_task, paired.candidate_episodes.by_task, strict=True
     ):
+        if not any(episode.scored for episode in baselines):
+            continue
         also_refused = {name for episode in baselines for name in episode.replies.refused_fields}
-        for episode in candidates if any(baseline.scored for baseline in baselines) else ():
+        for episode in candidates:
             if refused := set(episode.replies.refused_fields) - also_refused:
-                fields, episodes = fields | refused, episodes + 1
+                fields |= refused
+                episodes += 1
     if episodes:
         yield RefusesRequests(tuple(sorted(fields)), episodes, suite=paired.suite)
 
@@ -288,7 +291,7 @@ def check_commands(paired: Paired, checks: Sequence[Check]) -> Iterator[Conditio
     for check in checks:
         if check.suite == paired.suite and check.verdict is GateVerdict.INCONCLUSIVE and check.beyond_margin:
             within = measure_named(check.rule.measure).within
-            measure = within[1] if within else check.rule.measure
+            measure = within.measure if within else check.rule.measure
             if check.blocking and np.nansum(at_best[measure]) != np.nansum(paired.candidate[measure]):
                 changed = sum(
                     episode.replies.changed_commands for episode in paired.candidate_episodes.scored
@@ -314,6 +317,7 @@ def check_baseline(suite: str, episodes: Sequence[EpisodeFacts], policy: Policy)
     if refused > policy.settings.max_baseline_cut_off:
         fields = {name for episode in scored for name in episode.replies.refused_fields}
         yield BaselineRefuses(tuple(sorted(fields)), refused, suite=suite)
+    # A call that worked has None.
     errors = [error for episode in scored for (role, error), _ in episode.calls if role == "assistant"]
     # A log may have answers in JSON, and no calls.
     expects_calls = traits.needs_calls and (traits.is_solved_or_failed or _has_recorded_calls(scored))

@@ -110,7 +110,7 @@ def _in_checks(paired: Paired, decision: Decision) -> Iterator[Unchecked]:
     for check in checks:
         if within := measure_named(check.rule.measure).within:
             small = check.groups_too_small
-            yield Unchecked(Gap.SMALL_GROUPS, paired.suite, len(small), small, grouping=within[0])
+            yield Unchecked(Gap.SMALL_GROUPS, paired.suite, len(small), small, grouping=within.grouping)
     skipped = dict.fromkeys(rule.measure for rule in decision.skipped.get(paired.suite, ()))
     # The gap in claims is there already.
     skipped.pop("false_claims", None)

@@ -88,21 +88,19 @@ def _in_planned_order(
     manifest: Manifest,
     test: SequentialTest,
 ) -> SuiteEvidence:
-    (baseline, candidate), order, pairing = runs, manifest.orders[suite], pair_tasks(*episodes)
+    baseline, candidate = runs
+    order, pairing = manifest.orders[suite], pair_tasks(*episodes)
     before = Played(baseline.manifest.trials if baseline.manifest else 1, episodes[0])
     after = Played(manifest.trials, episodes[1])
     referee = Referee(suite, order, test, manifest.seen_scenarios)
     standing = referee.update(before, after)
     unmet: list[Condition] = [TasksDiffer(0, 0, len(pairing.changed), suite=suite)] if pairing.changed else []
     if standing.verdict is GateVerdict.INCONCLUSIVE and standing.tasks < order.last_look:
-        if before.leading_tasks(order) < after.leading_tasks(order):
-            unmet.append(
-                TasksNotPlayed(baseline.name, Role.BASELINE, before.leading_tasks(order), suite=suite)
-            )
+        baseline_has, candidate_has = before.leading_tasks(order), after.leading_tasks(order)
+        if baseline_has < candidate_has:
+            unmet.append(TasksNotPlayed(baseline.name, Role.BASELINE, baseline_has, suite=suite))
         else:
-            unmet.append(
-                TasksNotPlayed(candidate.name, Role.CANDIDATE, after.leading_tasks(order), suite=suite)
-            )
+            unmet.append(TasksNotPlayed(candidate.name, Role.CANDIDATE, candidate_has, suite=suite))
     if not referee.judged:
         return SuiteEvidence(None, unmet or [SuiteNotShared(suite=suite)])
     judged = replace(pairing, shared={task: pairing.shared[task] for task in referee.judged})

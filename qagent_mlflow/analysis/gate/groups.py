@@ -75,10 +75,10 @@ def _of_group(paired: Paired, name: GroupedName) -> Paired:
 
 
 def _values(table: Table, name: GroupedName) -> Floats:
-    values = table[str(name)] if str(name) in table else table["success"] * np.nan
+    values = table[str(name)] if str(name) in table else np.full_like(table["success"], np.nan)
     if name.grouping is Grouping.UNASKED_TOOL:
         # Any scored episode could have called the tool.
-        return np.nan_to_num(values) + 0 * table["success"]
+        return np.where(np.isnan(table["success"]), np.nan, np.nan_to_num(values))
     return values
 
 

@@ -82,12 +82,12 @@ def _with_groups(check: Check, paired: Paired, lost: list[Claim]) -> Check:
     assert within
     groups = split_into_groups(paired, *within)
     losses = [
-        GroupLoss(str(claim.group), *group_means(groups[str(claim.group)], within[1])) for claim in lost
+        GroupLoss(str(claim.group), *group_means(groups[str(claim.group)], within.measure)) for claim in lost
     ]
     losses.sort(key=lambda loss: check.rule.sign * (loss.candidate - loss.baseline))
     worst = losses[0]
     if worst.group != check.group:
-        baseline = groups[worst.group].observed(within[1])[0]
+        baseline = groups[worst.group].observed(within.measure)[0]
         margin = float((check.rule.limit(baseline) - baseline).mean())
         figures = Figures(worst.baseline, worst.candidate, worst.candidate - worst.baseline, None, margin)
         check = replace(check, figures=figures, group=worst.group)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from enum import Enum, StrEnum, auto
+from typing import NamedTuple
 
 from qagent_mlflow.analysis.measures.tally import Tally
 from qagent_mlflow.episode import SuiteKind
@@ -48,6 +49,13 @@ class Grouping(StrEnum):
     PROMPT_LENGTH = "prompt"
 
 
+class Within(NamedTuple):
+    """A measure that is checked within each group, such as success within each kind of task."""
+
+    grouping: Grouping
+    measure: str
+
+
 @dataclass(frozen=True)
 class Measure:
     # Its name in policies, JSON and MLflow.
@@ -79,8 +87,8 @@ class Measure:
     digests: Collection[Digest] = ()
     # It is also given within each group of these.
     groupings: Collection[Grouping] = ()
-    # Set in a row that only a policy names: it applies the measure named here to each group of the grouping.
-    within: tuple[Grouping, str] | None = None
+    # Set in a row that only a policy names, such as kind/success.
+    within: Within | None = None
 
     @property
     def is_share(self) -> bool:

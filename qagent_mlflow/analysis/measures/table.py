@@ -10,7 +10,7 @@ from functools import cache
 
 from qagent_mlflow.analysis.errors import repeated_failures
 from qagent_mlflow.analysis.measures.coding import SolvePath, programs_run, revisions
-from qagent_mlflow.analysis.measures.measure import Better, Digest, Grouping, Measure, Shown, Unit
+from qagent_mlflow.analysis.measures.measure import Better, Digest, Grouping, Measure, Shown, Unit, Within
 from qagent_mlflow.analysis.measures.tally import Tally, share
 from qagent_mlflow.analysis.suite_kinds import KINDS
 from qagent_mlflow.episode import Channel, FailureCause, SuiteKind, Termination, TextFlaw, Verdict
@@ -310,28 +310,28 @@ MEASURES = (
     ),
     Measure(
         "kind/success", "success on each kind of task", SHARE, HIGHER, SOLVED_OR_FAILED, lambda tally: None,
-        optional=True, within=(Grouping.KIND, "success"),
+        optional=True, within=Within(Grouping.KIND, "success"),
     ),
     Measure(
         "tool/agreement", "agreement on each tool", SHARE, HIGHER, REPLAY, lambda tally: None,
-        optional=True, within=(Grouping.TOOL, "agreement/arguments"),
+        optional=True, within=Within(Grouping.TOOL, "agreement/arguments"),
     ),
     Measure(
         "tool/changed_arguments", "changed arguments in each tool", SHARE, LOWER, REPLAY, lambda tally: None,
-        optional=True, within=(Grouping.TOOL, "changed_arguments"),
+        optional=True, within=Within(Grouping.TOOL, "changed_arguments"),
     ),
     Measure(
         "tool/unasked_calls", "unasked calls of each tool", SHARE, LOWER, REPLAY, lambda tally: None,
-        optional=True, within=(Grouping.UNASKED_TOOL, "unasked_calls"),
+        optional=True, within=Within(Grouping.UNASKED_TOOL, "unasked_calls"),
     ),
     Measure(
         "turn/success", "agreement in early and late turns", SHARE, HIGHER, REPLAY, lambda tally: None,
-        optional=True, within=(Grouping.TURN, "sound_success"),
+        optional=True, within=Within(Grouping.TURN, "sound_success"),
     ),
     Measure(
         "prompt/success", "success at each length of prompt", SHARE, HIGHER, PLAYED, lambda tally: None,
         wording_in={"replay": "agreement at each length of prompt"},
-        optional=True, within=(Grouping.PROMPT_LENGTH, "sound_success"),
+        optional=True, within=Within(Grouping.PROMPT_LENGTH, "sound_success"),
     ),
 )
 # fmt: on

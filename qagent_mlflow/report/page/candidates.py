@@ -44,12 +44,12 @@ class CandidateView:
         is_of_success = isinstance(main, Check) and main.rule.measure == "success"
         if self.is_judged and is_of_success and len(self.contrasts) == 1:
             return ""
-        found = [(each.suite, each.differences["success"]) for each in self.contrasts]
-        return "; ".join(
-            f"{success.candidate:.1%} against the baseline's {success.baseline:.1%}"
-            + f" on {suite}" * (len(found) > 1)
-            for suite, success in found
-        )
+        scores = []
+        for contrast in self.contrasts:
+            success = contrast.differences["success"]
+            where = f" on {contrast.suite}" if len(self.contrasts) > 1 else ""
+            scores.append(f"{success.candidate:.1%} against the baseline's {success.baseline:.1%}{where}")
+        return "; ".join(scores)
 
     @property
     def is_judged(self) -> bool:
@@ -82,16 +82,16 @@ def contrasts_of(candidate: Candidate, comparison: Comparison | None) -> list[Co
     """Return the candidate's contrast on each suite. A search's comparison lacks most of its candidates."""
     if not (decision := candidate.decision):
         return []
-    if comparison and (
-        found := [
-            each
-            for each in comparison.contrasts
+    if comparison:
+        found = [
+            contrast
+            for contrast in comparison.contrasts
             # A comparison renames a run whose name another run has.
-            if comparison.runs[each.candidate].episodes is decision.candidate.episodes
-            or (each.baseline, each.candidate) == (candidate.baseline, candidate.name)
+            if comparison.runs[contrast.candidate].episodes is decision.candidate.episodes
+            or (contrast.baseline, contrast.candidate) == (candidate.baseline, candidate.name)
         ]
-    ):
-        return found
+        if found:
+            return found
     try:
         return contrasts(decision.baseline, decision.candidate, DEFAULT_MARGIN)[0]
     except NoSharedTask:

@@ -185,12 +185,10 @@ def _measure_behind(check: Check) -> str:
     within = measure_named(check.rule.measure).within
     if not (within and check.group):
         return check.rule.measure
-    # Only the run that calls a tool unasked has a value for that tool.
-    return (
-        within[1]
-        if within[0] is Grouping.UNASKED_TOOL
-        else str(GroupedName(within[0], check.group, within[1]))
-    )
+    if within.grouping is Grouping.UNASKED_TOOL:
+        # Only the run that calls a tool unasked has a value for that tool.
+        return within.measure
+    return str(GroupedName(within.grouping, check.group, within.measure))
 
 
 def _bar(rule: Rule, figures: Figures, episode: str) -> Bar | None:

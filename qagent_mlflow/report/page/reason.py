@@ -61,8 +61,8 @@ def argument_mismatches(expected: JsonValue, actual: JsonValue) -> list[Mismatch
     """
     found = sorted(_unequal((), expected, actual), key=lambda each: _is_reordered(*each[1:]))
     return [
-        Mismatch(".".join(path) or "arguments", value_text(ours), value_text(theirs))
-        for path, ours, theirs in found
+        Mismatch(".".join(path) or "arguments", value_text(wanted), value_text(given))
+        for path, wanted, given in found
     ]
 
 
@@ -90,8 +90,11 @@ def _unequal(
 def _is_reordered(expected: JsonValue, actual: JsonValue) -> bool:
     if not (isinstance(expected, list) and isinstance(actual, list)):
         return False
-    ours, theirs = (sorted(json.dumps(item, sort_keys=True) for item in each) for each in (expected, actual))
-    return ours == theirs
+    return _sorted_json(expected) == _sorted_json(actual)
+
+
+def _sorted_json(items: list[JsonValue]) -> list[str]:
+    return sorted(json.dumps(item, sort_keys=True) for item in items)
 
 
 def value_text(value: JsonValue) -> str:

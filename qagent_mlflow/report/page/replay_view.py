@@ -73,8 +73,8 @@ def _difference(reply: Message, replayed: Replayed) -> tuple[str, str, list[Mism
         return "Other tool", f"it called {called} where the recording calls {expected}", whole
     if replayed.same_arguments is False:
         if changed := _changed_arguments(reply, replayed):
-            name, ours, theirs = changed[0].what, short(changed[0].actual), short(changed[0].expected)
-            return "Other arguments", f"it gave {name} {ours} where the recording has {theirs}", changed
+            name, given, wanted = changed[0].what, short(changed[0].actual), short(changed[0].expected)
+            return "Other arguments", f"it gave {name} {given} where the recording has {wanted}", changed
         return "Other arguments", f"it called {called} with other arguments than the recording", whole
     if replayed.invalid_json:
         return "Invalid JSON", "its answer is not JSON that fits the request's schema", whole
@@ -108,14 +108,14 @@ def remarks(replayed: Replayed) -> str:
     return _comparison(replayed) + ungrounded
 
 
-def first_disagreement(ours: Sequence[Message], theirs: Sequence[Message]) -> int | None:
+def first_disagreement(baseline: Sequence[Message], candidate: Sequence[Message]) -> int | None:
     """Return the first reply that the two runs were judged differently on. Mere wording is passed over."""
 
     def judged(message: Message) -> object:
         replayed = message.replayed
         return replayed and (replayed.agrees, remarks(replayed), [call.error for call in message.calls])
 
-    pairs = enumerate(zip(ours, theirs, strict=False))
+    pairs = enumerate(zip(baseline, candidate, strict=False))
     return next((turn for turn, (first, second) in pairs if judged(first) != judged(second)), None)
 
 
@@ -132,5 +132,6 @@ def _comparison(replayed: Replayed) -> str:
     if replayed.invalid_json:
         return "The answer is not JSON that fits the request's schema."
     if False in (replayed.same_arguments, replayed.same_json):
-        return f"Changed arguments{': ' * bool(replayed.changed)}{', '.join(replayed.changed)}."
+        names = ", ".join(replayed.changed)
+        return f"Changed arguments: {names}." if names else "Changed arguments."
     return "It agrees with the recording." if replayed.agrees else "Its call failed."

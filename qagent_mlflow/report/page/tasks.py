@@ -191,7 +191,7 @@ class TaskBook:
                 self.groups.index(contrast),
                 paired.task_ids[example.task],
                 (paired.task_kinds[example.task] or None) if paired.task_kinds else None,
-                WORSE if gap < 0 else BETTER if gap > 0 else SAME,
+                _change(gap),
                 [
                     _result(values, outcome(episode), paired.traits)
                     for values, episode in zip(trials, (baseline, candidate), strict=True)
@@ -202,6 +202,12 @@ class TaskBook:
             )
         )
         return self._numbers[key]
+
+
+def _change(gap: float) -> str:
+    if not gap:
+        return SAME
+    return BETTER if gap > 0 else WORSE
 
 
 def _result(successes: Sequence[float], shown: str, traits: KindTraits) -> str:
@@ -232,10 +238,13 @@ def _examples(contrast: Contrast, measure: str) -> list[Example]:
     if not measure.startswith(FAILED_BY):
         return examples_of(paired, measure)
     kind, found = measure.removeprefix(FAILED_BY), []
-    for task, arms in enumerate(
-        zip(paired.baseline_episodes.by_task, paired.candidate_episodes.by_task, strict=True)
-    ):
-        pairs = enumerate(zip(*arms, strict=False))
-        if trials := [trial for trial, (a, b) in pairs if failure_kind(b) == kind != failure_kind(a)]:
-            found.append(Example(task, trials[0], len(trials) / len(arms[1])))
+    tasks = zip(paired.baseline_episodes.by_task, paired.candidate_episodes.by_task, strict=True)
+    for task, (baselines, candidates) in enumerate(tasks):
+        newly_failed = [
+            trial
+            for trial, (baseline, candidate) in enumerate(zip(baselines, candidates, strict=False))
+            if failure_kind(candidate) == kind and failure_kind(baseline) != kind
+        ]
+        if newly_failed:
+            found.append(Example(task, newly_failed[0], len(newly_failed) / len(candidates)))
     return sorted(found, key=lambda example: -example.change)

@@ -181,5 +181,8 @@ def _other_arguments(name: str | None, changed: Mismatch) -> str:
 
 
 def _expected_calls(missed: Sequence[ReferenceCall]) -> list[tuple[str, str]]:
-    lines = [call_text(each.name, each.arguments) + " (by the user)" * (each.by == "user") for each in missed]
+    lines = []
+    for call in missed:
+        text = call_text(call.name, call.arguments)
+        lines.append(f"{text} (by the user)" if call.by == "user" else text)
     return [("Calls of the reference solution that were not made", "\n".join(lines))] if lines else []

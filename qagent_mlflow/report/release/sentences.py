@@ -76,14 +76,17 @@ def remark(check: Check) -> str:
     if check.is_credited:
         return "This only warns, because the candidate solves significantly more."
     if check.group_losses and (within := measure_named(check.rule.measure).within):
-        what = "Success" if within[0] is Grouping.KIND else "Agreement"
-        what = what if check.rule.sign > 0 else capital(measure_named(within[1]).name.replace("_", " "))
-        verbs = ("fell", "may have fallen") if check.rule.sign > 0 else ("rose", "may have risen")
+        has_failed = check.verdict is GateVerdict.FAIL
+        if check.rule.sign > 0:
+            what = "Success" if within.grouping is Grouping.KIND else "Agreement"
+            verb = "fell" if has_failed else "may have fallen"
+        else:
+            what = capital(within.measure.replace("_", " "))
+            verb = "rose" if has_failed else "may have risen"
         losses = (
             f"{loss.group} (from {loss.baseline:.0%} to {loss.candidate:.0%})" for loss in check.group_losses
         )
-        verb = verbs[check.verdict is not GateVerdict.FAIL]
-        return f"{what} {verb} on these {GROUP_NOUNS[within[0]][1]}: {', '.join(losses)}."
+        return f"{what} {verb} on these {GROUP_NOUNS[within.grouping][1]}: {', '.join(losses)}."
     if not check.figures and check.verdict is not GateVerdict.PASS:
         return f"The runs do not both record {check.rule.measure}. Change the policy or the runs' settings."
     return ""
@@ -134,8 +137,10 @@ def main_reason(decision: Decision) -> str:
 
 def _likely_cause(main: Check, decision: Decision) -> str:
     """A fall in success says little by itself, so name the failed check of the harm that rose most."""
+    if main.rule.sign < 0:
+        return ""
     rises = {}
-    for cause in decision.causes if main.rule.sign > 0 else ():
+    for cause in decision.causes:
         if isinstance(cause, Check) and cause.figures and cause.suite == main.suite and cause.rule.is_guarded:
             row = measure_named(cause.rule.measure)
             if not (row.is_total or row.within):
@@ -155,7 +160,8 @@ def other_causes(decision: Decision) -> list[str]:
 
 def coverage(decision: Decision) -> Iterator[Notice]:
     """Say what the verdict covers, and what it does not."""
-    for paired in decision.evidence if decision.verdict is GateVerdict.PASS else ():
+    passed = decision.evidence if decision.verdict is GateVerdict.PASS else []
+    for paired in passed:
         if paired.traits.is_solved_or_failed:
             kinds = len(set(paired.task_kinds) - {""})
             count = f"{kinds} " if kinds > 1 else ""
@@ -170,7 +176,7 @@ def coverage(decision: Decision) -> Iterator[Notice]:
         if small := check.groups_too_small:
             more = f", and {len(small) - _MOST_GROUPS} more" if len(small) > _MOST_GROUPS else ""
             within = measure_named(check.rule.measure).within
-            lack = _LACKS[within[0] if within else Grouping.KIND]
+            lack = _LACKS[within.grouping if within else Grouping.KIND]
             yield Notice(
                 f"these {lack} to judge on their own: {', '.join(small[:_MOST_GROUPS])}{more}.", check.suite
             )
@@ -232,14 +238,14 @@ def _movement(check: Check, figures: Figures, decision: Decision) -> str:
     within = measure_named(rule.measure).within
     if check.group is None or not within:
         what = subject(rule.measure, paired.kind)
-    elif within[0] is Grouping.KIND:
+    elif within.grouping is Grouping.KIND:
         what = f"success on the {paired.of_kind(check.group).sum():,} tasks of the kind {check.group}"
-    elif within[0] in _OF_A_TOOL and rule.sign < 0:
-        what = _OF_A_TOOL[within[0]].format(tool=check.group)
-    elif within[0] is Grouping.TOOL:
+    elif within.grouping in _OF_A_TOOL and rule.sign < 0:
+        what = _OF_A_TOOL[within.grouping].format(tool=check.group)
+    elif within.grouping is Grouping.TOOL:
         what = f"agreement on the calls of {check.group}"
     else:
-        what = subject(str(GroupedName(within[0], check.group, within[1])), paired.kind)
+        what = subject(str(GroupedName(within.grouping, check.group, within.measure)), paired.kind)
     before, after = short_level(figures.baseline, share=share), short_level(figures.candidate, share=share)
     unit = "" if share else f" per {paired.traits.episode}"
     if rule.kind is RuleKind.FLOOR:
@@ -288,10 +294,10 @@ def _allowance_of_tripwire(rule: Rule, figures: Figures) -> str:
         less = f", less {extra}" if rule.allowance else ""
         return f"the policy requires {1 / rule.amount:.0%} of the baseline's{less}"
     if not figures.baseline:
-        return f"the policy allows {f'a rise of {extra}' if rule.allowance else 'no rise'} from none"
-    return (
-        f"the policy allows {rule.amount:g} times the baseline's{f', plus {extra}' if rule.allowance else ''}"
-    )
+        rise = f"a rise of {extra}" if rule.allowance else "no rise"
+        return f"the policy allows {rise} from none"
+    plus = f", plus {extra}" if rule.allowance else ""
+    return f"the policy allows {rule.amount:g} times the baseline's{plus}"
 
 
 def _points(change: float) -> str:
