@@ -241,7 +241,9 @@ class ServerChanges(Record):
 
     def including(self, episode: Episode) -> "ServerChanges":
         """Return these changes with the episode's added, or this same object if it adds none."""
-        named = (each.model for each in episode.messages if each.role == "assistant" and each.model)
+        named = (
+            message.model for message in episode.messages if message.role == "assistant" and message.model
+        )
         models = tuple(dict.fromkeys([*self.models, *named]))[:_MOST_MODELS]
         if models == self.models and not episode.prompt_cut:
             return self

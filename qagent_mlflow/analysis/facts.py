@@ -121,10 +121,10 @@ def facts_of(episode: Episode, index: int = 0) -> EpisodeFacts:
     )
     system = next((prompt.content for prompt in prompts), "")
     written = [
-        [each.content, each.reasoning, [[call.name, call.arguments] for call in each.calls if call.name]]
-        for each in replies
+        [reply.content, reply.reasoning, [[call.name, call.arguments] for call in reply.calls if call.name]]
+        for reply in replies
     ]
-    calls = Counter((each.role, call.error) for each in episode.messages for call in each.calls)
+    calls = Counter((message.role, call.error) for message in episode.messages for call in message.calls)
     return EpisodeFacts(
         index=index,
         suite=episode.suite,
@@ -150,8 +150,8 @@ def facts_of(episode: Episode, index: int = 0) -> EpisodeFacts:
         calls=_shared(tuple(calls.items())),
         signatures=_shared(tuple(signatures_of(episode))),
         recoveries=_recoveries(episode) if is_solved_or_failed else (),
-        errors_by_turn=array("I", (sum(bool(call.error) for call in each.calls) for each in replies)),
-        reply_seconds=array("d", (each.seconds for each in replies if each.seconds is not None)),
+        errors_by_turn=array("I", (sum(bool(call.error) for call in reply.calls) for reply in replies)),
+        reply_seconds=array("d", (reply.seconds for reply in replies if reply.seconds is not None)),
         system_prompt_hash=_digest(system),
         replies_hash=_digest(written) if any(map(any, written)) else None,
     )
@@ -228,8 +228,8 @@ def _sparse_measures(episodes: Sequence[EpisodeFacts]) -> list[str]:
 
 def listed_tasks(episodes: Iterable[EpisodeFacts]) -> int:
     """Return how many tasks of a suite an imported file lists, or 0 if it does not say."""
-    stated = {each.labels.get(LISTED_TASKS, "") for each in episodes}
-    return max((int(each) for each in stated if each.isdecimal()), default=0)
+    stated = {episode.labels.get(LISTED_TASKS, "") for episode in episodes}
+    return max((int(count) for count in stated if count.isdecimal()), default=0)
 
 
 def group_name(label: str | None) -> str | None:

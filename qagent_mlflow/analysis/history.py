@@ -47,8 +47,10 @@ class ModelHistory:
 
     @property
     def suites(self) -> list[str]:
-        return list(dict.fromkeys(suite for each in self.versions for suite in each.suites))
+        return list(dict.fromkeys(suite for version in self.versions for suite in version.suites))
 
     def tests(self, suite: str) -> list[str]:
         """Return the different tests that were played as this suite. Only figures of one test compare."""
-        return list(dict.fromkeys(each.suites[suite].test for each in self.versions if suite in each.suites))
+        return list(
+            dict.fromkeys(version.suites[suite].test for version in self.versions if suite in version.suites)
+        )

@@ -80,7 +80,7 @@ def shareable_file(path: Path) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, path.name)
         with write_errors(copy), copy.open("w", encoding="utf-8") as file:
-            file.writelines(f"{shareable(each).to_json()}\n" for each in read_episodes(path))
+            file.writelines(f"{shareable(episode).to_json()}\n" for episode in read_episodes(path))
         yield copy
 
 

@@ -46,12 +46,12 @@ class SetupDiagnosis:
 
 def diagnose_setup(episodes: Sequence[Episode]) -> SetupDiagnosis | None:
     """Judge the first episodes of one suite. Return None if they show no fault of the set-up."""
-    episodes = [own_replies(each) for each in episodes if UNSCORABLE not in each.labels]
+    episodes = [own_replies(episode) for episode in episodes if UNSCORABLE not in episode.labels]
     if len(episodes) < _FEWEST_EPISODES:
         return None
-    scored = [each for each in episodes if each.scored]
-    if faults := _nearly_all(episodes, lambda each: not each.scored):
-        cause = unscored_causes(each.fault for each in faults)[0][0]
+    scored = [episode for episode in episodes if episode.scored]
+    if faults := _nearly_all(episodes, lambda episode: not episode.scored):
+        cause = unscored_causes(episode.fault for episode in faults)[0][0]
         return SetupDiagnosis(Symptom.UNSCORED, len(faults), len(episodes), cause)
     if len(scored) < _FEWEST_EPISODES:
         return None
@@ -60,19 +60,19 @@ def diagnose_setup(episodes: Sequence[Episode]) -> SetupDiagnosis | None:
 
 
 def _rejected_calls(episodes: Sequence[Episode]) -> SetupDiagnosis | None:
-    calling = [each for each in episodes if calls_of(each)]
+    calling = [episode for episode in episodes if calls_of(episode)]
     if len(calling) < max(_FEWEST_EPISODES, len(episodes) / 2):
         return None
-    reasons = Counter(_reason(call) for each in calling for call in calls_of(each))
+    reasons = Counter(_reason(call) for episode in calling for call in calls_of(episode))
     [(reason, count)] = reasons.most_common(1)
     # One episode that repeats a call ten times must not outweigh several whose calls work.
-    never_working = _nearly_all(calling, lambda each: all(call.error for call in calls_of(each)))
+    never_working = _nearly_all(calling, lambda episode: all(call.error for call in calls_of(episode)))
     if reason[0] not in _SETUP_CHANNELS or count < _NEARLY_ALL * reasons.total() or not never_working:
         return None
     message, call = next(
         (message, call)
-        for each in calling
-        for message in each.messages
+        for episode in calling
+        for message in episode.messages
         for call in message.calls
         if _reason(call) == reason
     )
@@ -96,13 +96,13 @@ def _reason(call: ToolCall) -> tuple[Channel | None, str]:
 def _unusable_replies(episodes: Sequence[Episode]) -> SetupDiagnosis | None:
     def ended(termination: Termination, check: Callable[[Message], object]) -> list[Episode]:
         return _nearly_all(
-            episodes, lambda each: each.termination is termination and check(each.messages[-1])
+            episodes, lambda episode: episode.termination is termination and check(episode.messages[-1])
         )
 
     # A replay ends in an overflow only if each of its histories did.
     if ended(Termination.CONTEXT_OVERFLOW, lambda last: last.replayed) or (
         ended(Termination.CONTEXT_OVERFLOW, lambda last: last.role == "user")
-        and not any(message.role == "assistant" for each in episodes for message in each.messages)
+        and not any(message.role == "assistant" for episode in episodes for message in episode.messages)
     ):
         return SetupDiagnosis(Symptom.PROMPT_TOO_LONG, len(episodes), len(episodes))
     thinking = ended(Termination.CUT_OFF, lambda last: last.reasoning and not last.content.strip())
@@ -118,7 +118,7 @@ def _unusable_replies(episodes: Sequence[Episode]) -> SetupDiagnosis | None:
 
 def _nearly_all(episodes: Sequence[Episode], holds: Callable[[Episode], object]) -> list[Episode]:
     """Return the episodes for which the condition holds if they are nearly all, and otherwise none."""
-    found = [each for each in episodes if holds(each)]
+    found = [episode for episode in episodes if holds(episode)]
     return found if len(found) >= _NEARLY_ALL * len(episodes) else []
 
 

@@ -63,14 +63,16 @@ def summarize_facts(episodes: Iterable[EpisodeFacts]) -> Summary:
 
 def _with_groups(episodes: Sequence[EpisodeFacts]) -> SuiteSummary:
     whole, levels = _summarize(episodes), {}
-    if any("difficulty" in each.labels for each in episodes):
-        groups = grouped(episodes, lambda each: group_name(each.labels.get("difficulty")) or "unrated")
+    if any("difficulty" in episode.labels for episode in episodes):
+        groups = grouped(episodes, lambda episode: group_name(episode.labels.get("difficulty")) or "unrated")
         order = sorted(groups, key=lambda name: (_USUAL_ORDER.get(name, len(_USUAL_ORDER)), name))
         levels = {name: _summarize(groups[name]) for name in order}
-    kinds = grouped((each for each in episodes if each.scored), lambda each: each.task_kind or "")
+    kinds = grouped(
+        (episode for episode in episodes if episode.scored), lambda episode: episode.task_kind or ""
+    )
     largest = sorted(kinds.keys() - {""}, key=lambda kind: (-len(kinds[kind]), kind))[:MOST_GROUPS]
     by_kind = {
-        f"kind/{kind}/{measure}": fmean(each[measure] for each in kinds[kind])
+        f"kind/{kind}/{measure}": fmean(episode[measure] for episode in kinds[kind])
         for kind in sorted(largest)
         for measure in names_within(Grouping.KIND)
         if measure in whole.measures or (measure_named(measure).is_total and "turns" in whole.measures)
@@ -79,15 +81,15 @@ def _with_groups(episodes: Sequence[EpisodeFacts]) -> SuiteSummary:
 
 
 def _summarize(episodes: Sequence[EpisodeFacts]) -> SuiteSummary:
-    scored = [each for each in episodes if each.scored]
+    scored = [episode for episode in episodes if episode.scored]
     means = {
-        name: fmean([value for each in scored if not isnan(value := each[name])])
+        name: fmean([value for episode in scored if not isnan(value := episode[name])])
         for name in shared_measures(scored)
         if _is_summarized(name)
     }
     calls = Counter[tuple[str, Channel | None]]()
-    for each in scored:
-        calls.update(dict(each.calls))
+    for episode in scored:
+        calls.update(dict(episode.calls))
     made, errors = Counter[str](), Counter[Channel | None]()
     for (role, channel), count in calls.items():
         made[role] += count
@@ -96,16 +98,16 @@ def _summarize(episodes: Sequence[EpisodeFacts]) -> SuiteSummary:
     sides = {channel: "user" if channel is Channel.USER_SIDE else "assistant" for channel in Channel}
     whole = [episode for episode in scored if KINDS[episode.kind].is_solved_or_failed]
     recoveries = {
-        "episode": [each.success for each in whole if any(each.errors_by_turn)],
-        "next_call": [worked for each in scored for worked in each.recoveries],
+        "episode": [episode.success for episode in whole if any(episode.errors_by_turn)],
+        "next_call": [worked for episode in scored for worked in episode.recoveries],
     }
-    coding = [each for each in scored if each.kind == "coding"]
-    solves = Counter(int(each["executor/valid"]) for each in coding if each.success)
-    trials = Counter(each.task_id for each in whole)
-    solved = Counter(each.task_id for each in whole if each.success)
+    coding = [episode for episode in scored if episode.kind == "coding"]
+    solves = Counter(int(episode["executor/valid"]) for episode in coding if episode.success)
+    trials = Counter(episode.task_id for episode in whole)
+    solved = Counter(episode.task_id for episode in whole if episode.success)
     return SuiteSummary(
         episodes=len(episodes),
-        tasks=len({each.task_id for each in episodes}),
+        tasks=len({episode.task_id for episode in episodes}),
         unscored=len(episodes) - len(scored),
         success=means.get("success"),
         pass_hat_k=_chance_of_all(solved, trials),
@@ -115,16 +117,16 @@ def _summarize(episodes: Sequence[EpisodeFacts]) -> SuiteSummary:
             int(name.split("/")[1]): value for name, value in means.items() if name.startswith("budget/")
         },
         tool_calls=made["assistant"],
-        completion_tokens=sum(each.completion_tokens for each in scored),
+        completion_tokens=sum(episode.completion_tokens for episode in scored),
         measures=means,
         rate_per_call={
             channel.value: calls[side, channel] / made[side] for channel, side in sides.items() if made[side]
         },
         recovery={kind: fmean(outcomes) for kind, outcomes in recoveries.items() if outcomes},
-        signatures=ranked(Counter(key for each in scored for key in each.signatures)),
+        signatures=ranked(Counter(key for episode in scored for key in episode.signatures)),
         executor_curve={
             most: sum(solves[runs] for runs in range(most + 1)) / len(coding)
-            for most in range(int(max((each["executor/valid"] for each in coding), default=-1)) + 1)
+            for most in range(int(max((episode["executor/valid"] for episode in coding), default=-1)) + 1)
         },
         successes_with_executor=(solves.total() - solves[0]) / solves.total() if solves else None,
     )

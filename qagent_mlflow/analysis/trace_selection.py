@@ -40,7 +40,7 @@ def representative_sample(runs: Sequence[Run], count: int, kept: Collection[Key]
     Episodes that every run played come first, so that each trace has partners. The sample begins with
     those in `kept`, which count toward `count` only if every run played them.
     """
-    scored = [{each.key: each for each in run.facts if each.scored} for run in runs]
+    scored = [{episode.key: episode for episode in run.facts if episode.scored} for run in runs]
     # Among equals the hash decides, so that no task is preferred for its name.
     keys = sorted(set[Key]().union(*scored), key=content_hash)
     if len(keys) <= count:
@@ -51,9 +51,9 @@ def representative_sample(runs: Sequence[Run], count: int, kept: Collection[Key]
     deviations = np.column_stack(
         [
             *success,
-            *(each - success[0] for each in success[1:]),
-            *(each - each.mean() for each in suites),
-            *(_MINOR_WEIGHT * each / (each.std() or 1) for each in minor),
+            *(column - success[0] for column in success[1:]),
+            *(column - column.mean() for column in suites),
+            *(_MINOR_WEIGHT * column / (column.std() or 1) for column in minor),
         ]
     )
     gaps = _gaps(scored, keys)
@@ -73,11 +73,13 @@ def differing_episodes(baseline: Run, candidates: Sequence[Run]) -> list[Differi
 
     Among equals, candidates and suites take turns, and every task comes before any task's second trial.
     """
-    references = {each.key: each for each in baseline.facts if each.scored}
+    references = {episode.key: episode for episode in baseline.facts if episode.scored}
     ranked = []
     turns = Counter[tuple[object, ...]]()
     for run in candidates:
-        for played in sorted((each for each in run.facts if each.scored), key=lambda each: each.key):
+        for played in sorted(
+            (episode for episode in run.facts if episode.scored), key=lambda episode: episode.key
+        ):
             reference = references.get(played.key)
             if not reference or reference.task_hash != played.task_hash:
                 continue
@@ -88,7 +90,7 @@ def differing_episodes(baseline: Run, candidates: Sequence[Run]) -> list[Differi
                 rank = same_outcome, repeat, turns[*group, repeat]
                 ranked.append((rank, DifferingEpisode(run.name, reference, played)))
                 turns.update([(*group, played.task_id), (*group, repeat)])
-    return [episode for _, episode in sorted(ranked, key=lambda each: each[0])]
+    return [episode for _, episode in sorted(ranked, key=lambda entry: entry[0])]
 
 
 def first_differences(found: Sequence[DifferingEpisode], count: int) -> list[DifferingEpisode]:
@@ -112,5 +114,5 @@ def _gaps(runs: Sequence[dict[Key, EpisodeFacts]], keys: Sequence[Key]) -> Float
 
 def _centred(run: dict[Key, EpisodeFacts], keys: Sequence[Key], measure: str) -> Floats:
     """Return each episode's value less the run's mean. An episode that the run lacks counts as 0."""
-    mean = np.mean([each[measure] for each in run.values()] or [0])
+    mean = np.mean([episode[measure] for episode in run.values()] or [0])
     return np.array([run[key][measure] - mean if key in run else 0.0 for key in keys])

@@ -79,7 +79,7 @@ def worded(
 ) -> WordedComparison:
     """`decisions` are the gate's on the same candidates."""
     gated = {decision.candidate.name: _by_suite(decision) for decision in decisions}
-    values = {each.name: getattr(comparison, each.name) for each in fields(Comparison)}
+    values = {attribute.name: getattr(comparison, attribute.name) for attribute in fields(Comparison)}
     return WordedComparison(**values, gated=gated, failures=failures)
 
 

@@ -58,24 +58,24 @@ def difference_grid(contrast: Contrast, noise: Noise | None = None) -> Grid:
     headings += ["by kind"] if interval_by_kind(contrast.paired, contrast.differences["success"]) else []
     headings += [f"noise ({noise.contrast.candidate})"] if noise else []
     rows = []
-    for each in shown_differences(contrast):
-        cells = [each.measure, *_figures(each)]
-        if by_kind := interval_by_kind(contrast.paired, each):
-            cells.append(" to ".join(change(end, is_share=each.is_share) for end in by_kind))
+    for found in shown_differences(contrast):
+        cells = [found.measure, *_figures(found)]
+        if by_kind := interval_by_kind(contrast.paired, found):
+            cells.append(" to ".join(change(end, is_share=found.is_share) for end in by_kind))
         if noise:
-            again = noise.contrast.differences.get(each.measure)
+            again = noise.contrast.differences.get(found.measure)
             cells.append(change(again.difference, is_share=again.is_share) if again else _ABSENT)
-        rows.append(Row([*cells, p_value(each.p_adjusted)], each.significant))
+        rows.append(Row([*cells, p_value(found.p_adjusted)], found.significant))
     return Grid([*headings, "adjusted p"], rows)
 
 
 def kind_grid(contrast: Contrast) -> Grid:
     """Return success on each kind of task, and each other measure of a kind that changed significantly."""
     rows = [
-        Row([each.measure, str(kind.tasks), *_figures(each), p_value(each.p_adjusted)], each.significant)
+        Row([found.measure, str(kind.tasks), *_figures(found), p_value(found.p_adjusted)], found.significant)
         for kind in contrast.kinds
-        for name, each in kind.differences.items()
-        if name == "success" or each.significant
+        for name, found in kind.differences.items()
+        if name == "success" or found.significant
     ]
     names = contrast.baseline, contrast.candidate
     return Grid(["By kind of task", "tasks", *names, "difference", "95% interval", "adjusted p"], rows)
@@ -85,12 +85,12 @@ def tool_grid(contrast: Contrast) -> Grid:
     """Return a replay's agreement on each tool. The choice of tool has a row only where it changed."""
     rows = [
         Row(
-            [each.measure, str(tool.conversations), *_figures(each), p_value(each.p_adjusted)],
-            each.significant,
+            [found.measure, str(tool.conversations), *_figures(found), p_value(found.p_adjusted)],
+            found.significant,
         )
         for tool in contrast.tools
-        for name, each in tool.differences.items()
-        if name == "agreement/arguments" or each.difference
+        for name, found in tool.differences.items()
+        if name == "agreement/arguments" or found.difference
     ]
     names = contrast.baseline, contrast.candidate
     return Grid(
@@ -154,7 +154,7 @@ def cost_grid(comparison: WordedComparison) -> Grid:
         values = [getattr(cost, name) for cost in comparison.costs.values()]
         if any(value is not None for value in values):
             rows.append(
-                Row([title, *(_ABSENT if each is None else f"{each * scale:{form}}" for each in values)])
+                Row([title, *(_ABSENT if value is None else f"{value * scale:{form}}" for value in values)])
             )
     return Grid(["Cost", *comparison.costs], rows)
 
@@ -186,7 +186,7 @@ def markdown_findings(comparison: WordedComparison) -> str:
     lines = []
     for card in cards(comparison):
         lines += [f"**{markdown_text(card.headline)}**: {markdown_text(card.subject)}", ""]
-        texts = [each.text for each in card.statements]
+        texts = [statement.text for statement in card.statements]
         if differences := comparison.stacks.get(card.contrast.candidate):
             texts.append(stack_sentence(differences))
         lines += [*(f"- {markdown_text(text)}" for text in texts), ""]

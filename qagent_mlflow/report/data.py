@@ -28,7 +28,7 @@ def document(comparison: WordedComparison) -> dict[str, Any]:
                 "channel": effect.channel,
                 "headline": finding.headline,
                 "statements": [statement.text for statement in finding.statements],
-                "comparisons": [_row(effect.contrast, each) for each in effect.differences],
+                "comparisons": [_row(effect.contrast, found) for found in effect.differences],
                 "beyond_baseline": effect.beyond_baseline and _row(effect.contrast, effect.beyond_baseline),
             }
             for effect, finding in zip(comparison.repairs, comparison.repair_findings, strict=True)
@@ -36,7 +36,9 @@ def document(comparison: WordedComparison) -> dict[str, Any]:
         "costs": {name: asdict(cost) for name, cost in comparison.costs.items()},
         "family": comparison.family,
         "confounds": comparison.confounds,
-        "stack_differences": {name: list(map(asdict, each)) for name, each in comparison.stacks.items()},
+        "stack_differences": {
+            name: list(map(asdict, differences)) for name, differences in comparison.stacks.items()
+        },
         "caveats": comparison.caveats,
     }
 
@@ -53,7 +55,7 @@ def as_csv(comparison: WordedComparison) -> str:
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(rows[0])
     writer.writerows(
-        [cell_text(each) if isinstance(each, str) else each for each in row.values()] for row in rows
+        [cell_text(cell) if isinstance(cell, str) else cell for cell in row.values()] for row in rows
     )
     return text.getvalue()
 
@@ -63,15 +65,15 @@ def _names(contrast: Contrast) -> dict[str, Any]:
 
 
 def _changes(contrast: Contrast) -> dict[str, float]:
-    return {name: each.difference for name, each in contrast.differences.items()}
+    return {name: found.difference for name, found in contrast.differences.items()}
 
 
 def _rows(contrast: Contrast) -> Iterator[dict[str, Any]]:
-    yield from (_row(contrast, each) for each in contrast.differences.values())
+    yield from (_row(contrast, found) for found in contrast.differences.values())
     for kind in contrast.kinds:
-        yield from (_row(contrast, each) | {"tasks": kind.tasks} for each in kind.differences.values())
+        yield from (_row(contrast, found) | {"tasks": kind.tasks} for found in kind.differences.values())
     for tool in contrast.tools:
-        yield from (_row(contrast, each) for each in tool.differences.values())
+        yield from (_row(contrast, found) for found in tool.differences.values())
 
 
 def _row(contrast: Contrast, found: Difference) -> dict[str, Any]:
@@ -107,20 +109,20 @@ def _finding(finding: Finding) -> dict[str, Any]:
     return _names(contrast) | {
         "kind": finding.kind,
         "headline": finding.headline,
-        "statements": [each.text for each in finding.statements],
+        "statements": [statement.text for statement in finding.statements],
         "tasks_needed": finding.tasks_needed,
         "equivalence": asdict(contrast.equivalence) | {"holds": contrast.equivalence.holds},
         "flips": asdict(contrast.flips),
-        "errors_by_turn": [asdict(each) for each in contrast.errors_by_turn],
+        "errors_by_turn": [asdict(group) for group in contrast.errors_by_turn],
         "path_moves": contrast.path_moves,
         "failure_profile": [
             {
-                "kind": each.kind,
-                "baseline": each.baseline,
-                "candidate": each.candidate,
-                "p_adjusted": each.p_adjusted,
+                "kind": share.kind,
+                "baseline": share.baseline,
+                "candidate": share.candidate,
+                "p_adjusted": share.p_adjusted,
             }
-            for each in contrast.failure_profile
+            for share in contrast.failure_profile
         ],
         "signatures": asdict(contrast.signatures),
     }

@@ -23,16 +23,21 @@ def print_history(history: ModelHistory) -> None:
         say(f"{history.name} has no version yet. Register one with `qagent sweep --register`.")
         return
     headings = [history.name, "registered", "model", "precision", "engine", "size", "verdict", "aliases"]
-    print_grid(Grid(headings, [Row(_stack_cells(each), bool(each.aliases)) for each in history.versions]))
+    print_grid(
+        Grid(headings, [Row(_stack_cells(version), bool(version.aliases)) for version in history.versions])
+    )
     for suite in history.suites:
         print_grid(_suite_grid(history, suite))
     for note in _notes(history):
         say(note, "dim")
-    for each in history.versions:
-        for warning in each.promotion_warnings:
-            say(f"Warning: v{each.version}: {warning}", "yellow")
-        if each.verdict == "FAIL" and each.aliases:
-            say(f"Warning: v{each.version} fails, and still holds @{', @'.join(each.aliases)}.", "yellow")
+    for version in history.versions:
+        for warning in version.promotion_warnings:
+            say(f"Warning: v{version.version}: {warning}", "yellow")
+        if version.verdict == "FAIL" and version.aliases:
+            say(
+                f"Warning: v{version.version} fails, and still holds @{', @'.join(version.aliases)}.",
+                "yellow",
+            )
 
 
 def precision_text(version: VersionSummary) -> str:
@@ -48,16 +53,16 @@ def test_letter(history: ModelHistory, suite: str, test: str) -> str:
     return chr(ord("A") + position % 26) + (str(position // 26) if position >= 26 else "")
 
 
-def _stack_cells(each: VersionSummary) -> list[str]:
+def _stack_cells(version: VersionSummary) -> list[str]:
     return [
-        f"v{each.version}",
-        each.created_at[:10],
-        Path(each.model).name if each.model else _UNKNOWN,
-        precision_text(each),
-        each.engine or _UNKNOWN,
-        shown_bytes(each.bytes) if each.bytes else _UNKNOWN,
-        (each.verdict or "") + (" (sweep)" if each.verdict_by == "sweep" else ""),
-        " ".join(f"@{alias}" for alias in each.aliases),
+        f"v{version.version}",
+        version.created_at[:10],
+        Path(version.model).name if version.model else _UNKNOWN,
+        precision_text(version),
+        version.engine or _UNKNOWN,
+        shown_bytes(version.bytes) if version.bytes else _UNKNOWN,
+        (version.verdict or "") + (" (sweep)" if version.verdict_by == "sweep" else ""),
+        " ".join(f"@{alias}" for alias in version.aliases),
     ]
 
 
@@ -78,8 +83,8 @@ def _suite_grid(history: ModelHistory, suite: str) -> Grid:
 def _notes(history: ModelHistory) -> Iterator[str]:
     if history.suites:
         yield "Compare only rows with the same test letter, which share tasks, prompt, budgets and sampling."
-    if any(each.verdict_by == "sweep" for each in history.versions):
+    if any(version.verdict_by == "sweep" for version in history.versions):
         yield "(sweep) marks the verdict of a version's sweep, where `qagent gate` has not judged it."
-    for each in history.versions:
-        for alias, number in each.replaced.items():
-            yield f"v{each.version} took @{alias} from v{number}."
+    for version in history.versions:
+        for alias, number in version.replaced.items():
+            yield f"v{version.version} took @{alias} from v{number}."

@@ -32,7 +32,7 @@ def save_history_chart(history: ModelHistory, path: Path) -> None:
     if path.suffix.lower() not in _FORMATS:
         raise InputError(f"Cannot draw a chart as {path.name}. End its name in {', '.join(_FORMATS)}.")
     newest = history.versions[-_MOST_VERSIONS:]
-    versions = [each for each in history.versions if each.aliases or each in newest]
+    versions = [version for version in history.versions if version.aliases or version in newest]
     panels = [(suite, measure) for suite in history.suites for measure in _TITLES]
     width = max(7, 2 + 0.45 * len(versions))
     figure = Figure(figsize=(width, 3.4 + 1.9 * len(panels)), layout="constrained")
@@ -64,11 +64,11 @@ def _draw_measure(
     tests, highest = history.tests(suite), 0.0
     for test in tests:
         points = [
-            (position, result.measures[measure], each.verdict)
-            for position, each in enumerate(versions)
-            if (result := each.suites.get(suite)) and result.test == test and measure in result.measures
+            (position, result.measures[measure], version.verdict)
+            for position, version in enumerate(versions)
+            if (result := version.suites.get(suite)) and result.test == test and measure in result.measures
         ]
-        axes.plot([each[0] for each in points], [each[1] for each in points], color="#BBBBBB", zorder=1)
+        axes.plot([point[0] for point in points], [point[1] for point in points], color="#BBBBBB", zorder=1)
         for position, value, verdict in points:
             colour, marker = _LOOKS.get(verdict, _LOOKS[None])
             axes.scatter(position, value, s=55, color=colour, marker=marker, zorder=2, clip_on=False)
@@ -87,14 +87,16 @@ def _draw_measure(
 
 def _draw_sizes(axes: Axes, versions: list[VersionSummary]) -> None:
     positions = range(len(versions))
-    axes.bar(positions, [each.bytes or 0 for each in versions], width=0.5, color="#0072B2")
+    axes.bar(positions, [version.bytes or 0 for version in versions], width=0.5, color="#0072B2")
     axes.yaxis.set_major_formatter(EngFormatter("B"))
     axes.set_ylim(bottom=0)
     axes.set_title("size of the weights, where it is known", fontsize=11, loc="left")
     labels = [
-        " ".join([f"v{each.version}", precision_text(each), *(f"@{alias}" for alias in each.aliases)])
-        for each in versions
+        " ".join(
+            [f"v{version.version}", precision_text(version), *(f"@{alias}" for alias in version.aliases)]
+        )
+        for version in versions
     ]
     axes.set_xticks(positions, list(map(chart_text, labels)), rotation=30, ha="right")
-    for text, each in zip(axes.get_xticklabels(), versions, strict=True):
-        text.set_fontweight("bold" if each.aliases else "normal")
+    for text, version in zip(axes.get_xticklabels(), versions, strict=True):
+        text.set_fontweight("bold" if version.aliases else "normal")

@@ -27,7 +27,7 @@ from qagent_mlflow.report.search_chart import save_chart
 from qagent_mlflow.report.stack import stack_sentence
 from qagent_mlflow.report.wording import p_value
 
-_UNSAFE_IN_SCRIPT = {ord(each): f"\\u{ord(each):04x}" for each in "<>&'"}
+_UNSAFE_IN_SCRIPT = {ord(character): f"\\u{ord(character):04x}" for character in "<>&'"}
 
 
 def html_parts(
@@ -45,10 +45,13 @@ def html_parts(
     """
     # The checks and the tasks start with the candidates that did worst.
     candidates = sorted(release.candidates if release else [], key=seriousness)
-    found = [contrasts_of(each, comparison) for each in candidates]
-    compared = [*(each for own in found for each in own), *(comparison.contrasts if comparison else ())]
+    found = [contrasts_of(candidate, comparison) for candidate in candidates]
+    compared = [
+        *(contrast for own in found for contrast in own),
+        *(comparison.contrasts if comparison else ()),
+    ]
     book = TaskBook(list(dict.fromkeys(compared)), to_share=to_share)
-    views = [candidate_view(*each, book) for each in zip(candidates, found, strict=True)]
+    views = [candidate_view(*pair, book) for pair in zip(candidates, found, strict=True)]
     control = release and release.control
     control_view = candidate_view(control, contrasts_of(control, None), book) if control else None
     if comparison:
@@ -63,7 +66,7 @@ def html_parts(
     return environment.get_template("report.html").generate(
         release=release,
         views=_first_screen_order(views, release) if release else [],
-        checked=[each for each in (*views, control_view) if each and each.checks],
+        checked=[view for view in (*views, control_view) if view and view.checks],
         control=control_view,
         scope=_scope(compared),
         trail=trail,
@@ -97,9 +100,9 @@ def _script_json(value: object) -> Iterator[str]:
 
 def _first_screen_order(views: Sequence[CandidateView], release: Release) -> list[CandidateView]:
     """The one to ship comes first, and the others keep the release's order."""
-    order = [each.name for each in release.candidates]
+    order = [candidate.name for candidate in release.candidates]
     return sorted(
-        views, key=lambda each: (each.candidate.name != release.ship, order.index(each.candidate.name))
+        views, key=lambda view: (view.candidate.name != release.ship, order.index(view.candidate.name))
     )
 
 
@@ -108,16 +111,16 @@ def _add_topics(comparison: WordedComparison, book: TaskBook) -> None:
         for statement in card.statements:
             book.topic(card.contrast, statement.measure)
     for contrast in comparison.contrasts:
-        for each in (*comparison_tables.shown_differences(contrast), *contrast.kind_differences):
-            if each.significant or not each.measure.startswith("kind/") or each.measure.endswith("/success"):
-                book.topic(contrast, each.measure)
+        for found in (*comparison_tables.shown_differences(contrast), *contrast.kind_differences):
+            is_detail = found.measure.startswith("kind/") and not found.measure.endswith("/success")
+            if found.significant or not is_detail:
+                book.topic(contrast, found.measure)
 
 
 def _scope(contrasts: Sequence[Contrast]) -> str:
     """Return what the runs were compared on, such as "500 tasks of qagent_retail"."""
-    largest = {
-        each.suite: each.paired for each in sorted(contrasts, key=lambda contrast: contrast.paired.tasks)
-    }
+    smallest_first = sorted(contrasts, key=lambda contrast: contrast.paired.tasks)
+    largest = {contrast.suite: contrast.paired for contrast in smallest_first}
     return " and ".join(
         f"{counted(paired.tasks, paired.traits.task)} of {suite}" for suite, paired in sorted(largest.items())
     )
@@ -126,9 +129,9 @@ def _scope(contrasts: Sequence[Contrast]) -> str:
 def _charts(comparison: WordedComparison, *, main: bool) -> dict[str, list[tuple[str, str]]]:
     return {
         suite: [
-            (each.title, _base64(svg(each)))
-            for each in comparison_panels(comparison, suite)
-            if each.is_main is main and not each.is_empty
+            (panel.title, _base64(svg(panel)))
+            for panel in comparison_panels(comparison, suite)
+            if panel.is_main is main and not panel.is_empty
         ]
         for suite in comparison.summaries
     }

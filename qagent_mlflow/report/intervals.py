@@ -18,18 +18,18 @@ _FILLED = "filled: significant"
 
 def interval_panels(contrasts: Sequence[Contrast], looks: Mapping[str, SeriesStyle]) -> list[Panel]:
     """Return the interval charts of one suite."""
-    arms = [(looks[each.candidate], each) for each in contrasts]
+    arms = [(looks[contrast.candidate], contrast) for contrast in contrasts]
 
     def seen(*prefixes: str) -> list[str]:
-        found = (each for contrast in contrasts for each in contrast.differences.values())
-        names = (each.measure for each in found if each.baseline or each.candidate)
+        found = (change for contrast in contrasts for change in contrast.differences.values())
+        names = (change.measure for change in found if change.baseline or change.candidate)
         return [
             name for name in dict.fromkeys(names) if name.startswith(prefixes) and "user_side" not in name
         ]
 
     shares = ["success", *seen("incidence/", "path/one_shot", "path/loop", "verdict/", "termination/cut_off")]
     shares = [name for name in shares if name != "verdict/AC"]
-    is_flat = all(len({each.difference for each in _budget_gaps(contrast)}) < 2 for contrast in contrasts)
+    is_flat = all(len({gap.difference for gap in _budget_gaps(contrast)}) < 2 for contrast in contrasts)
     panels = [
         Panel("Gap to the baseline by budget, with a 95% band", partial(_gaps, arms), is_empty=is_flat),
         Panel("Differences, with 95% intervals", partial(_shares, arms, shares), len(shares) * len(arms)),
@@ -56,16 +56,16 @@ def interval_panels(contrasts: Sequence[Contrast], looks: Mapping[str, SeriesSty
 
 
 def _budget_gaps(contrast: Contrast) -> list[Difference]:
-    return [each for name, each in contrast.differences.items() if name.startswith("budget/")]
+    return [change for name, change in contrast.differences.items() if name.startswith("budget/")]
 
 
 def _gaps(arms: _Arms, axes: Axes) -> None:
     for look, contrast in arms:
         gaps = _budget_gaps(contrast)
         budgets = range(1, len(gaps) + 1)
-        lows, highs = [100 * each.low for each in gaps], [100 * each.high for each in gaps]
+        lows, highs = [100 * gap.low for gap in gaps], [100 * gap.high for gap in gaps]
         axes.fill_between(budgets, lows, highs, color=look.colour, alpha=0.15, linewidth=0)
-        axes.plot(budgets, [100 * each.difference for each in gaps], color=look.colour, marker=look.marker)
+        axes.plot(budgets, [100 * gap.difference for gap in gaps], color=look.colour, marker=look.marker)
     axes.axhline(0, color="black", linewidth=0.8)
     axes.set(xlabel=BUDGET_AXIS, ylabel="Points of success")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))

@@ -47,7 +47,7 @@ def summary_panels(runs: Mapping[str, SuiteSummary], looks: Mapping[str, SeriesS
     if not any("turns" in summary.measures for summary in runs.values()):
         return [bars("Success", _by_kind)]
     panels = [
-        curves("Success by error budget", lambda each: each.budget_curve, BUDGET_AXIS),
+        curves("Success by error budget", lambda summary: summary.budget_curve, BUDGET_AXIS),
         bars("Failed calls per episode, by channel", _group("errors", "user_side"), is_share=False),
     ]
     if not any(summary.budget_curve for summary in runs.values()):

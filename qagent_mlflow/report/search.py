@@ -25,10 +25,9 @@ def shown_size(bits: float | None, size: int | None) -> str:
     return " and ".join(parts + ([shown_bytes(size)] if size else [])) or "an unknown size"
 
 
-def try_line(each: Try) -> str:
-    return (
-        f"{each.label}: {each.attempt.outcome} after {each.attempt.episodes:,} episodes. {_why(each)}".strip()
-    )
+def try_line(tried: Try) -> str:
+    attempt = tried.attempt
+    return f"{tried.label}: {attempt.outcome} after {attempt.episodes:,} episodes. {_why(tried)}".strip()
 
 
 def notes(trail: Trail) -> Iterator[str]:
@@ -72,46 +71,46 @@ def document(trail: Trail) -> dict[str, Any]:
     }
 
 
-def _try_document(each: Try) -> dict[str, Any]:
-    check = each.weights and each.weights.build_check
+def _try_document(tried: Try) -> dict[str, Any]:
+    check = tried.weights and tried.weights.build_check
     return {
-        "label": each.label,
-        "outcome": each.attempt.outcome,
-        "verdict": each.decision and each.decision.verdict,
-        "bits": each.bits,
-        "bytes": each.bytes,
-        "episodes": each.attempt.episodes,
-        "success": {suite: asdict(change) for suite, change in each.changes.items()},
+        "label": tried.label,
+        "outcome": tried.attempt.outcome,
+        "verdict": tried.decision and tried.decision.verdict,
+        "bits": tried.bits,
+        "bytes": tried.bytes,
+        "episodes": tried.attempt.episodes,
+        "success": {suite: asdict(change) for suite, change in tried.changes.items()},
         "divergence": check.divergence if check else None,
-        "reason": _why(each) or None,
-        "checkpoint": each.checkpoint,
-        "run_id": each.run_id,
+        "reason": _why(tried) or None,
+        "checkpoint": tried.checkpoint,
+        "run_id": tried.run_id,
     }
 
 
-def _why(each: Try) -> str:
-    note = why_not_judged(each)
-    if note or not each.decision or each.attempt.outcome is Outcome.PASS:
+def _why(tried: Try) -> str:
+    note = why_not_judged(tried)
+    if note or not tried.decision or tried.attempt.outcome is Outcome.PASS:
         return note or ""
-    return main_reason(each.decision)
+    return main_reason(tried.decision)
 
 
 def _grid(trail: Trail) -> Grid:
-    changes = [each.changes for each in trail.tries]
-    suites = list(dict.fromkeys(suite for each in changes for suite in each))
+    changes = [tried.changes for tried in trail.tries]
+    suites = list(dict.fromkeys(suite for by_suite in changes for suite in by_suite))
     rows = [
         Row(
             [
-                each.label,
-                f"{each.bits:.2f}" if each.bits else "",
-                shown_bytes(each.bytes) if each.bytes else "",
-                f"{each.attempt.episodes:,}",
+                tried.label,
+                f"{tried.bits:.2f}" if tried.bits else "",
+                shown_bytes(tried.bytes) if tried.bytes else "",
+                f"{tried.attempt.episodes:,}",
                 *(f"{100 * change[suite].estimate:+.1f}" if suite in change else "" for suite in suites),
-                each.attempt.outcome,
+                tried.attempt.outcome,
             ],
-            each is trail.winner,
+            tried is trail.winner,
         )
-        for each, change in zip(trail.tries, changes, strict=True)
+        for tried, change in zip(trail.tries, changes, strict=True)
     ]
     success = [f"success on {suite}" if len(suites) > 1 else "success" for suite in suites]
     return Grid([f"against {trail.baseline.name}", "bits", "size", "episodes", *success, "outcome"], rows)

@@ -25,9 +25,9 @@ _STYLES = {
 def save_chart(trail: Trail, path: Path) -> Path | None:
     """Write one panel for each suite. Return None if no candidate has a scored episode."""
     suites: dict[str, list[tuple[Try, Change]]] = {}
-    for each in sorted(trail.tries, key=lambda each: each.attempt.rung):
-        for suite, change in each.changes.items():
-            suites.setdefault(suite, []).append((each, change))
+    for tried in sorted(trail.tries, key=lambda tried: tried.attempt.rung):
+        for suite, change in tried.changes.items():
+            suites.setdefault(suite, []).append((tried, change))
     if not suites:
         return None
     figure = Figure(figsize=(9, 0.6 + 4.2 * len(suites)), layout="constrained")
@@ -50,21 +50,21 @@ def save_chart(trail: Trail, path: Path) -> Path | None:
 
 
 def _draw(axes: Axes, points: Sequence[tuple[Try, Change]], baseline: str) -> None:
-    places = _place_by_size(axes, [each for each, _ in points])
+    places = _place_by_size(axes, [tried for tried, _ in points])
     axes.axhline(0, color="black", linewidth=0.8, label=f"the baseline, {baseline}")
     # A margin that depends on the baseline's success is best known from the longest run.
     if (margin := max(points, key=lambda point: point[0].attempt.episodes)[1].margin) is not None:
         axes.axhline(100 * margin, color="#D55E00", linestyle="--", label="the policy's margin")
     width = max(places) - min(places) or 1
-    for number, (place, (each, change)) in enumerate(zip(places, points, strict=True)):
-        colour, marker, name = _STYLES[each.attempt.outcome]
+    for number, (place, (tried, change)) in enumerate(zip(places, points, strict=True)):
+        colour, marker, name = _STYLES[tried.attempt.outcome]
         bars = [[100 * max(change.estimate - change.low, 0)], [100 * max(change.high - change.estimate, 0)]]
         axes.errorbar(place, 100 * change.estimate, bars, color=colour, capsize=3, linewidth=1)
         axes.plot(place, 100 * change.estimate, marker, color=colour, markersize=8, label=name)
         # Candidates of nearly one size have their names on opposite sides.
         is_crowded = number + 1 < len(places) and places[number + 1] - place < 0.03 * width
         axes.annotate(
-            each.label,
+            tried.label,
             (place, 100 * change.estimate),
             (-6 if is_crowded else 7, 7),
             textcoords="offset points",
@@ -79,12 +79,12 @@ def _draw(axes: Axes, points: Sequence[tuple[Try, Change]], baseline: str) -> No
 
 def _place_by_size(axes: Axes, tries: Sequence[Try]) -> list[float]:
     """Label the axis by the best measure of size that every candidate has, and return their places."""
-    if all(each.bytes for each in tries):
+    if all(tried.bytes for tried in tries):
         axes.set_xlabel("Size of the weights")
         axes.xaxis.set_major_formatter(lambda size, _: shown_bytes(int(size)))
-        return [each.bytes or 0 for each in tries]
-    if all(each.bits for each in tries):
+        return [tried.bytes or 0 for tried in tries]
+    if all(tried.bits for tried in tries):
         axes.set_xlabel("Bits a weight")
-        return [each.bits or 0 for each in tries]
+        return [tried.bits or 0 for tried in tries]
     axes.set(xlabel="Candidates, the smallest first", xticks=[])
-    return [each.attempt.rung for each in tries]
+    return [tried.attempt.rung for tried in tries]

@@ -99,14 +99,17 @@ def _in_weights(baseline: Manifest, candidate: Manifest) -> Iterator[StackDiffer
     if baseline.engine.is_endpoint and candidate.engine.is_endpoint and first.model != second.model:
         kinds = f"{kinds[0]}, served as {first.model}", f"{kinds[1]}, served as {second.model}"
     digests = [
-        each.weights.checkpoint_hash or each.engine.revealed.get("digest") for each in (baseline, candidate)
+        manifest.weights.checkpoint_hash or manifest.engine.revealed.get("digest")
+        for manifest in (baseline, candidate)
     ]
     if kinds[0] != kinds[1]:
         yield StackDifference(WEIGHTS, *kinds)
     elif _calibration(first) != _calibration(second):
         yield StackDifference("calibration", _calibration(first), _calibration(second))
     elif all(digests) and digests[0] != digests[1]:
-        yield StackDifference(WEIGHTS, *(f"{kinds[0]}, hash {str(each)[:_HASH_DIGITS]}" for each in digests))
+        yield StackDifference(
+            WEIGHTS, *(f"{kinds[0]}, hash {str(digest)[:_HASH_DIGITS]}" for digest in digests)
+        )
 
 
 def _calibration(weights: Weights) -> str:

@@ -104,7 +104,7 @@ def legend(tables: Tables) -> str:
         "The rows errors/, executor/ and user/ are counts per episode."
     )
     suites = [suite for runs in tables for summary in runs.values() for suite in summary.values()]
-    if replays := sum("ungrounded_ids" in each.measures for each in suites):
+    if replays := sum("ungrounded_ids" in summary.measures for summary in suites):
         text = _REPLAY_LEGEND if replays == len(suites) else f"{text} {_REPLAY_LEGEND}"
     if not any("turns" in suite.measures for suite in suites):
         text = ""
@@ -124,15 +124,15 @@ def grids(tables: Tables) -> list[Grid]:
 
 
 def print_tables(tables: Tables, caveats: Sequence[str]) -> None:
-    for each in grids(tables):
-        print_grid(each)
+    for table in grids(tables):
+        print_grid(table)
     say(legend(tables), "dim")
     for caveat in caveats:
         say(caveat, "yellow")
 
 
 def markdown(tables: Tables) -> str:
-    lines = [line for each in grids(tables) for line in markdown_grid(each)]
+    lines = [line for table in grids(tables) for line in markdown_grid(table)]
     return "\n".join([*lines, "", markdown_text(legend(tables)), ""]).lstrip()
 
 

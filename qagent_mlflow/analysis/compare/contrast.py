@@ -63,7 +63,7 @@ class Contrast:
 
     @cached_property
     def differences(self) -> dict[str, Difference]:
-        return {each.measure: each for each in paired_differences(self.paired)}
+        return {change.measure: change for change in paired_differences(self.paired)}
 
     @cached_property
     def equivalence(self) -> Equivalence:
@@ -101,7 +101,7 @@ class Contrast:
     def kind_differences(self) -> list[Difference]:
         """The differences within each kind of task, or for a replay within each tool."""
         groups: list[KindResult | ToolAgreement] = [*self.kinds, *self.tools]
-        return [each for group in groups for each in group.differences.values()]
+        return [change for group in groups for change in group.differences.values()]
 
     @property
     def tests(self) -> list[HypothesisTest]:

@@ -35,7 +35,7 @@ def results_by_kind(paired: Paired) -> list[KindResult]:
             found.p = min(1.0, found.p * len(results) * len(measures))
             found.member = found.member and (paired, "kinds")
             result.differences[measure] = found
-    return sorted(results, key=lambda each: (each.differences["success"].difference, each.kind))
+    return sorted(results, key=lambda result: (result.differences["success"].difference, result.kind))
 
 
 def interval_by_kind(paired: Paired, found: Difference) -> tuple[float, float] | None:

@@ -118,14 +118,17 @@ def _failures(run: RunEpisodes, kinds: list[str]) -> Floats:
 
 def compare_signatures(paired: Paired) -> Signatures:
     baseline, candidate = (
-        Counter(key for each in arm.scored for key in each.signatures if key[0] is not Channel.USER_SIDE)
+        Counter(
+            key for episode in arm.scored for key in episode.signatures if key[0] is not Channel.USER_SIDE
+        )
         for arm in (paired.baseline_episodes, paired.candidate_episodes)
     )
     keys = sorted(baseline | candidate, key=lambda key: (-baseline[key] - candidate[key], str(key)))
     counts = [SignatureCounts(*key, baseline[key], candidate[key]) for key in keys]
-    before, after = [each.baseline for each in counts], [each.candidate for each in counts]
+    before = [signature.baseline for signature in counts]
+    after = [signature.candidate for signature in counts]
     ranked = len(counts) > 2 and len(set(before)) > 1 and len(set(after)) > 1
-    novel = sum(each.candidate for each in counts if not each.baseline)
+    novel = sum(signature.candidate for signature in counts if not signature.baseline)
     return Signatures(
         counts,
         float(np.corrcoef(_ranks(before), _ranks(after))[0, 1]) if ranked else None,

@@ -32,4 +32,6 @@ def results_by_tool(paired: Paired) -> list[ToolAgreement]:
             found.p = min(1.0, found.p * len(tools) * len(measures))
             found.member = found.member and (paired, "tools")
         results.append(result)
-    return sorted(results, key=lambda each: (each.differences["agreement/arguments"].difference, each.tool))
+    return sorted(
+        results, key=lambda result: (result.differences["agreement/arguments"].difference, result.tool)
+    )

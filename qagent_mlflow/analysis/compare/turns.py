@@ -30,7 +30,7 @@ def errors_by_turn(paired: Paired) -> list[TurnErrors]:
                 name, *_counts(paired.baseline_episodes, turns), *_counts(paired.candidate_episodes, turns)
             )
         )
-    return [each for each in found if each.baseline_replies or each.candidate_replies]
+    return [group for group in found if group.baseline_replies or group.candidate_replies]
 
 
 def _range_name(first: int, last: int | None) -> str:
@@ -40,5 +40,5 @@ def _range_name(first: int, last: int | None) -> str:
 
 
 def _counts(run: RunEpisodes, turns: slice) -> tuple[int, int]:
-    errors = [each for episode in run.scored for each in episode.errors_by_turn[turns]]
+    errors = [count for episode in run.scored for count in episode.errors_by_turn[turns]]
     return len(errors), sum(errors)

@@ -245,7 +245,7 @@ def _test_tripwire(
 ) -> tuple[GateVerdict, float | None]:
     favoured, unfavoured = slack(paired, rule, favoured=True), slack(paired, rule, favoured=False)
     if levels.credits_improvements and measure_named(rule.measure).is_length:
-        favoured, unfavoured = (sparing_longer_solves(paired, each) for each in (favoured, unfavoured))
+        favoured, unfavoured = (sparing_longer_solves(paired, slacks) for slacks in (favoured, unfavoured))
         baseline, candidate = paired.observed("success")
         observed = np.where(candidate > baseline, observed.clip(0), observed)
     bound = t_upper_bound(favoured, levels.failing)

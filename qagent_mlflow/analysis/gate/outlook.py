@@ -27,9 +27,9 @@ def verdict_chances(
     random = np.random.default_rng(0)
     verdicts = Counter[GateVerdict]()
     for _ in range(_RUNS):
-        suites = [_resampled(each, tasks[each.suite], random, equal) for each in pilot]
+        suites = [_resampled(paired, tasks[paired.suite], random, equal) for paired in pilot]
         verdict = verdict_of(run_checks(suites, policy, MultipleTesting(candidates=candidates)))
-        too_few = any(each.tasks < policy.settings.min_tasks for each in suites)
+        too_few = any(paired.tasks < policy.settings.min_tasks for paired in suites)
         verdicts[GateVerdict.INCONCLUSIVE if too_few and verdict is GateVerdict.PASS else verdict] += 1
     return {outcome: verdicts[outcome] / _RUNS for outcome in GateVerdict}
 

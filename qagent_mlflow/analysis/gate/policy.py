@@ -86,7 +86,7 @@ class Policy:
         layers = {"": _Layer(settings, where, "")}
         layers |= {kind: _Layer(getattr(settings, kind), where, f"{kind}.", kind) for kind in KINDS}
         layers |= {
-            f"/{name}": _Layer(each, where, f"suites.{name}.") for name, each in settings.suites.items()
+            f"/{name}": _Layer(section, where, f"suites.{name}.") for name, section in settings.suites.items()
         }
         self._stack: list[dict[str, _Layer]] = [*(default._stack if default else ()), layers]
         self._rules: dict[tuple[str, SuiteKind], list[Rule]] = {}
@@ -211,7 +211,7 @@ def _measure(name: str, place: str) -> str:
     if name in known:
         return known[name]
     group = name.partition("/")[0]
-    if siblings := [each.partition("/")[2] for each in _GATED if each.startswith(f"{group}/")]:
+    if siblings := [gated.partition("/")[2] for gated in _GATED if gated.startswith(f"{group}/")]:
         choices = "a whole number" if group == "budget" else f"one of {', '.join(siblings)}"
         if group == Grouping.TOOL:
             choices += f", or a tool's name and one of {', '.join(names_within(Grouping.TOOL))}"

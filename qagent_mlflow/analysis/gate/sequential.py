@@ -149,7 +149,7 @@ class SequentialTest:
             ]
         )
         growths_to_fail = (
-            values_needed(*each.bet_against, self.log_to_fail(each)) / len(each.best) for each in blocking
+            values_needed(*claim.bet_against, self.log_to_fail(claim)) / len(claim.best) for claim in blocking
         )
         # With every bet won, it is a tripwire that holds up the PASS, and nothing says for how long.
         growth = min([growth_to_pass if growth_to_pass > 1 else inf, *growths_to_fail])

@@ -41,7 +41,7 @@ def _bound(test: SequentialTest, fixed: Check, claim: Claim) -> Check:
     if not fixed.figures:
         return replace(fixed, verdict=GateVerdict.INCONCLUSIVE)
     least = max(
-        lower_bound(*each.bet_for, test.log_to_pass) for each in (claim, test.won.get(claim.key, claim))
+        lower_bound(*state.bet_for, test.log_to_pass) for state in (claim, test.won.get(claim.key, claim))
     )
     most = -lower_bound(*claim.bet_against, test.log_to_fail(claim))
     worst, best = (fixed.figures.margin + claim.rule.sign * slack for slack in (least, most))

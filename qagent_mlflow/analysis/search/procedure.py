@@ -52,13 +52,15 @@ def next_rung(rungs: int, attempts: Sequence[Attempt], run_episodes: int) -> int
     Broken rungs are cheap to reject, so the search climbs from the smallest. Once rungs near the margin have
     made that costly, it bisects the rest.
     """
-    top = min((each.rung for each in attempts if each.outcome is Outcome.PASS), default=rungs)
-    untried = sorted(set(range(top)) - {each.rung for each in attempts})
+    top = min((attempt.rung for attempt in attempts if attempt.outcome is Outcome.PASS), default=rungs)
+    untried = sorted(set(range(top)) - {attempt.rung for attempt in attempts})
     if not untried:
         return None
-    if sum(each.episodes for each in attempts) < _CLIMBING_RUNS * run_episodes:
+    if sum(attempt.episodes for attempt in attempts) < _CLIMBING_RUNS * run_episodes:
         return untried[0]
-    rejected = max((each.rung for each in attempts if each.is_rejected and each.rung < top), default=-1)
+    rejected = max(
+        (attempt.rung for attempt in attempts if attempt.is_rejected and attempt.rung < top), default=-1
+    )
     above = [rung for rung in untried if rung > rejected]
     # Quality need not rise with size, so the rungs that bisecting passed over get what is left.
     return above[(len(above) - 1) // 2] if above else untried[-1]
@@ -70,8 +72,8 @@ def share_of_budget(rung: int, rungs: int, attempts: Sequence[Attempt], left: in
     Until something has passed, a rung near the margin must leave a run for a larger one. With less than two
     runs left, it takes all, since two halves would decide nothing.
     """
-    is_last_hope = set(range(rung + 1, rungs)) <= {each.rung for each in attempts}
-    if is_last_hope or any(each.outcome is Outcome.PASS for each in attempts):
+    is_last_hope = set(range(rung + 1, rungs)) <= {attempt.rung for attempt in attempts}
+    if is_last_hope or any(attempt.outcome is Outcome.PASS for attempt in attempts):
         return left
     return left - run_episodes if left >= 2 * run_episodes else left
 
@@ -85,7 +87,7 @@ def tasks_within(episodes: int, trials: int, baseline_has: int, candidate_has: i
 
 def search_verdict(attempts: Sequence[Attempt], rungs: int) -> GateVerdict:
     """FAIL needs the gate's own FAIL of the largest rung, and no other rung that might pass."""
-    outcomes = {each.rung: each.outcome for each in attempts}
+    outcomes = {attempt.rung: attempt.outcome for attempt in attempts}
     if Outcome.PASS in outcomes.values():
         return GateVerdict.PASS
     counted = [outcomes.get(rung) for rung in range(rungs) if outcomes.get(rung) is not Outcome.SKIPPED]

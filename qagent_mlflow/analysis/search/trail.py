@@ -94,7 +94,7 @@ class Trail:
 
     @property
     def verdict(self) -> GateVerdict:
-        return search_verdict([each.attempt for each in self.tries], len(self.ladder))
+        return search_verdict([tried.attempt for tried in self.tries], len(self.ladder))
 
     @property
     def decisions(self) -> list[Decision]:
@@ -102,16 +102,16 @@ class Trail:
 
     @property
     def winner(self) -> Try | None:
-        passed = (each for each in self.tries if each.attempt.outcome is Outcome.PASS)
-        return min(passed, key=lambda each: each.attempt.rung, default=None)
+        passed = (tried for tried in self.tries if tried.attempt.outcome is Outcome.PASS)
+        return min(passed, key=lambda tried: tried.attempt.rung, default=None)
 
     @property
     def decisive(self) -> Try | None:
         """The try that explains the verdict: the winner, or the largest undecided one, or the largest."""
-        played = (each for each in self.tries if each.decision)
+        played = (tried for tried in self.tries if tried.decision)
         return self.winner or max(
             played,
-            key=lambda each: (each.attempt.outcome is Outcome.INCONCLUSIVE, each.attempt.rung),
+            key=lambda tried: (tried.attempt.outcome is Outcome.INCONCLUSIVE, tried.attempt.rung),
             default=None,
         )
 
@@ -119,17 +119,17 @@ class Trail:
     def untried(self) -> list[str]:
         """The rungs that were never tried, though they are smaller than any winner."""
         below = self.ladder[: self.winner.attempt.rung] if self.winner else self.ladder
-        return [label for label in below if label not in {each.label for each in self.tries}]
+        return [label for label in below if label not in {tried.label for tried in self.tries}]
 
     @property
     def failed(self) -> list[str]:
-        return [each.label for each in self.tries if each.attempt.outcome is Outcome.ERROR]
+        return [tried.label for tried in self.tries if tried.attempt.outcome is Outcome.ERROR]
 
     @property
     def episodes(self) -> int:
         """The episodes that the search played."""
         return (
-            sum(each.attempt.episodes for each in self.tries)
+            sum(tried.attempt.episodes for tried in self.tries)
             + len(self.baseline.facts)
             - self.reused_episodes
         )
@@ -155,7 +155,9 @@ class Trail:
 def size_of(weights: Weights) -> tuple[float | None, int | None]:
     """Return the mean bits of a quantized weight and the bytes, as far as a manifest knows them."""
     stated = ((weights.quantization or {}).get(key) for key in ("mean_bits", "bits_per_weight"))
-    bits = next((each for each in stated if isinstance(each, int | float)), weights.bits or weights.spec.bits)
+    bits = next(
+        (value for value in stated if isinstance(value, int | float)), weights.bits or weights.spec.bits
+    )
     # fp8 is made as the 16-bit files load, so their size is not its own.
     is_made_on_loading = weights.is_quantized and not weights.quantization and not weights.declared
     return bits, None if is_made_on_loading else weights.checkpoint_bytes

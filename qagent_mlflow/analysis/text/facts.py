@@ -69,7 +69,7 @@ def plain_words(text: str) -> list[str]:
     words = [word.lstrip("#$€£") for word in _WORD.findall(_TIME.sub(_on_24_hours, spaced))]
     for at, word in enumerate(words):
         if word in _MONTHS_BESIDE_A_NUMBER and any(
-            each[:1].isdigit() for each in words[max(at - 1, 0) : at + 2]
+            neighbour[:1].isdigit() for neighbour in words[max(at - 1, 0) : at + 2]
         ):
             words[at] = _MONTHS_BESIDE_A_NUMBER[word]
     return [_plain_number(word) for word in words if word not in _FILLERS] or text.casefold().split()

@@ -28,7 +28,7 @@ def occurs(identifier: str, history: str) -> bool:
 
     Punctuation may differ, as it does in phone numbers. A part of a longer identifier is no match.
     """
-    characters = [re.escape(each) for each in identifier.casefold() if each.isalnum()]
+    characters = [re.escape(character) for character in identifier.casefold() if character.isalnum()]
     # In a JSON result, an escaped line break ends in a letter.
     pattern = r"(?:(?<![a-z0-9])|(?<=\\[nt]))" + r"[\W_]{0,2}".join(characters) + r"(?![a-z0-9])"
     return not characters or bool(re.search(pattern, history))

@@ -68,13 +68,13 @@ def seriousness(candidate: Candidate) -> int:
 
 
 def candidate_view(candidate: Candidate, found: Sequence[Contrast], book: TaskBook) -> CandidateView:
-    topics = list(filter(None, (book.topic(each, "success") for each in found)))
+    topics = list(filter(None, (book.topic(contrast, "success") for contrast in found)))
     return CandidateView(
         candidate,
         found,
         checks_of(candidate.decision, found, book) if candidate.decision else None,
-        sum(each.worse for each in topics),
-        sum(each.better for each in topics),
+        sum(topic.worse for topic in topics),
+        sum(topic.better for topic in topics),
     )
 
 

@@ -148,7 +148,7 @@ def _rejected(episode: Episode) -> Reason:
         "Expected output": "" if mismatches else found.expected,
         "Error output": found.message,
     }
-    return Reason(cause, text, place, mark, mismatches, [each for each in quotes.items() if each[1]])
+    return Reason(cause, text, place, mark, mismatches, [quote for quote in quotes.items() if quote[1]])
 
 
 def _detail(found: Rejection) -> str:

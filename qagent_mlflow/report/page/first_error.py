@@ -23,7 +23,9 @@ def explain_first_error(episode: Episode) -> Reason | None:
         if call.error in CALL_ERRORS:
             unmended.append((place, call))
         elif not call.error and episode.messages[place.turn].role == "assistant":
-            unmended = [] if is_write(call.name) else [each for each in unmended if is_write(each[1].name)]
+            unmended = (
+                [] if is_write(call.name) else [placed for placed in unmended if is_write(placed[1].name)]
+            )
     if not unmended:
         return None
     place, call = unmended[0]

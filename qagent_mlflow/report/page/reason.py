@@ -59,7 +59,7 @@ def argument_mismatches(expected: JsonValue, actual: JsonValue) -> list[Mismatch
 
     A list that differs only in its order comes last, since most tools do not mind that.
     """
-    found = sorted(_unequal((), expected, actual), key=lambda each: _is_reordered(*each[1:]))
+    found = sorted(_unequal((), expected, actual), key=lambda place: _is_reordered(*place[1:]))
     return [
         Mismatch(".".join(path) or "arguments", value_text(wanted), value_text(given))
         for path, wanted, given in found
@@ -78,7 +78,7 @@ def _unequal(
         isinstance(expected, list)
         and isinstance(actual, list)
         and len(expected) == len(actual)
-        and all(isinstance(each, dict) for each in expected)
+        and all(isinstance(item, dict) for item in expected)
         and not _is_reordered(expected, actual)
     ):
         for number, pair in enumerate(zip(expected, actual, strict=True)):

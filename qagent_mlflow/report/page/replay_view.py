@@ -22,8 +22,8 @@ _ENDINGS = {
 
 
 def outcome(episode: Episode) -> str:
-    decisions = [each.replayed for each in episode.messages if each.replayed]
-    return f"{sum(each.agrees for each in decisions)} of {len(decisions)} replies agree"
+    decisions = [message.replayed for message in episode.messages if message.replayed]
+    return f"{sum(decision.agrees for decision in decisions)} of {len(decisions)} replies agree"
 
 
 def is_withheld(episode: Episode) -> bool:
@@ -39,8 +39,10 @@ def explain_replay(episode: Episode, other: Episode | None) -> list[Reason]:
 
     The decisions on which `other` agrees with the recording come first.
     """
-    decisions = [(turn, each, each.replayed) for turn, each in enumerate(episode.messages) if each.replayed]
-    others = [each.replayed.agrees for each in (other.messages if other else ()) if each.replayed]
+    decisions = [
+        (turn, message, message.replayed) for turn, message in enumerate(episode.messages) if message.replayed
+    ]
+    others = [message.replayed.agrees for message in (other.messages if other else ()) if message.replayed]
     differing = [number for number, (_, _, replayed) in enumerate(decisions) if not replayed.agrees]
     differing.sort(key=lambda number: not any(others[number : number + 1]))
     reasons = []
@@ -92,9 +94,9 @@ def _changed_arguments(reply: Message, replayed: Replayed) -> list[Mismatch]:
     # The gate passes over some arguments, such as free text.
     counted = {name.removeprefix(f"{actual.name}.").partition(".")[0] for name in replayed.changed}
     return [
-        Mismatch(f"{actual.name}.{each.what}", each.expected, each.actual)
-        for each in argument_mismatches(expected.arguments, actual.arguments)
-        if each.what.partition(".")[0] in counted
+        Mismatch(f"{actual.name}.{mismatch.what}", mismatch.expected, mismatch.actual)
+        for mismatch in argument_mismatches(expected.arguments, actual.arguments)
+        if mismatch.what.partition(".")[0] in counted
     ]
 
 

@@ -102,8 +102,8 @@ class TaskBook:
         """Topics and candidates take turns, so that each keeps its best examples when not all fit."""
         wanted = [_listed_examples(contrast) for contrast in self._to_list]
         self.total = sum(map(len, wanted))
-        flipped = [[each for each in examples if each.change] for examples in wanted]
-        unchanged = [[each for each in examples if not each.change] for examples in wanted]
+        flipped = [[example for example in examples if example.change] for examples in wanted]
+        unchanged = [[example for example in examples if not example.change] for examples in wanted]
         self._fill_topics(range(_FIRST_EXAMPLES))
         self._fill_list(flipped)
         self._fill_topics(range(_FIRST_EXAMPLES, _MOST_EXAMPLES))
@@ -116,33 +116,39 @@ class TaskBook:
 
         It is one of the topic's tasks if any of those got worse, so that it illustrates the verdict's reason.
         """
-        groups = [self.groups.index(each) for each in contrasts if each in self.groups]
-        found = [(number, self.entries[number]) for number in self.listed]
-        found = [(at, each) for at, each in found if each.group in groups and each.change == WORSE]
-        counts = Counter(cause for _, each in found for cause in each.causes[:1])
-        shown = [(at, each) for at, each in found if each.pair is not None and each.causes]
+        groups = [self.groups.index(contrast) for contrast in contrasts if contrast in self.groups]
+        first_causes = {}
+        for number in self.listed:
+            entry = self.entries[number]
+            if entry.group in groups and entry.change == WORSE and entry.causes:
+                first_causes[number] = entry.causes[0]
+        counts = Counter(first_causes.values())
+        shown = [number for number in first_causes if self.entries[number].pair is not None]
+        if not shown:
+            return None
         behind = set(topic.entries if topic else ())
-        return max(shown, key=lambda each: (each[0] in behind, counts[each[1].causes[0]]), default=None)
+        best = max(shown, key=lambda number: (number in behind, counts[first_causes[number]]))
+        return best, self.entries[best]
 
     def document(self) -> dict[str, Any]:
         """Return what the page's script reads."""
         groups = [
             {
-                "names": [each.baseline, each.candidate],
-                "suite": each.suite,
-                "replay": not each.paired.traits.is_solved_or_failed,
+                "names": [contrast.baseline, contrast.candidate],
+                "suite": contrast.suite,
+                "replay": not contrast.paired.traits.is_solved_or_failed,
             }
-            for each in self.groups
+            for contrast in self.groups
         ]
         topics = [
             {
-                "title": plain_name(each.measure, each.contrast.paired.kind) or each.measure,
-                "measure": each.measure,
-                "group": self.groups.index(each.contrast),
-                "total": len(each.examples),
-                "entries": each.entries,
+                "title": plain_name(topic.measure, topic.contrast.paired.kind) or topic.measure,
+                "measure": topic.measure,
+                "group": self.groups.index(topic.contrast),
+                "total": len(topic.examples),
+                "entries": topic.entries,
             }
-            for each in self._topics.values()
+            for topic in self._topics.values()
         ]
         return {
             "groups": groups,
@@ -155,7 +161,7 @@ class TaskBook:
 
     def _fill_topics(self, ranks: range) -> None:
         topics = list(self._topics.values())
-        for at, example in _in_turn([each.examples for each in topics], ranks):
+        for at, example in _in_turn([topic.examples for topic in topics], ranks):
             topic = topics[at]
             if (
                 not self._transcripts.is_full
@@ -176,11 +182,11 @@ class TaskBook:
             return self._numbers[key]
         paired = contrast.paired
         baseline, candidate = (
-            shareable(each) if self._to_share else each for each in transcripts_of(paired, example)
+            shareable(episode) if self._to_share else episode for episode in transcripts_of(paired, example)
         )
         reasons = explain(baseline, candidate), explain(candidate, baseline)
         trials = [
-            [each["success"] for each in run.by_task[example.task] if each.scored]
+            [episode["success"] for episode in run.by_task[example.task] if episode.scored]
             for run in (paired.baseline_episodes, paired.candidate_episodes)
         ]
         gap = round(float(np.mean(trials[1]) - np.mean(trials[0])), 6)
@@ -196,7 +202,7 @@ class TaskBook:
                     _result(values, outcome(episode), paired.traits)
                     for values, episode in zip(trials, (baseline, candidate), strict=True)
                 ],
-                list(dict.fromkeys(each.cause for each in failed if not each.is_secondary)),
+                list(dict.fromkeys(reason.cause for reason in failed if not reason.is_secondary)),
                 failed[0].text if failed else "",
                 self._transcripts.add((baseline, candidate), reasons),
             )
@@ -226,8 +232,9 @@ def _in_turn(examples: Sequence[Sequence[Example]], ranks: range) -> Iterator[tu
 def _listed_examples(contrast: Contrast) -> list[Example]:
     """Return the tasks that got worse, those that got better, and those that both runs failed as often."""
     paired = contrast.paired
-    found = sorted(examples_of(paired, "success"), key=lambda each: (each.change > 0, -abs(each.change)))
-    flipped = {each.task for each in found}
+    found = examples_of(paired, "success")
+    found.sort(key=lambda example: (example.change > 0, -abs(example.change)))
+    flipped = {example.task for example in found}
     failures = paired.candidate["success"] < 1
     rows = (int(row) for row in np.flatnonzero(failures.any(axis=1)))
     return found + [Example(row, int(failures[row].argmax()), 0) for row in rows if row not in flipped]

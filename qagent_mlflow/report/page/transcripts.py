@@ -44,7 +44,7 @@ class Transcripts:
         else:
             differs = first_difference(baseline.messages, candidate.messages)
         pair = {
-            "sides": [self._episode(*each) for each in zip(episodes, reasons, strict=True)],
+            "sides": [self._episode(*side) for side in zip(episodes, reasons, strict=True)],
             "differs": differs,
             "withheld": any(map(replay_view.is_withheld, episodes)),
         }
@@ -89,7 +89,7 @@ class Transcripts:
             # In place of its text, a private reply holds only a hash.
             named = [call.name or "A call" for call in message.calls]
             turn["calls"] = [
-                each | {"call": name, "result": ""} for each, name in zip(calls, named, strict=True)
+                shown | {"call": name, "result": ""} for shown, name in zip(calls, named, strict=True)
             ]
             turn["text"] = ""
         if not (replayed := message.replayed):

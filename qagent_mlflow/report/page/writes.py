@@ -32,19 +32,23 @@ def explain_write(episode: Episode, failure: Failure, other: Episode | None = No
     `other` is its task in the other run.
     """
     succeeded = [(place, call) for place, call in placed_calls(episode) if not call.error]
-    wrong = [each for each in failure.differences if each.cause is FailureCause.WRONG_WRITE]
-    if _TAU_SUITE.match(episode.suite) and all(each.path for each in failure.differences):
+    wrong = [difference for difference in failure.differences if difference.cause is FailureCause.WRONG_WRITE]
+    if _TAU_SUITE.match(episode.suite) and all(difference.path for difference in failure.differences):
         missed = [
-            ReferenceCall(name=each.path, arguments=each.expected)
-            for each in failure.differences
-            if each not in wrong
+            ReferenceCall(name=difference.path, arguments=difference.expected)
+            for difference in failure.differences
+            if difference not in wrong
         ]
         missed = _without_needless(missed, other)
         return _wrong_calls(wrong, missed, succeeded) if wrong else _missing(episode, missed, [])
-    missed = _without_needless([each for each in failure.missed_calls if is_write(each.name)], other)
+    missed = _without_needless([call for call in failure.missed_calls if is_write(call.name)], other)
     state = [
-        Mismatch(each.path or "The final state", value_text(each.expected), value_text(each.actual))
-        for each in failure.differences
+        Mismatch(
+            difference.path or "The final state",
+            value_text(difference.expected),
+            value_text(difference.actual),
+        )
+        for difference in failure.differences
     ]
     if not wrong:
         return _missing(episode, missed, state)
@@ -79,16 +83,18 @@ def _wrong_calls(
 ) -> Reason:
     """Set each call that should not have been made against the expected call that is most like it."""
     left, mismatches, sentences = list(missed), [], []
-    for each in wrong:
-        intended = _closest(each.path, each.actual, left)
-        if intended and (changed := argument_mismatches(intended.arguments, each.actual)):
+    for difference in wrong:
+        intended = _closest(difference.path, difference.actual, left)
+        if intended and (changed := argument_mismatches(intended.arguments, difference.actual)):
             left.remove(intended)
-            mismatches += [Mismatch(f"{each.path}: {one.what}", one.expected, one.actual) for one in changed]
-            sentences.append(_other_arguments(each.path, changed[0]))
+            mismatches += [
+                Mismatch(f"{difference.path}: {one.what}", one.expected, one.actual) for one in changed
+            ]
+            sentences.append(_other_arguments(difference.path, changed[0]))
         else:
-            mismatches.append(Mismatch(each.path, "no such call", value_text(each.actual)))
-            sentences.append(f"It made a call of {each.path} that the task did not need.")
-    mismatches += [Mismatch(each.name, value_text(each.arguments), "no such call") for each in left]
+            mismatches.append(Mismatch(difference.path, "no such call", value_text(difference.actual)))
+            sentences.append(f"It made a call of {difference.path} that the task did not need.")
+    mismatches += map(_not_made, left)
     made = wrong[0].path, wrong[0].actual
     same_tool = [(place, call) for place, call in succeeded if call.name == made[0]]
     # Long arguments are stored cut short, as text, and then match no call.
@@ -103,7 +109,7 @@ def _missing(episode: Episode, missed: Sequence[ReferenceCall], state: Sequence[
     if not missed:
         first = state[0]
         text = f"{first.what} was left as {short(first.actual)}, but should be {short(first.expected)}."
-        writes = [each for each in placed_calls(episode) if is_write(each[1].name)]
+        writes = [placed for placed in placed_calls(episode) if is_write(placed[1].name)]
         if writes and writes[-1][1].error:
             place, call = writes[-1]
             text += f' Its last call of {short(call.name or "")} failed: "{error_text(call)}"'
@@ -127,7 +133,7 @@ def _missing(episode: Episode, missed: Sequence[ReferenceCall], state: Sequence[
     elif failed := [(place, call) for place, call in tries if call.error]:
         place, call = min(
             reversed(failed),
-            key=lambda each: len(argument_mismatches(missed[0].arguments, each[1].arguments)),
+            key=lambda placed: len(argument_mismatches(missed[0].arguments, placed[1].arguments)),
         )
         text = f'Its call of {name} failed: "{error_text(call)}"'
         mark = "The write that failed"
@@ -146,8 +152,11 @@ def _missing(episode: Episode, missed: Sequence[ReferenceCall], state: Sequence[
         text = f"It never called {name}, which the task needed."
     if state:
         return Reason(MISSING_WRITE, text, place, mark, state, _expected_calls(missed))
-    calls = [Mismatch(each.name, value_text(each.arguments), "no such call") for each in missed]
-    return Reason(MISSING_WRITE, text, place, mark, calls)
+    return Reason(MISSING_WRITE, text, place, mark, list(map(_not_made, missed)))
+
+
+def _not_made(call: ReferenceCall) -> Mismatch:
+    return Mismatch(call.name, value_text(call.arguments), "no such call")
 
 
 def _likely_writer(
@@ -159,18 +168,18 @@ def _likely_writer(
     def likeness(placed: _Placed) -> tuple[int, int]:
         place, call = placed
         arguments = json.dumps(call.arguments)
-        resembles = any(each.name == call.name for each in missed)
+        resembles = any(reference.name == call.name for reference in missed)
         return sum(clue in arguments for clue in clues) + resembles, place.turn
 
-    writes = [each for each in succeeded if is_write(each[1].name)]
+    writes = [placed for placed in succeeded if is_write(placed[1].name)]
     best = max(writes, key=likeness, default=None)
     return best if best and (likeness(best)[0] or len(writes) == 1) else None
 
 
 def _closest(name: str | None, arguments: object, missed: Sequence[ReferenceCall]) -> ReferenceCall | None:
     given = arguments if isinstance(arguments, dict) else None
-    same_tool = (each for each in missed if each.name == name)
-    return min(same_tool, key=lambda each: len(argument_mismatches(each.arguments, given)), default=None)
+    same_tool = (call for call in missed if call.name == name)
+    return min(same_tool, key=lambda call: len(argument_mismatches(call.arguments, given)), default=None)
 
 
 def _other_arguments(name: str | None, changed: Mismatch) -> str:

@@ -44,7 +44,7 @@ def release_of_choices(
     `failed` has the error of each candidate that could not run. `steps` are the caller's own next commands.
     `notices` are the caller's own warnings.
     """
-    decisions = [each for choice in choices for each in choice.decisions.values()]
+    decisions = [decision for choice in choices for decision in choice.decisions.values()]
     controls = [choice.control for choice in choices if choice.control]
     everything = [*decisions, *controls]
     candidates = list(map(_candidate, decisions))
@@ -109,7 +109,7 @@ def release_of_trail(trail: Trail, *, steps: Sequence[Step] = ()) -> Release:
         trail.verdict.value,
         headline,
         winner.label if winner else None,
-        [_tried(each, trail.baseline) for each in trail.tries],
+        [_tried(tried, trail.baseline) for tried in trail.tries],
         policy_sentence(decisive),
         [*_steps_to_decide(decisive, trail.larger_budget), *steps],
         notices=notices,
@@ -176,7 +176,7 @@ def _tried(tried: Try, baseline: Run) -> Candidate:
 
 
 def _verdict(candidates: Sequence[Candidate]) -> str:
-    verdicts = {each.verdict for each in candidates}
+    verdicts = {candidate.verdict for candidate in candidates}
     if GateVerdict.PASS in verdicts:
         return GateVerdict.PASS.value
     return (GateVerdict.FAIL if verdicts == {GateVerdict.FAIL} else GateVerdict.INCONCLUSIVE).value
@@ -191,17 +191,18 @@ def _headline(chosen: Sequence[str], candidates: Sequence[Candidate], *, by_size
             f"Ship {' or '.join(chosen)}: each is the smallest candidate of its sweep that passes the gate."
         )
     if chosen:
-        passing = sum(each.verdict == GateVerdict.PASS for each in candidates)
+        passing = sum(candidate.verdict == GateVerdict.PASS for candidate in candidates)
         which = (
             f"is the {'smallest' if passing > 1 else 'only'} candidate that " if len(candidates) > 1 else ""
         )
         return f"Ship {chosen[0]}: it {which}passes the gate."
-    if undecided := [each.name for each in candidates if each.verdict != GateVerdict.FAIL]:
+    if undecided := [candidate.name for candidate in candidates if candidate.verdict != GateVerdict.FAIL]:
         names = f"{', '.join(undecided)} {'are' if len(undecided) > 1 else 'is'}"
         return f"Do not ship yet: no candidate passes the gate, and {names} undecided."
     if not candidates:
         return "There is no candidate to ship, because only the baseline and its control were run."
-    return f"Do not ship: no candidate passes the gate. {_keep([each.baseline for each in candidates])}"
+    baselines = [candidate.baseline for candidate in candidates]
+    return f"Do not ship: no candidate passes the gate. {_keep(baselines)}"
 
 
 def _keep(baselines: Sequence[str]) -> str:
@@ -212,7 +213,9 @@ def _keep(baselines: Sequence[str]) -> str:
 def policy_sentence(decisions: Sequence[Decision]) -> str:
     if not decisions:
         return ""
-    names = dict.fromkeys(f"{each.policy.name} (hash {each.policy.hash[:12]})" for each in decisions)
+    names = dict.fromkeys(
+        f"{decision.policy.name} (hash {decision.policy.hash[:12]})" for decision in decisions
+    )
     tried = max(decision.testing.candidates for decision in decisions)
     causes = [f"{tried} candidates"] if tried > 1 else []
     if any(decision.testing.extensions for decision in decisions):

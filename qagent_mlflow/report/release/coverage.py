@@ -64,7 +64,7 @@ def _words(unchecked: Unchecked, decision: Decision) -> str:
             return "whether the agent did what it says it did"
         case Gap.STREAMING:
             # The sum hides which suites it is about, and another suite may have streamed.
-            suites = [each.suite for each in not_checked(decision) if each.gap is Gap.STREAMING]
+            suites = [other.suite for other in not_checked(decision) if other.gap is Gap.STREAMING]
             return "streaming" if len(suites) == len(decision.evidence) else f"streaming in {_listed(suites)}"
         case Gap.IGNORED_FIELDS:
             return f"{_listed(unchecked.names)}, which a back end ignored in {counted(count, 'request')}"

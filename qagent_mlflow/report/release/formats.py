@@ -18,18 +18,17 @@ def opening(release: Release) -> str:
 def markdown(release: Release) -> str:
     lines = [opening(release)]
     lines += [*markdown_grid(_grid(release)), ""] if release.candidates else [""]
-    for each in release.candidates:
-        stack = f" {stack_sentence(each.stack)}" if each.stack else ""
-        lines.append(
-            f"- **{markdown_text(each.name)}: {each.verdict}.** {markdown_text(each.reason + stack)}"
-        )
+    for candidate in release.candidates:
+        stack = f" {stack_sentence(candidate.stack)}" if candidate.stack else ""
+        reason = markdown_text(candidate.reason + stack)
+        lines.append(f"- **{markdown_text(candidate.name)}: {candidate.verdict}.** {reason}")
     if control := release.control:
         lines.append(f"- **The control, {markdown_text(control.name)}: {control.verdict}.** {control.reason}")
-    lines += [f"- **Warning:** {markdown_text(each)}" for each in release.warnings]
+    lines += [f"- **Warning:** {markdown_text(warning)}" for warning in release.warnings]
     for step in release.steps:
         # An indented block cannot be closed by anything in the command.
         lines += ["", f"To {markdown_text(step.purpose)}, run:", "", f"    {printable(step.command)}"]
-    notes = dict.fromkeys(each.gains_note for each in release.candidates)
+    notes = dict.fromkeys(candidate.gains_note for candidate in release.candidates)
     return "\n".join(
         [*lines, "", markdown_text(" ".join(filter(None, [release.policy, *release.covers, *notes]))), ""]
     )
@@ -57,7 +56,8 @@ def _candidate(candidate: Candidate) -> dict[str, Any]:
         "reason": candidate.reason,
         "bits": candidate.bits,
         "figures": {
-            each.key: {"value": each.value, "baseline": each.baseline_value} for each in candidate.figures
+            figure.key: {"value": figure.value, "baseline": figure.baseline_value}
+            for figure in candidate.figures
         },
         "figures_note": candidate.gains_note,
         "stack_differences": list(map(asdict, candidate.stack)),

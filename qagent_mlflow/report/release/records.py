@@ -136,7 +136,7 @@ class Release:
 
     @property
     def baselines(self) -> list[str]:
-        return list(dict.fromkeys(each.baseline for each in self.candidates))
+        return list(dict.fromkeys(candidate.baseline for candidate in self.candidates))
 
     def against(self, baseline: str) -> list[Candidate]:
         return [candidate for candidate in self.candidates if candidate.baseline == baseline]
@@ -166,5 +166,5 @@ class Release:
     @property
     def covers(self) -> list[str]:
         """What the PASS of the candidate to ship covers."""
-        chosen = (each for each in self.candidates if self.ship in (each.name, None))
-        return list(dict.fromkeys(text for each in chosen for text in each.covers))
+        chosen = (candidate for candidate in self.candidates if self.ship in (candidate.name, None))
+        return list(dict.fromkeys(text for candidate in chosen for text in candidate.covers))

@@ -58,9 +58,9 @@ def _cells(texts: dict[str, str]) -> list[str]:
 
 
 def _reasons(release: Release) -> Iterator[str]:
-    for each in release.candidates:
-        if each.verdict != GateVerdict.PASS or release.ship in (each.name, None):
-            yield f"{each.name}: {each.reason}"
+    for candidate in release.candidates:
+        if candidate.verdict != GateVerdict.PASS or release.ship in (candidate.name, None):
+            yield f"{candidate.name}: {candidate.reason}"
     if control := release.control:
         yield f"The control, {control.name}: {control.verdict}. {control.reason}"
 
@@ -68,15 +68,17 @@ def _reasons(release: Release) -> Iterator[str]:
 def _stacks(release: Release) -> Iterator[str]:
     """Give each difference once. A candidate's label already says how its weights differ."""
     names = defaultdict(list)
-    for each in release.candidates:
-        for difference in each.stack:
+    for candidate in release.candidates:
+        for difference in candidate.stack:
             if difference.part != WEIGHTS:
-                names[str(difference)].append(each.name)
+                names[str(difference)].append(candidate.name)
     parts = defaultdict(list)
     for difference_text, labels in names.items():
         parts[", ".join(labels)].append(difference_text)
     said = [f"The stack of {who} differs in {', '.join(texts)}." for who, texts in parts.items()]
-    if any(len(each.stack) > 1 and each.verdict == GateVerdict.FAIL for each in release.candidates):
+    if any(
+        len(candidate.stack) > 1 and candidate.verdict == GateVerdict.FAIL for candidate in release.candidates
+    ):
         said.append("To find which difference caused a FAIL, vary one at a time.")
     if parts:
         yield " ".join(said)
