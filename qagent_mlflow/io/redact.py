@@ -12,11 +12,16 @@ _SHORTEST_SECRET = 8
 _LONGER_PLACEHOLDERS = {"anything", "placeholder", "something", "whatever"}
 _SECRET_AFTER = re.compile(
     r"""(?ix)
-    ( \b (?: api[-_]?key | hf[-_]token | access[-_]token | password ) ["']? \s* [:=] \s* \[? ["']?
+    # A label may end a longer name, such as OPENAI_API_KEY. Two colons are part of a test's id.
+    ( (?: api[-_]?key | secret[-_](?:access[-_])?key | (?:hf|access|auth)[-_]token | password )
+      ["']? \s* (?: = | :(?!:) ) \s* \[? ["']?
     | --(?: api[-_]key | hf[-_]token ) \s+
     | \b Bearer \s+
     | [?&] (?: key | token ) =
-    ) (?! \[redacted\] ) [^\s"',&\]]+
+    )
+    # What is masked already stays, and so does a shell's reference to a secret, such as $OPENAI_API_KEY.
+    (?! \[? redacted\] | \$ \{? (?-i: [A-Z_]* (?: KEY | TOKEN | SECRET | PASSWORD ) ) \b )
+    [^\s"',&\]]+
     """
 )
 _URL_LOGIN = re.compile(r"(?<=://)[^/\s@]+@")
