@@ -34,7 +34,9 @@ def _warn_once(message: str) -> None:
 
 
 def sample_text(sample: dict[str, Any]) -> str:
-    return sample.get("text") or "\n".join(message["content"] for message in sample["messages"])
+    if "text" in sample:
+        return str(sample["text"])
+    return "\n".join(message["content"] for message in sample["messages"])
 
 
 def without_replayed(

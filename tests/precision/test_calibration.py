@@ -34,9 +34,21 @@ def read(tmp_path, name, content):
         ("set.json", json.dumps(RECORDS, indent=2)),
         ("set", json.dumps(RECORDS)),
         ("set.jsonl", '{"text": " "}\n' + LINES),
+        ("set.jsonl", '{"text": ""}\n' + LINES),
         ("set.jsonl", LINES.replace('"user"', '"User "')),
     ],
-    ids=["plain", "txt", "windows", "joined", "gzip", "array", "unnamed-array", "blank-sample", "role-case"],
+    ids=[
+        "plain",
+        "txt",
+        "windows",
+        "joined",
+        "gzip",
+        "array",
+        "unnamed-array",
+        "blank-sample",
+        "empty-sample",
+        "role-case",
+    ],
 )
 def test_reads_samples_however_they_were_saved(tmp_path, name, content):
     assert read(tmp_path, name, content) == [RECORDS[0], RECORDS[1] | {"tools": None}]
@@ -63,6 +75,12 @@ def test_plain_text_may_begin_like_json(tmp_path, text):
 def test_says_where_a_file_is_wrong(tmp_path, content, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, "set.jsonl", content)
+
+
+def test_tools_may_be_json_text(tmp_path):
+    tools = [{"type": "function", "function": {"name": "weather"}}]
+    [sample] = read(tmp_path, "set.jsonl", json.dumps(RECORDS[1] | {"tools": json.dumps(tools)}))
+    assert sample["tools"] == tools
 
 
 def test_openai_messages_go_through_the_chat_template(tmp_path, tokenizer):

@@ -13,6 +13,7 @@ from qagent_mlflow.traffic.calibration import log_samples, sample_text
 from qagent_mlflow.traffic.formats import format_of, transcripts
 from qagent_mlflow.traffic.records import raw_records
 from qagent_mlflow.traffic.skips import Unusable
+from qagent_mlflow.traffic.values import decoded
 
 # {"text": ...} or {"messages": [...], "tools": [...]}
 Sample = dict[str, Any]
@@ -140,7 +141,8 @@ def _sample(record: object, where: str) -> Sample:
         if messages and isinstance(messages, list):
             return {
                 "messages": [_message(item, where) for item in messages],
-                "tools": record.get("tools") or None,
+                # Data sets on the hub often keep their tools as JSON text.
+                "tools": decoded(record.get("tools")) or None,
             }
         if isinstance(record.get("text"), str) and not messages:
             return {"text": record["text"]}
