@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
-from qagent_mlflow.io.redact import MASK, redact
+from qagent_mlflow.io.redact import mask, redact
 
 _TOKEN = re.compile(r"[A-Za-z0-9_-]{16,}")
 _KNOWN_FORM = re.compile(r"sk-[\w-]{20,}|hf_[A-Za-z0-9]{30,}")
@@ -24,10 +24,7 @@ _CONTEXT = 256
 def without_keys(texts: Sequence[str], row: object) -> list[str]:
     """Mask the API keys that appear in the texts, and those that the row's other fields hold."""
     keys = {*keys_in_fields(row), *(key for text in texts for key in _in_text(text))}
-    masked = list(texts)
-    for key in sorted(keys, key=len, reverse=True):
-        masked = [text.replace(key, MASK) for text in masked]
-    return masked
+    return [mask(text, keys) for text in texts]
 
 
 def scrubbed(value: Any, keys: Collection[str]) -> Any:
@@ -37,14 +34,8 @@ def scrubbed(value: Any, keys: Collection[str]) -> Any:
     whole = "\n".join(texts)
     # Transcripts are full of long ids, and nearly all of them hold no key, so one look comes first.
     shown = _in_text(whole) if redact(whole) != whole or _KNOWN_FORM.search(whole) else ()
-    longest_first = sorted({*keys, *shown}, key=len, reverse=True)
-
-    def clean(text: str) -> str:
-        for key in longest_first:
-            text = text.replace(key, MASK)
-        return storable(text)
-
-    return _map_texts(value, clean)
+    secrets = {*keys, *shown}
+    return _map_texts(value, lambda text: storable(mask(text, secrets)))
 
 
 def storable(text: str) -> str:

@@ -197,6 +197,12 @@ def test_no_key_reaches_an_episode(tmp_path):
     assert "credit_card_1234567" in everything
 
 
+def test_a_placeholder_for_a_key_is_not_masked_in_the_transcript(tmp_path):
+    played = simulation(say("user", "Is there anything else?"))
+    content = tau2(played, agent_info={"llm_args": {"api_key": "anything"}})
+    assert imported(tmp_path, content).episodes[0].messages[0].content == "Is there anything else?"
+
+
 def test_odd_values_survive_a_round_trip(episodes, tmp_path):
     deep = calls("assistant", "a")
     deep["tool_calls"][0]["arguments"] = json.loads("[" * 300 + "]" * 300)
