@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
@@ -113,6 +113,12 @@ def _read_folder(folder: Path, rules: Sequence[Rule]) -> Imported | None:
         with suppress(NoResults):
             if part := read_results(file, rules):
                 parts[file] = part
+    _check_are_one_run(parts)
+    episodes = [episode for part in parts.values() for episode in part.episodes]
+    return replace(next(iter(parts.values())), episodes=episodes) if parts else None
+
+
+def _check_are_one_run(parts: Mapping[Path, Imported]) -> None:
     found_in: dict[tuple[str, str], Path] = {}
     for file, part in parts.items():
         for episode in part.episodes:
@@ -121,8 +127,13 @@ def _read_folder(folder: Path, rules: Sequence[Rule]) -> Imported | None:
                     f"{first} and {file} both have the task {episode.task_id!r}, so they are not parts of "
                     "one run. Name one of them, or keep each run in a folder of its own."
                 )
-    episodes = [episode for part in parts.values() for episode in part.episodes]
-    return replace(next(iter(parts.values())), episodes=episodes) if parts else None
+    by_model = {part.model: file for file, part in parts.items() if part.model}
+    if len(by_model) > 1:
+        first, second, *_ = by_model.values()
+        raise InputError(
+            f"{first} and {second} are the results of different models, so they are not parts of one run. "
+            "Keep each model's results in a folder of its own."
+        )
 
 
 def results_name(path: Path) -> str:

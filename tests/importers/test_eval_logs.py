@@ -36,6 +36,20 @@ def test_inspect_s_two_formats_pair():
     assert (first.model, first.episodes[0].suite) == ("mockllm/model", "inspect_refunds")
 
 
+def test_a_folder_of_logs_is_one_run_only_if_they_are_of_one_model(tmp_path):
+    def add(task, model):
+        file = tmp_path / f"2027-01-01T10-00-00_{task}.json"
+        edited(WRITTEN / "inspect-refunds.json", file, lambda log: log["eval"].update(task=task, model=model))
+
+    add("refunds", "vllm/bf16")
+    add("returns", "vllm/bf16")
+    suites = {episode.suite for episode in read_results(tmp_path).episodes}
+    assert suites == {"inspect_refunds", "inspect_returns"}
+    add("returns", "vllm/gptq4")
+    with pytest.raises(InputError, match=r"refunds\.json and .*returns\.json are .* different models"):
+        read_results(tmp_path)
+
+
 def test_the_samples_that_inspect_never_reached_are_unscored():
     found = rewards(WRITTEN / "inspect-stopped.eval")
     assert found == {"right": [1], "crash": [None], "wrong": [None], "flaky": [None]}
