@@ -40,7 +40,7 @@ class FileStore:
                 _place(key).parent.mkdir(parents=True, exist_ok=True)
                 self._arriving[key] = Path(tempfile.mkdtemp(".partial", key[:16], _place(key).parent))
             path = self._arriving[key] / name
-            path.parent.mkdir(exist_ok=True)
+            path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("ab") as file:
                 file.write(piece)
         except OSError as error:

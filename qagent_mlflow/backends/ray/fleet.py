@@ -26,6 +26,7 @@ from qagent_mlflow.manifest import Weights
 from qagent_mlflow.precision.checkpoint import Checkpoint, fingerprint, inspect_checkpoint
 from qagent_mlflow.precision.digests import file_digest
 from qagent_mlflow.precision.quantize.build_check import refuse_broken_build
+from qagent_mlflow.traffic.source import log_files
 
 _STOP_SECONDS = 60
 
@@ -131,18 +132,19 @@ class _Fleet:
         key = content_hash([__version__, *identity])
         if found := await self._here("find", key):
             return str(found)
-        if text := options.calibration:
-            there = await copy_files(
-                self._here,
-                str(text.parent),
-                builder.call,
-                content_hash([file_digest(text), text.name]),
-                [text.name],
-            )
-            options = options.model_copy(update={"calibration": Path(there, text.name)})
+        if options.calibration:
+            calibration = await self._send_calibration(options.calibration, builder)
+            options = options.model_copy(update={"calibration": calibration})
         changes = {"model": await self._send(source, builder), "revision": None, "quantize": options}
         built = await builder.call("quantize", replace(arm, settings=arm.settings.model_copy(update=changes)))
         return await copy_files(builder.call, built, self._here, key)
+
+    async def _send_calibration(self, path: Path, model: RemoteModel) -> Path:
+        """Copy the calibration file, or the folder of logs, to a replica's node. Return its path there."""
+        files = [file for file in {path, *log_files(path)} if file.is_file()]
+        digests = {file.relative_to(path.parent).as_posix(): file_digest(file) for file in files}
+        key = content_hash(digests)
+        return Path(await copy_files(self._here, str(path.parent), model.call, key, list(digests)), path.name)
 
     async def _send(self, checkpoint: Checkpoint, model: RemoteModel) -> str:
         """Make the checkpoint available on a replica's node, and return its name there."""

@@ -1,6 +1,7 @@
 """Which quantized weights a Ray arm gets from this machine's cache. A local object stands in for the node."""
 
 import asyncio
+import json
 from dataclasses import replace
 
 import pytest
@@ -10,6 +11,7 @@ from qagent_mlflow.backends.protocol import Arm
 from qagent_mlflow.backends.ray.file_transfer import FileStore, local_call
 from qagent_mlflow.config.options import ArmSettings
 from qagent_mlflow.errors import InputError
+from qagent_mlflow.precision.calibration.samples import read_samples
 from qagent_mlflow.precision.quantize.build_check import CHECK_FILE
 from qagent_mlflow.precision.spec import parse_precision
 from tests.precision.tiny import described, write_files
@@ -25,6 +27,7 @@ class Node(FileStore):
 
     def quantize(self, arm):
         self.built.append(arm.precision.name)
+        self.calibration = arm.settings.quantize.calibration
         output = self.folder / arm.precision.name
         write_files(
             output, {CHECK_FILE: {"divergence": self.divergence, "rounding_divergence": 1, "tokens": 9}}
@@ -67,3 +70,13 @@ def test_a_broken_build_is_refused_though_it_is_cached(weights_of, node):
     weights_of("gptq4", "edge", checks=False)
     with pytest.raises(InputError, match="is a broken build"):
         weights_of("gptq4", "edge")
+
+
+@pytest.mark.parametrize("given", ["logs", "logs/monday/agent.jsonl"])
+def test_the_node_gets_a_copy_of_a_calibration_file_or_folder(weights_of, node, tmp_path, given):
+    messages = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hi"}]
+    (tmp_path / "logs" / "monday").mkdir(parents=True)
+    (tmp_path / "logs" / "monday" / "agent.jsonl").write_text(json.dumps({"messages": messages}))
+    weights_of("gptq4", "edge", quantize={"calibration": tmp_path / given})
+    assert node.calibration != tmp_path / given
+    assert read_samples(node.calibration) == [{"messages": messages, "tools": None}]
