@@ -173,8 +173,6 @@ def describe_weights(arm: Arm, checkpoint: Checkpoint) -> Weights:
 def _quantization(checkpoint: Checkpoint) -> dict[str, Any] | None:
     if not (stored := checkpoint.quantization):
         return None
-    return (
-        gguf_recipe(checkpoint) | stored.summary()
-        if checkpoint.gguf
-        else recipe(checkpoint) or stored.summary()
-    )
+    if checkpoint.gguf:
+        return gguf_recipe(checkpoint) | stored.summary()
+    return recipe(checkpoint) or stored.summary()

@@ -148,5 +148,7 @@ def _with_simulator(imported: Imported) -> Imported:
     if not imported.user_simulator:
         return imported
     label = {USER_SIMULATOR: imported.user_simulator}
-    episodes = [each.model_copy(update={"labels": each.labels | label}) for each in imported.episodes]
+    episodes = [
+        episode.model_copy(update={"labels": episode.labels | label}) for episode in imported.episodes
+    ]
     return replace(imported, episodes=episodes)

@@ -9,6 +9,9 @@ from qagent_mlflow.analysis.error_text import Rule
 from qagent_mlflow.episode import Episode
 from qagent_mlflow.io.json_rows import JsonRow
 
+# In characters, for the reason why an episode is unscored.
+LONGEST_FAULT = 1000
+
 
 @dataclass(frozen=True)
 class Imported:

@@ -26,8 +26,12 @@ Count = Annotated[int, Field(ge=0, lt=2**63)]
 
 def at(*paths: str, default: object = None) -> Any:
     """Return a field that is read from the first of these dotted paths that exists."""
-    steps = ([int(step) if step.isdigit() else step for step in path.split(".")] for path in paths)
-    return Field(default, validation_alias=AliasChoices(*(AliasPath(str(s[0]), *s[1:]) for s in steps)))
+    return Field(default, validation_alias=AliasChoices(*map(_alias_path, paths)))
+
+
+def _alias_path(path: str) -> AliasPath:
+    key, *steps = path.split(".")
+    return AliasPath(key, *(int(step) if step.isdigit() else step for step in steps))
 
 
 class Shape(BaseModel):

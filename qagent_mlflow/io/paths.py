@@ -1,6 +1,8 @@
-"""Resolves users' paths, and finds qagent's own folders."""
+"""Resolves users' paths, and finds qagent's own folders and the programs that it runs."""
 
 import os
+import shutil
+import sys
 from pathlib import Path
 
 from qagent_mlflow.errors import InputError
@@ -27,3 +29,9 @@ def project_dir() -> Path:
     """Return the folder with MLproject and tasks/: inside an installed wheel, or the top of a checkout."""
     package = Path(__file__).resolve().parents[1]
     return package / "project" if (package / "project").is_dir() else package.parent
+
+
+def installed_program(name: str) -> Path | None:
+    """Find a program beside this Python, since its environment may not be activated, or on PATH."""
+    found = shutil.which(name, path=Path(sys.executable).parent) or shutil.which(name)
+    return Path(found).absolute() if found else None

@@ -62,7 +62,7 @@ class Spool(Sequence[R]):
     def __getitem__(self, index: slice) -> list[R]: ...
     def __getitem__(self, index: int | slice) -> R | list[R]:
         if isinstance(index, slice):
-            return [self[each] for each in range(len(self))[index]]
+            return [self[position] for position in range(len(self))[index]]
         position = range(len(self))[index] - len(self._held)
         if position < 0 or self._file is None:
             return self._held[position]

@@ -69,7 +69,7 @@ def yaml_nodes(
                 content = len(node.value)
             elif isinstance(node, yaml.MappingNode):
                 _normalize_keys(node, path, key_name)
-                content = sum(expanded_size(each) for pair in node.value for each in pair)
+                content = sum(expanded_size(child) for pair in node.value for child in pair)
             else:
                 content = sum(map(expanded_size, node.value))
             sizes[id(node)] = content + _CHARACTERS_PER_NODE

@@ -32,12 +32,9 @@ def declarations(texts: Sequence[str], labels: Sequence[str]) -> dict[str, str]:
 
 
 def normalize_declaration(text: str) -> str:
-    match = _LABELLED.fullmatch(text)
-    return (
-        f"{match[1].lower()}={normalize_checkpoint_name(match[2])}"
-        if match
-        else normalize_checkpoint_name(text)
-    )
+    if match := _LABELLED.fullmatch(text):
+        return f"{match[1].lower()}={normalize_checkpoint_name(match[2])}"
+    return normalize_checkpoint_name(text)
 
 
 def normalize_checkpoint_name(name: str) -> str:

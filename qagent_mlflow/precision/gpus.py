@@ -67,4 +67,4 @@ def _named_devices() -> Iterator[Any]:
         elif name.startswith("MIG-"):
             yield pynvml.nvmlDeviceGetHandleByUUID(name)
         else:
-            yield [each for each in present if name and pynvml.nvmlDeviceGetUUID(each).startswith(name)][0]  # noqa: RUF015
+            yield [gpu for gpu in present if name and pynvml.nvmlDeviceGetUUID(gpu).startswith(name)][0]  # noqa: RUF015

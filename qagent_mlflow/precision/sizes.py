@@ -16,7 +16,9 @@ _HYBRID_KEYS = ("hybrid_override_pattern", "attn_layer_period", "full_attention_
 
 
 def dtype_bytes(dtype: str | None) -> int:
-    return 4 if dtype == "float32" else 1 if "8" in (dtype or "") else 2
+    if dtype == "float32":
+        return 4
+    return 1 if "8" in (dtype or "") else 2
 
 
 def parameter_count(checkpoint: Checkpoint) -> int:
@@ -81,9 +83,8 @@ def calibration_values(checkpoint: Checkpoint, tokens: int, method: str | None) 
         return values
     # AWQ keeps the inputs of every projection, and copies them once to join them.
     attention = 3 * width + attention_heads(shapes) * _head_width(shapes)
-    inner = size_of(shapes, *(["moe_intermediate_size"] if experts else []), "intermediate_size")
     mlp_tokens = experts * min(tokens, _TOKENS_PER_EXPERT) if experts else tokens
-    return values + 2 * (tokens * attention + mlp_tokens * (2 * width + inner))
+    return values + 2 * (tokens * attention + mlp_tokens * (2 * width + _mlp_width(shapes)))
 
 
 def _packed_bytes(checkpoint: Checkpoint, bits: int) -> int:
@@ -112,9 +113,15 @@ def _embeddings(shapes: Mapping[str, Any]) -> int:
 
 def _layers(shapes: Mapping[str, Any]) -> int:
     attention = 2 * (attention_heads(shapes) + _kv_heads(shapes)) * _head_width(shapes)
-    experts = expert_count(shapes)
-    inner = size_of(shapes, *(["moe_intermediate_size"] if experts else []), "intermediate_size")
-    return layer_count(shapes) * _width(shapes) * (attention + 3 * inner * max(experts, 1))
+    mlp = 3 * _mlp_width(shapes) * max(expert_count(shapes), 1)
+    return layer_count(shapes) * _width(shapes) * (attention + mlp)
+
+
+def _mlp_width(shapes: Mapping[str, Any]) -> int:
+    """Return the inner width of the MLP, or of one expert."""
+    if expert_count(shapes):
+        return size_of(shapes, "moe_intermediate_size", "intermediate_size")
+    return size_of(shapes, "intermediate_size")
 
 
 def layer_count(shapes: Mapping[str, Any]) -> int:

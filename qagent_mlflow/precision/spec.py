@@ -51,7 +51,7 @@ class Precision:
     @property
     def weights_name(self) -> str:
         """The name without its suffix for the KV cache."""
-        return self.name.removesuffix(f"-kv{self.kv_cache}")
+        return _without_kv_suffix(self.name)
 
     @property
     def is_made_from_model(self) -> bool:
@@ -117,7 +117,7 @@ def parse_precision(text: str) -> Precision:
 
 def is_built_in(name: str) -> bool:
     """Return whether the name is a precision that qagent can make from --model."""
-    weights = suffix[1] if (suffix := _KV_SUFFIX.fullmatch(name)) else name
+    weights = _without_kv_suffix(name)
     is_gguf_type = weights in (*GGUF_TYPES, "q3_k", "q4_k", "q5_k")
     return weights in NAMES or is_gguf_type or bool(_BUILT_WITH_GROUP.fullmatch(weights))
 
@@ -153,6 +153,11 @@ def absolute_if_local(name: str) -> str:
     if name.startswith((".", "~")) or path.is_absolute() or path.exists() or is_local_gguf:
         return str(path.resolve() if ".." in path.parts else path.absolute())
     return name
+
+
+def _without_kv_suffix(name: str) -> str:
+    match = _KV_SUFFIX.fullmatch(name)
+    return match[1] if match else name
 
 
 def _claim(label: str) -> tuple[str | None, int | None, str | None]:

@@ -23,8 +23,11 @@ def log_samples(path: Path) -> list[dict[str, Any]]:
     log = TrafficLog(log_files(path), str(path))
     for note in log.tally.skip_notes:
         _warn_once(f"In the calibration log {path}: {note}")
-    threads = (thread for each in log.sample(_SEED, _CONVERSATIONS) for thread in _distinct(each.threads))
-    return [_as_sample(each, log.inferred_tools if each.tools is None else each.tools) for each in threads]
+    samples = []
+    for conversation in log.sample(_SEED, _CONVERSATIONS):
+        for thread in _distinct(conversation.threads):
+            samples.append(_as_sample(thread, log.inferred_tools if thread.tools is None else thread.tools))
+    return samples
 
 
 # One command reads its calibration text several times.
@@ -43,9 +46,9 @@ def without_replayed(
     samples: Sequence[dict[str, Any]], replayed: Sequence[Conversation]
 ) -> list[dict[str, Any]]:
     """Leave out each sample that holds a replayed conversation, its start, or its continuation."""
-    prefixes = {digest for each in replayed for digest in each.prefixes}
-    ends = {digest for each in replayed for digest in each.ends}
-    openings = {_opening(thread) for each in replayed for thread in each.threads} - {""}
+    prefixes = {digest for conversation in replayed for digest in conversation.prefixes}
+    ends = {digest for conversation in replayed for digest in conversation.ends}
+    openings = {_opening(thread) for conversation in replayed for thread in conversation.threads} - {""}
 
     def is_replayed(sample: dict[str, Any]) -> bool:
         exchange = read_call(LoggedCall(sample, is_transcript=True))
@@ -54,23 +57,23 @@ def without_replayed(
         text = sample_text(sample)
         return any(opening in text for opening in openings)
 
-    return [each for each in samples if not is_replayed(each)]
+    return [sample for sample in samples if not is_replayed(sample)]
 
 
 def _opening(thread: Thread) -> str:
-    texts = (each.content.strip() for each in thread.messages if each.role == "user")
+    texts = (message.content.strip() for message in thread.messages if message.role == "user")
     return next((text for text in texts if len(text) >= DISTINCTIVE_LENGTH), "")
 
 
 def _distinct(threads: Sequence[Thread]) -> list[Thread]:
     """Of threads that differ only in their prompt, such as by a clock in it, keep the longest."""
-    return list({each.messages[0].content: each for each in threads}.values())
+    return list({thread.messages[0].content: thread for thread in threads}.values())
 
 
 def _as_sample(thread: Thread, tools: list[Function]) -> dict[str, Any]:
     return {
         "messages": list(_messages(thread)),
-        "tools": [{"type": "function", "function": each} for each in tools] or None,
+        "tools": [{"type": "function", "function": tool} for tool in tools] or None,
     }
 
 

@@ -72,12 +72,12 @@ class Conversation(BaseModel):
 
     @cached_property
     def _prefixes(self) -> list[list[int]]:
-        return [list(prefix_hashes(each.model_dump()["messages"]).values()) for each in self.threads]
+        return [list(prefix_hashes(thread.model_dump()["messages"]).values()) for thread in self.threads]
 
     @property
     def prefixes(self) -> set[int]:
         """The hash of its history at each of the agent's replies."""
-        return {each for thread in self._prefixes for each in thread}
+        return {digest for thread in self._prefixes for digest in thread}
 
     @property
     def ends(self) -> set[int]:
@@ -99,8 +99,8 @@ class ConversationBuilder:
         self._inner_prompts: dict[tuple[str | None, str], int] = {}
 
     def add(self, exchange: Exchange) -> None:
-        if not any(_repeats(each, exchange) for each in self._longest):
-            kept = [each for each in self._longest if not _repeats(exchange, each)]
+        if not any(_repeats(held, exchange) for held in self._longest):
+            kept = [held for held in self._longest if not _repeats(exchange, held)]
             if len(kept) >= MOST_THREADS:
                 self.is_shortened = True
                 return
@@ -123,23 +123,25 @@ class ConversationBuilder:
         for span, key in self._spans.items():
             if self._inner_prompts.get(span, key[0]) != key[0]:
                 left.pop(key, None)
-        for each in sorted(self._longest, key=lambda each: (len(each.turns), each.prompt, each.end)):
-            own = {at: key for at, digest in each.prefixes.items() if (key := (each.prompt, digest)) in left}
+        for exchange in sorted(self._longest, key=_shortest_first):
+            keys = {at: (exchange.prompt, digest) for at, digest in exchange.prefixes.items()}
+            # A decision that several threads hold is replayed in the shortest of them.
+            own = {at: key for at, key in keys.items() if key in left}
             if not own:
                 continue
             turns = [
                 turn | {"cut_off": left.pop(own[at])} if at in own else turn
-                for at, turn in enumerate(each.turns)
+                for at, turn in enumerate(exchange.turns)
             ]
             has_none = log_has_tools and not any(turn["calls"] for turn in turns)
             threads.append(
                 Thread(
-                    system=each.system,
-                    tools=each.tools or ([] if has_none else None),
+                    system=exchange.system,
+                    tools=exchange.tools or ([] if has_none else None),
                     messages=tuple(map(_as_message, turns)),
                     decisions=tuple(own),
                     fields={at: self._fields[key] for at, key in own.items() if key in self._fields},
-                    suite=each.suite,
+                    suite=exchange.suite,
                 )
             )
         return Conversation(id=name, threads=tuple(threads))
@@ -171,6 +173,10 @@ def _as_message(turn: Turn) -> Message:
     """The marks on examples and on failed calls are left out, since not every format has them."""
     calls = [{key: call[key] for key in call if key != "failed"} for call in turn["calls"]]
     return Message.model_validate({key: turn[key] for key in turn if key != "is_example"} | {"calls": calls})
+
+
+def _shortest_first(exchange: Exchange) -> tuple[int, int, int]:
+    return len(exchange.turns), exchange.prompt, exchange.end
 
 
 def _repeats(longer: Exchange, shorter: Exchange) -> bool:

@@ -123,7 +123,7 @@ class TrafficLog:
         builders = {number: ConversationBuilder() for number in identities}
         for index in self._indexes:
             self._collect(index, is_wanted[index.start : index.start + len(index.records)], builders)
-        if shortened := sum(each.is_shortened for each in builders.values()):
+        if shortened := sum(builder.is_shortened for builder in builders.values()):
             logger.warning(
                 "%s of %s had over %d unrelated requests, and only that many are used. Check that one "
                 "session id does not stand for several conversations.",

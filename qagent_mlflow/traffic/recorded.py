@@ -6,13 +6,10 @@ provider's own item becomes a mark such as "[image]", and a result without its c
 
 from typing import Any
 
-import orjson
-
 from qagent_mlflow.traffic.conversation import Function, Turn
 from qagent_mlflow.traffic.messages import Transcript
 from qagent_mlflow.traffic.replies import read_response
 from qagent_mlflow.traffic.requests import request_messages
-from qagent_mlflow.traffic.streams import is_stream, whole_response
 from qagent_mlflow.traffic.tool_schemas import read_tools
 
 
@@ -23,11 +20,6 @@ def read_history(request: dict[str, Any]) -> tuple[str, list[Turn], list[Functio
         request = request | {"input": [{"role": "user", "content": request["input"]}]}
     transcript = Transcript(request_messages(request))
     return transcript.system, transcript.turns, read_tools(request.get("tools") or request.get("functions"))
-
-
-def whole_reply(body: str) -> dict[str, Any]:
-    """Return a response as its API's object. A stream that was cut short gives what came of it."""
-    return whole_response(body)[0] if is_stream(body) else dict(orjson.loads(body))
 
 
 def read_reply(response: dict[str, Any]) -> Turn:

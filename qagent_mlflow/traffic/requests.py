@@ -22,6 +22,8 @@ from qagent_mlflow.traffic.skips import (
 from qagent_mlflow.traffic.tool_schemas import read_tools
 from qagent_mlflow.traffic.values import as_object, decoded, first, is_placeholder, is_unset, logged
 
+# Where a request or a transcript keeps its messages.
+MESSAGE_KEYS = ("messages", "traj", "history", "input")
 # Gateways, LangChain and OpenAI's SDK keep some of a request's fields under these keys.
 _SETTINGS = ("model_parameters", "optional_params", "invocation_params", "model_config", "extra_body")
 _PROVIDER_STATE = ("previous_response_id", "conversation", "prompt")
@@ -74,7 +76,7 @@ def reason_for(error: Exception) -> Unusable:
 
 def request_messages(request: dict[str, Any]) -> list[Any]:
     """Return the request's messages, after its system prompt if it has that beside them."""
-    messages = logged(first(request, "messages", "traj", "history", "input"), "messages")
+    messages = logged(first(request, *MESSAGE_KEYS), "messages")
     if isinstance(messages, str):
         messages = [{"role": "user", "content": messages}]
     if not isinstance(messages, list):
@@ -98,7 +100,7 @@ def request_messages(request: dict[str, Any]) -> list[Any]:
 
 def _read_pair(call: LoggedCall) -> Exchange:
     request = _whole_request(call.request)
-    if first(request, "messages", "traj", "history", "input") is None:
+    if first(request, *MESSAGE_KEYS) is None:
         raise NotACall(NO_MESSAGES)
     is_answer = isinstance(call.response, str) and is_bare_json(call.response) and asks_for_json(request)
     reply, shown = read_response({"content": call.response} if is_answer else call.response)

@@ -71,15 +71,15 @@ class Sample(BaseModel):
 
     def reseeded(self, seed: int) -> "Sample":
         """Return these conversations as a log of their own, in the order for a seed."""
-        order = sorted(self.conversations, key=lambda each: content_hash([seed, each.id]))
+        order = sorted(self.conversations, key=lambda conversation: content_hash([seed, conversation.id]))
         conversations = self.conversations if seed == self.seed else order
         return self.model_copy(update={"seed": seed, "conversations": conversations, "total": len(order)})
 
     def save(self, path: Path) -> None:
         header = self.model_dump_json(exclude={"conversations"})
-        lines = chain([header], (each.model_dump_json(exclude_defaults=True) for each in self.conversations))
+        rows = (conversation.model_dump_json(exclude_defaults=True) for conversation in self.conversations)
         with write_errors(path):
-            write_atomically(path, (f"{line}\n" for line in lines))
+            write_atomically(path, (f"{line}\n" for line in chain([header], rows)))
 
 
 def empty_sample(log: TrafficLog, source: str, seed: int) -> Sample:
@@ -107,6 +107,12 @@ def read_sample(path: Path) -> Sample:
 
 def without_overlap(found: Iterable[Conversation], others: Sequence[Conversation]) -> list[Conversation]:
     """Leave out each conversation that is one of the others, the start of one, or one that has gone on."""
-    prefixes = {digest for each in others for digest in each.prefixes}
-    ends = {digest for each in others for digest in each.ends}
-    return [each for each in found if not others or not (each.ends & prefixes or each.prefixes & ends)]
+    if not others:
+        return list(found)
+    prefixes = {digest for conversation in others for digest in conversation.prefixes}
+    ends = {digest for conversation in others for digest in conversation.ends}
+    return [
+        conversation
+        for conversation in found
+        if not (conversation.ends & prefixes or conversation.prefixes & ends)
+    ]

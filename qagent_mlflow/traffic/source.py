@@ -34,7 +34,7 @@ def log_files(source: str | Path) -> list[Path]:
         path = path.with_name(TAU2_SIMULATIONS)
     if path.is_dir():
         found = list(path.glob(f"{EPISODES_FILE}*")) or [
-            each for each in path.rglob("[!.]*") if _LOG_SUFFIXES & set(map(str.lower, each.suffixes))
+            file for file in path.rglob("[!.]*") if _LOG_SUFFIXES & set(map(str.lower, file.suffixes))
         ]
     elif path.exists() and not path.is_file():
         raise InputError(
@@ -42,7 +42,7 @@ def log_files(source: str | Path) -> list[Path]:
         )
     else:
         found = [path] if path.exists() else list(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
-    if not (files := sorted(each for each in found if each.is_file())):
+    if not (files := sorted(file for file in found if file.is_file())):
         if path.is_dir():
             raise InputError(f"The traffic folder {path} holds no JSON or JSON Lines file. Check the path.")
         raise InputError(

@@ -5,8 +5,9 @@ import json
 import pytest
 
 from qagent_mlflow.traffic.chat_stream import joined_completion
-from qagent_mlflow.traffic.recorded import read_history, read_reply, whole_reply
+from qagent_mlflow.traffic.recorded import read_history, read_reply
 from qagent_mlflow.traffic.skips import Unusable
+from qagent_mlflow.traffic.streams import whole_response
 from tests.support.traffic import read_request, user
 
 REQUEST = {"messages": [user("Find 1 and 2.")]}
@@ -104,7 +105,8 @@ def test_a_repeated_name_is_repaired_only_on_request():
 
 @pytest.mark.parametrize("api", STREAMS)
 def test_a_gateways_stream_that_was_cut_short_gives_what_came(api):
-    reply = read_reply(whole_reply(SAVED["text"](STREAMS[api][:-1]) + 'data: {"cho'))
+    response, _ = whole_response(SAVED["text"](STREAMS[api][:-1]) + 'data: {"cho')
+    reply = read_reply(response)
     assert (reply["content"], len(reply["calls"])) == ("One moment.", 2)
 
 

@@ -88,7 +88,7 @@ def _conversation(padded: str = "") -> tuple[Turn, ...]:
     """One call and its result, then two calls in one message. The part named `padded` is made longer."""
 
     def text(part: str, words: str) -> str:
-        return words + _PADDING * (part == padded)
+        return words + _PADDING if part == padded else words
 
     calls, results = [], []
     for number, station in enumerate(("Oslo", "Lima", "Cairo")):

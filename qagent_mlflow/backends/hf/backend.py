@@ -43,7 +43,7 @@ class HfBackend(CheckpointBackend):
         checked_context_length(checkpoint, settings.context_length)
 
     def installed_version(self) -> str | None:
-        return next((each.version for each in metadata.distributions(name="transformers")), None)
+        return next((package.version for package in metadata.distributions(name="transformers")), None)
 
     def memory(self, arm: Arm, *, on_gpu: bool) -> MemoryNeed:
         # Quantized weights are unpacked as they load, so they take as much as the baseline's.

@@ -64,7 +64,9 @@ class HfDecoder:
         if not self._packed:
             self._generate(generations)
             return
-        self._reused = {each: self._reused[each] for each in generations if each in self._reused}
+        self._reused = {
+            generation: self._reused[generation] for generation in generations if generation in self._reused
+        }
         scheduled = self._schedule(generations)
         logits = forward(self._model, list(scheduled.values()))
         for (generation, piece), rows in zip(scheduled.items(), logits, strict=True):
@@ -125,13 +127,12 @@ class HfDecoder:
         def finished(ids: torch.Tensor, scores: torch.Tensor, **_: Any) -> torch.Tensor:
             return torch.tensor([generation.done for generation in generations], device=ids.device)
 
-        ids = [[filler] * (width - len(g.prompt)) + g.prompt for g in generations]
-        mask = [[0] * (width - len(g.prompt)) + [1] * len(g.prompt) for g in generations]
+        prompts = [generation.prompt for generation in generations]
+        ids = [[filler] * (width - len(prompt)) + prompt for prompt in prompts]
+        mask = [[0] * (width - len(prompt)) + [1] * len(prompt) for prompt in prompts]
         # `generate` fills in whatever is unset from the checkpoint's defaults, so they are put aside.
-        defaults, self._model.generation_config = (
-            self._model.generation_config,
-            transformers.GenerationConfig(),
-        )
+        defaults = self._model.generation_config
+        self._model.generation_config = transformers.GenerationConfig()
         try:
             self._model.generate(
                 input_ids=torch.tensor(ids, device=self._model.device),
@@ -164,9 +165,8 @@ def _packing_obstacle(model: Any) -> str | None:
     try:
         with packed_attention(model):
             forward(model, [TokenChunk(KvCache(), tokens[::-1]), TokenChunk(cache, tokens[:-1])])
-            found = forward(model, [TokenChunk(KvCache(), tokens[:5]), TokenChunk(cache, tokens[-1:])])[1][
-                0
-            ].float()
+            _, logits = forward(model, [TokenChunk(KvCache(), tokens[:5]), TokenChunk(cache, tokens[-1:])])
+            found = logits[0].float()
     except Exception as error:
         return str(error)
     tolerance = 1e-3 if model.dtype == torch.float32 else 0.1

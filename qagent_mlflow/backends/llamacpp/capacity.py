@@ -32,15 +32,17 @@ def weight_bytes(source: Checkpoint, precision: Precision) -> int:
     if source.gguf and (source.quantization or not precision.bits):
         return source.gguf.tensor_bytes
     parameters = source.gguf.parameters if source.gguf else sizes.parameter_count(source)
-    return parameters * ((precision.bits or 16) + _EXTRA_BITS * bool(precision.spec.gguf_type)) // 8
+    bits = precision.bits or 16
+    if precision.spec.gguf_type:
+        bits += _EXTRA_BITS
+    return parameters * bits // 8
 
 
 def slot_bytes(checkpoint: Checkpoint, settings: ArmSettings) -> int:
     """Estimate the KV cache of one slot, which llama-server allocates whole as it starts."""
-    tokens, bits = (
-        context_length(checkpoint, settings),
-        sum(CACHE_BITS[each] for each in cache_types(settings)) / 2,
-    )
+    tokens = context_length(checkpoint, settings)
+    keys, values = cache_types(settings)
+    bits = (CACHE_BITS[keys] + CACHE_BITS[values]) / 2
     if checkpoint.gguf:
         return int(checkpoint.gguf.cached_values_per_token * tokens * bits / 8)
     return int(sizes.cache_bytes(checkpoint, tokens, "float16") * bits / 16)

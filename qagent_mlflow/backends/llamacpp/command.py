@@ -9,12 +9,8 @@ from typing import Any
 
 from qagent_mlflow.agent.parsers.choice import shows_tools
 from qagent_mlflow.backends.chat.reasoning import tags_in
-from qagent_mlflow.backends.chat.template_date import (
-    TEMPLATE_DATE,
-    read_template,
-    saved_template,
-    with_fixed_date,
-)
+from qagent_mlflow.backends.chat.template_date import TEMPLATE_DATE, with_fixed_date
+from qagent_mlflow.backends.chat.template_files import read_template, saved_template
 from qagent_mlflow.backends.context_length import checked_context_length, default_context_length
 from qagent_mlflow.backends.llamacpp.arguments import read_extra
 from qagent_mlflow.backends.process.managed_server import HOST
@@ -142,7 +138,7 @@ def cache_types(settings: ArmSettings) -> tuple[str, str]:
 
 
 def _check_heads_fit_blocks(checkpoint: Checkpoint, *types: str) -> None:
-    quantized = [each for each in types if each not in FLOAT_TYPES.values()]
+    quantized = [kind for kind in types if kind not in FLOAT_TYPES.values()]
     if quantized and checkpoint.gguf and (width := checkpoint.gguf.head_width) % _BLOCK:
         raise InputError(
             f"llama.cpp cannot keep a {quantized[0]} KV cache for {checkpoint.name}, whose attention heads "

@@ -53,7 +53,7 @@ class ServerProcess:
         """Return the sum of each server process's peak resident bytes. Only Linux records the peak."""
         try:
             processes = psutil.Process(self._guard.pid).children(recursive=True)
-            statuses = [Path(f"/proc/{each.pid}/status").read_bytes() for each in processes]
+            statuses = [Path(f"/proc/{process.pid}/status").read_bytes() for process in processes]
         except (OSError, psutil.Error):
             return None
         peaks = (re.search(rb"^VmHWM:\s*(\d+) kB", status, re.MULTILINE) for status in statuses)

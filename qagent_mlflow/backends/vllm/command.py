@@ -6,13 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from qagent_mlflow.agent.parsers import choice
-from qagent_mlflow.backends.chat.template_date import (
-    TEMPLATE_DATE,
-    read_template,
-    saved_template,
-    template_date,
-    with_fixed_date,
-)
+from qagent_mlflow.backends.chat.template_date import TEMPLATE_DATE, template_date, with_fixed_date
+from qagent_mlflow.backends.chat.template_files import read_template, saved_template
 from qagent_mlflow.backends.process.extra_arguments import masked_args
 from qagent_mlflow.backends.process.managed_server import HOST
 from qagent_mlflow.backends.vllm.arguments import count, read_extra

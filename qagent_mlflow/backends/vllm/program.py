@@ -3,7 +3,6 @@
 import logging
 import os
 import re
-import shutil
 import subprocess
 import sys
 from importlib import metadata
@@ -13,6 +12,7 @@ from qagent_mlflow.backends.process.managed_server import HOST, ServerCommand
 from qagent_mlflow.backends.vllm.command import ServePlan
 from qagent_mlflow.backends.vllm.failures import explain_failure
 from qagent_mlflow.errors import InputError
+from qagent_mlflow.io.paths import installed_program
 from qagent_mlflow.io.redact import redact
 
 INSTALL = "In a clone of qagent, on Linux, run: make install-gpu"
@@ -36,11 +36,10 @@ def server_command(plan: ServePlan) -> ServerCommand:
 
 
 def find_program() -> Path:
-    """Find `vllm` beside this Python, since its environment may not be activated, or on PATH."""
-    found = shutil.which("vllm", path=Path(sys.executable).parent) or shutil.which("vllm")
-    if found is None:
+    program = installed_program("vllm")
+    if program is None:
         raise InputError(f"vLLM is not installed. {INSTALL}, or use --backend hf.")
-    return Path(found).absolute()
+    return program
 
 
 def server_environment(program: Path) -> dict[str, str]:

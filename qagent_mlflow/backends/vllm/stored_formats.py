@@ -28,9 +28,10 @@ def format_obstacle(stored: Quantization) -> str | None:
     overrides = [
         rule for name, rule in rules.items() if isinstance(rule, Mapping) and not name.startswith("-:")
     ]
-    return next(
-        filter(None, (_gptq_obstacle({**stored.settings, **each}) for each in [{}, *overrides])), None
-    )
+    for override in [{}, *overrides]:
+        if obstacle := _gptq_obstacle({**stored.settings, **override}):
+            return obstacle
+    return None
 
 
 def _gptq_obstacle(settings: Mapping[str, Any]) -> str | None:

@@ -13,13 +13,13 @@ from qagent_mlflow.envs.bfcl.sets import task_labels
 from qagent_mlflow.envs.state_difference import difference, explain_failure
 from qagent_mlflow.episode import UNKNOWN_TASK_HASH, Episode, Failure, Message, Termination
 from qagent_mlflow.importers.bfcl.transcript import to_messages, was_forced_to_quit
+from qagent_mlflow.importers.imported import LONGEST_FAULT
 from qagent_mlflow.importers.keys import scrubbed, storable_json
 from qagent_mlflow.io.redact import redact
 
 SUITE = "bfcl_multi_turn"
 # Older releases of BFCL raise this on a few tasks, whatever the model does.
 BROKEN_TASK = "Error during inference: Holdout turn should not have user message."
-_LONGEST_FAULT = 1000
 # The tools with which a reference solution changes the state.
 WRITING_TOOLS = frozenset(
     """
@@ -41,7 +41,7 @@ def to_episode(row: Json, rejection: Json | None, rules: Sequence[Rule]) -> Epis
     if isinstance(row["result"], list):
         outcome = _played(row, rejection, rules)
     else:
-        outcome = _crashed(scrubbed(redact(str(row["result"])), ())[:_LONGEST_FAULT])
+        outcome = _crashed(scrubbed(redact(str(row["result"])), ())[:LONGEST_FAULT])
     messages: Sequence[Message] = outcome["messages"]
     return Episode(
         suite=SUITE,
@@ -52,8 +52,8 @@ def to_episode(row: Json, rejection: Json | None, rules: Sequence[Rule]) -> Epis
         seed=0,
         max_errors=DEFAULT_MAX_ERRORS,
         labels=task_labels(row["id"]),
-        prompt_tokens=sum(each.prompt_tokens or 0 for each in messages),
-        completion_tokens=sum(each.completion_tokens or 0 for each in messages),
+        prompt_tokens=sum(message.prompt_tokens or 0 for message in messages),
+        completion_tokens=sum(message.completion_tokens or 0 for message in messages),
         **outcome,
     )
 
@@ -100,7 +100,7 @@ def _failure(row: Json, rejection: Json) -> Failure | None:
         skipped = rejection["possible_answer"][len(details["execution_result"]) - 1]
         if writes := [text for text in skipped if text.partition("(")[0] in WRITING_TOOLS]:
             return explain_failure(
-                [difference(each.partition("(")[0], each, None, wrong=False) for each in writes]
+                [difference(write.partition("(")[0], write, None, wrong=False) for write in writes]
             )
     if "differences" not in details:
         return explain_bfcl_failure(error, {}, {}, [])
@@ -108,7 +108,9 @@ def _failure(row: Json, rejection: Json) -> Failure | None:
     if not states:
         return None
     # The first state is from before the first turn. The checker has run the turns up to the rejected one.
-    before = {each["class_name"]: each["content"] for each in states[len(error["execution_result"]) - 1]}
+    before = {
+        instance["class_name"]: instance["content"] for instance in states[len(error["execution_result"]) - 1]
+    }
     name = max(
         before, key=lambda name: len(before[name].keys() & details["ground_truth_instance_state"].keys())
     )

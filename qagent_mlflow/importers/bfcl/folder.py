@@ -63,7 +63,7 @@ def read(path: Path, rules: Sequence[Rule]) -> Imported:
 def _model_folder(path: Path) -> Path:
     if path.resolve().parent.name == "result":
         return path.resolve()
-    models = [each for each in sorted(path.glob("result/*/")) if _files(each, "result")]
+    models = [folder for folder in sorted(path.glob("result/*/")) if _files(folder, "result")]
     if not models:
         raise InputError(f"{path} has none of BFCL's result files under result/MODEL/. Copy them there.")
     if len(models) > 1:
@@ -110,17 +110,21 @@ def _read_set(result_file: Path, score_file: Path, rules: Sequence[Rule]) -> lis
             f"and {result_file.name} give {solved} of {len(episodes)}. One of the two files is cut off or "
             f"out of date. {_EVALUATE}"
         )
-    if unscored := sum(not each.scored for each in episodes.values()):
+    if unscored := sum(not episode.scored for episode in episodes.values()):
         logger.warning(
             "In %s, BFCL's score of %d of %d counts %d faults of its own set-up as failures. qagent leaves "
             "those episodes unscored, so its success rate can be higher.",
-            *(result_file, solved, len(episodes), unscored),
+            result_file,
+            solved,
+            len(episodes),
+            unscored,
         )
-    if broken := sum(each.get("model_result") == BROKEN_TASK for each in rejected.values()):
+    if broken := sum(row.get("model_result") == BROKEN_TASK for row in rejected.values()):
         logger.warning(
             "The release of BFCL that wrote %s could not play %d of the tasks. They count as failed, as "
             "they do in BFCL's score.",
-            *(result_file, broken),
+            result_file,
+            broken,
         )
     return list(episodes.values())
 

@@ -23,14 +23,14 @@ def turn_logs(row: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 
 def was_forced_to_quit(row: Mapping[str, Any]) -> bool:
-    notes = (each for step in _steps(turn_logs(row)[-1]) for each in _entries(step, "handler_log"))
-    return any(each["content"].startswith(_FORCED_TO_QUIT) for each in notes)
+    notes = (entry for step in _steps(turn_logs(row)[-1]) for entry in _entries(step, "handler_log"))
+    return any(note["content"].startswith(_FORCED_TO_QUIT) for note in notes)
 
 
 def to_messages(row: Mapping[str, Any], rules: Sequence[Rule]) -> Iterator[Message]:
     for turn, log in enumerate(turn_logs(row)):
         yield from (
-            Message(role=each["role"], content=each["content"]) for each in log["begin_of_turn_query"]
+            Message(role=query["role"], content=query["content"]) for query in log["begin_of_turn_query"]
         )
         for number, step in enumerate(_steps(log)):
             [reply] = _entries(step, "assistant")
@@ -59,7 +59,7 @@ def _entries(step: Sequence[Mapping[str, Any]], role: str) -> list[Mapping[str, 
 
 def _calls(content: Any, step: Sequence[Mapping[str, Any]], rules: Sequence[Rule]) -> Iterator[ToolCall]:
     decoded = [
-        text for each in _entries(step, "handler_log") for text in each.get("model_response_decoded", ())
+        text for entry in _entries(step, "handler_log") for text in entry.get("model_response_decoded", ())
     ]
     if isinstance(content, str | None):
         calls = [_written_call(text) for text in decoded]
@@ -67,14 +67,14 @@ def _calls(content: Any, step: Sequence[Mapping[str, Any]], rules: Sequence[Rule
             calls = [malformed(content or "", "BFCL could not read the tool call")]
     else:
         calls = [
-            call_from_parts(json.dumps(each), name, given if isinstance(given, str) else json.dumps(given))
-            for each in ([content] if isinstance(content, dict) else content)
-            for name, given in each.items()
+            call_from_parts(json.dumps(entry), name, given if isinstance(given, str) else json.dumps(given))
+            for entry in ([content] if isinstance(content, dict) else content)
+            for name, given in entry.items()
         ]
         # If one call of a reply cannot be read, BFCL runs none of them.
         if not decoded and calls and not any(call.error for call in calls):
             calls[0] = malformed(calls[0].raw, "BFCL could not read the tool call", calls[0].name)
-    results = [each["content"] for each in _entries(step, "tool")]
+    results = [entry["content"] for entry in _entries(step, "tool")]
     for call, result in zip_longest(calls, results[: len(calls)]):
         if result is not None:
             call = call.model_copy(

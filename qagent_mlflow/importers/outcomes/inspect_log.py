@@ -166,7 +166,8 @@ def _outcomes(header: _Header, samples: Sequence[_Sample], path: Path) -> Iterat
         logger.warning(
             "%s has several scores, and qagent reads only %r. To choose another, make it the task's "
             "`headline_metric`.",
-            *(path, excerpt(header.score or scorer)),
+            path,
+            excerpt(header.score or scorer),
         )
     suite, labels = suite_name("inspect", header.task), _settings(header, scorer, path)
     for sample in samples:

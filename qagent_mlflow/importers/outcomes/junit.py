@@ -179,7 +179,8 @@ def _first_attempts(outcomes: Iterable[Outcome], path: Path) -> Iterator[Outcome
     if rescued:
         logger.warning(
             "In %s, %s passed only on a rerun. The first attempt counts, so that is a failure.",
-            *(path, counted(rescued, "test")),
+            path,
+            counted(rescued, "test"),
         )
 
 
@@ -201,7 +202,9 @@ def _with_even_trials(outcomes: Sequence[Outcome], path: Path) -> list[Outcome]:
     if merged:
         logger.warning(
             "%s repeats %s, such as %r. Only the worst result of a name counts, so give each test its own.",
-            *(path, counted(len(merged), "test name"), excerpt(merged[0])),
+            path,
+            counted(len(merged), "test name"),
+            excerpt(merged[0]),
         )
     return even
 

@@ -109,9 +109,8 @@ def _csv_rows(text: str, path: Path, title_lines: int, delimiter: str) -> Iterat
 def _without_sums(rows: list[JsonRow]) -> list[JsonRow]:
     kept = list(rows)
     while kept and kept[-1].value.get("taskid", "").strip(" :") in _SUMS:
-        logging.getLogger(__name__).warning(
-            "%s sums up the other rows, so it was left out.", kept.pop().where
-        )
+        last = kept.pop()
+        logging.getLogger(__name__).warning("%s sums up the other rows, so it was left out.", last.where)
     return kept
 
 

@@ -13,6 +13,7 @@ from qagent_mlflow.analysis.error_text import Rule
 from qagent_mlflow.config.options import DEFAULT_MAX_ERRORS
 from qagent_mlflow.envs.tau2.failure import explain_tau_failure
 from qagent_mlflow.episode import UNKNOWN_TASK_HASH, Episode, Failure, Termination
+from qagent_mlflow.importers.imported import LONGEST_FAULT
 from qagent_mlflow.importers.keys import keys_in_fields, scrubbed
 from qagent_mlflow.importers.shapes import plain_number
 from qagent_mlflow.importers.tau.transcript import Step, to_message
@@ -20,8 +21,7 @@ from qagent_mlflow.io.hashing import content_hash
 from qagent_mlflow.io.json_rows import JsonRow
 from qagent_mlflow.io.redact import redact
 
-_LONGEST_FAULT = 1000
-_log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,8 @@ class Setting:
 
 def suite_name(prefix: str, domain: str | None) -> str:
     # It becomes part of a metric's name.
-    return f"{prefix}_{re.sub(r'[^a-z0-9]+', '_', (domain or '').lower())[:50].strip('_') or 'unknown'}"
+    name = re.sub(r"[^a-z0-9]+", "_", (domain or "").lower())[:50].strip("_")
+    return f"{prefix}_{name or 'unknown'}"
 
 
 def task_hash(task: object) -> str:
@@ -95,7 +96,7 @@ def _plain(value: object) -> object:
 def to_episodes(attempts: Sequence[Attempt], setting: Setting) -> list[Episode]:
     episodes = [_episode(attempt, trial, setting) for attempt, trial in _numbered(attempts)]
     if unknown := {episode.task_id for episode in episodes if episode.task_hash == UNKNOWN_TASK_HASH}:
-        _log.warning(
+        logger.warning(
             "%s holds only the ids of %d tasks, so qagent cannot check that another run played the same "
             "tasks.",
             setting.path,
@@ -131,13 +132,13 @@ def _numbered(attempts: Sequence[Attempt]) -> Iterator[tuple[Attempt, int]]:
             stated[task].add(trial)
         yield attempt, trial
     if copies:
-        _log.warning(
+        logger.warning(
             "%s is a copy of an earlier episode. Every such copy was left out (%d in all).",
             copies[0],
             len(copies),
         )
     if repeats:
-        _log.warning(
+        logger.warning(
             "%s repeats a task and trial. Every such episode was kept as a further trial (%d in all).",
             repeats[0],
             len(repeats),
@@ -171,7 +172,7 @@ def _episode(attempt: Attempt, trial: int, setting: Setting) -> Episode:
         reward=reward,
         failure=fields["failure"],
         labels=fields["labels"],
-        fault=fields["fault"] and fields["fault"][:_LONGEST_FAULT],
+        fault=fields["fault"] and fields["fault"][:LONGEST_FAULT],
         prompt_tokens=sum(turn.prompt_tokens or 0 for turn in agent),
         completion_tokens=sum(turn.completion_tokens or 0 for turn in agent),
         seconds=attempt.seconds,
@@ -191,10 +192,11 @@ def _failure(checked: Checked, messages: Sequence[Mapping[str, Any]]) -> Failure
 
 
 def _warn_of_idle_rules(episodes: Sequence[Episode], setting: Setting) -> None:
+    calls = [call for episode in episodes for call in episode.calls]
     for rule in setting.rules:
-        calls = [c for e in episodes for c in e.calls if c.result and rule.pattern.search(c.result)]
-        if calls and not any(call.error for call in calls):
-            _log.warning(
+        matched = [call for call in calls if call.result and rule.pattern.search(call.result)]
+        if matched and not any(call.error for call in matched):
+            logger.warning(
                 "The error rule for '%s' matches only results that %s does not report as errors. "
                 "To count them, give it `any_result: true`.",
                 rule.pattern.pattern.replace(r"\s+", " "),

@@ -44,9 +44,9 @@ def to_steps(turns: Iterable[Turn]) -> list[Step]:
 
 def _exchange_of(result: Turn, steps: list[Step]) -> Exchange:
     # Some servers send no ids, or the same ones at every turn, so only the last turn's calls are tried.
-    waiting = [each for each in steps[-1].exchanges if each.result is None] if steps else []
+    waiting = [exchange for exchange in steps[-1].exchanges if exchange.result is None] if steps else []
     if waiting:
-        return next((each for each in waiting if each.call.id == result.call_id), waiting[0])
+        return next((exchange for exchange in waiting if exchange.call.id == result.call_id), waiting[0])
     # The file has lost the call, and its error still counts.
     role = "user" if result.requestor == "user" else "assistant"
     if not steps or steps[-1].turn.role != role:
@@ -64,7 +64,8 @@ def to_message(step: Step, user_tools: Collection[str], rules: Sequence[Rule]) -
         "raw": None if content == turn.content else turn.content,
         "reasoning": turn.reasoning or thinking,
         "calls": [
-            _call(each) | {"error": _channel(each, turn.role, user_tools, rules)} for each in step.exchanges
+            _call(exchange) | {"error": _channel(exchange, turn.role, user_tools, rules)}
+            for exchange in step.exchanges
         ],
         "cut_off": turn.finish_reason == "length",
         "prompt_tokens": turn.prompt_tokens,

@@ -55,25 +55,26 @@ def read(rows: Iterable[JsonRow], path: Path, rules: Sequence[Rule]) -> Imported
     domains = [_domain(result) for _, result in results]
     usual = next((name for name, _ in Counter(filter(None, domains)).most_common(1)), None)
     suites = [episodes.suite_name("tau1", domain or usual) for domain in domains]
-    hashes = [episodes.task_hash(result.task) if result.task else None for _, result in results]
-    found = list(zip(results, suites, hashes, strict=True))
-    known = {(suite, result.task_id): digest for (_, result), suite, digest in found if digest}
-    gold = {(suite, result.task_id): result.gold for (_, result), suite, digest in found if digest}
+    with_task = {
+        (suite, result.task_id): result
+        for (_, result), suite in zip(results, suites, strict=True)
+        if result.task
+    }
     attempts = []
-    for (row, result), suite, digest in found:
+    for (row, result), suite in zip(results, suites, strict=True):
         steps = _with_react_calls(to_steps(result.traj))
-        task_hash = digest or known.get((suite, result.task_id), UNKNOWN_TASK_HASH)
+        task_hash, checked = UNKNOWN_TASK_HASH, None
+        if known := with_task.get((suite, result.task_id)):
+            task_hash = episodes.task_hash(result.task or known.task)
+            checked = _checked(result, suite.removeprefix("tau1_"), known.gold)
         ending = _ending(result, steps)
-        checked = _checked(result, suite.removeprefix("tau1_"), gold.get((suite, result.task_id)))
         attempts.append(
             Attempt(row, suite, result.task_id, task_hash, result.trial, steps, ending, checked=checked)
         )
     return Imported("tau1", episodes.to_episodes(attempts, Setting(path, rules)))
 
 
-def _checked(result: _Result, domain: str, gold: Sequence[GoldAction] | None) -> Checked | None:
-    if gold is None:
-        return None
+def _checked(result: _Result, domain: str, gold: Sequence[GoldAction]) -> Checked:
     state_is_right = None if result.actions_reward is None else result.actions_reward == 1
     untold = [fact for fact, told in result.outputs.items() if not told]
     return Checked(domain, [action.model_dump() for action in gold], state_is_right, untold)
@@ -129,6 +130,6 @@ def _ending(result: _Result, steps: Sequence[Step]) -> Ending:
         return episodes.unscored("tau-bench recorded no reward.")
     if any(step.turn.role == "user" and "###STOP###" in step.turn.content for step in steps[-1:]):
         return Ending(Termination.USER_STOP, result.reward)
-    last_calls = [each.call.name for step in steps[-1:] for each in step.exchanges]
+    last_calls = [exchange.call.name for step in steps[-1:] for exchange in step.exchanges]
     stopped = result.reward or "transfer_to_human_agents" in last_calls
     return Ending(Termination.AGENT_STOP if stopped else Termination.MAX_TURNS, result.reward)

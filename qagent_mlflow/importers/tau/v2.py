@@ -195,8 +195,8 @@ def _attempt(
 def _checked(simulation: _Simulation, domain: str | None, gold: list[dict[str, Any]]) -> Checked:
     """Only the checks in the reward's basis count. tau2 runs none of them after an early end."""
     state = [simulation.db_match] if "DB" in simulation.basis and simulation.db_match is not None else []
-    state += [each.met for each in simulation.assertions if "ENV_ASSERTION" in simulation.basis]
-    untold = [each.info for each in simulation.told if not each.met and "COMMUNICATE" in simulation.basis]
+    state += [check.met for check in simulation.assertions if "ENV_ASSERTION" in simulation.basis]
+    untold = [check.info for check in simulation.told if not check.met and "COMMUNICATE" in simulation.basis]
     return Checked(domain, gold, all(state) if state else None, untold)
 
 
@@ -237,6 +237,6 @@ def _user_tools_seen(
         action.name for task in tasks for action in task.gold if action.requestor == "user" and action.name
     )
     for step in (step for attempt in attempts for step in attempt.steps if step.turn.role == "user"):
-        for each in step.exchanges:
-            if each.call.name and each.result and not each.failed(rules):
-                yield each.call.name
+        for exchange in step.exchanges:
+            if exchange.call.name and exchange.result and not exchange.failed(rules):
+                yield exchange.call.name

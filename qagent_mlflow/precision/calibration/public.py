@@ -49,8 +49,8 @@ def public_samples(tokenizer: Any, wanted: int) -> list[Sample]:
 
     texts = pyarrow.parquet.read_table(_download(DOCUMENTS), columns=["text"])["text"].to_pylist()
     rows = json.loads(_download(CONVERSATIONS).read_bytes())
-    for each in (texts, rows):
-        random.Random(0).shuffle(each)
+    random.Random(0).shuffle(texts)
+    random.Random(0).shuffle(rows)
     documents = ({"text": text[:_LONGEST_DOCUMENT]} for text in texts)
     conversations = _conversations(rows, tokenizer)
     samples: list[Sample] = []
@@ -62,7 +62,8 @@ def public_samples(tokenizer: Any, wanted: int) -> list[Sample]:
         samples.append(sample)
         count = len(sample_tokens(sample, len(samples), tokenizer, wanted))
         total += count
-        in_conversations += count * ("messages" in sample)
+        if "messages" in sample:
+            in_conversations += count
     return samples
 
 
@@ -109,11 +110,9 @@ def _with_native_calls(row: dict[str, Any]) -> Sample:
     for turn in row["conversations"]:
         role, text = _ROLES[turn["from"]], turn["value"]
         if role == "tool":
-            results = (each.strip() for each in _RESULT.findall(text))
-            messages += [
-                {"role": role, "content": each, "tool_call_id": unanswered.pop(0)} for each in results
-            ]
-        elif role == "assistant" and (calls := [json.loads(each) for each in _CALL.findall(text)]):
+            for result in _RESULT.findall(text):
+                messages.append({"role": role, "content": result.strip(), "tool_call_id": unanswered.pop(0)})
+        elif role == "assistant" and (calls := [json.loads(call) for call in _CALL.findall(text)]):
             # Mistral's templates want ids of nine letters and digits.
             unanswered = [f"call{len(messages):03}{number:02}" for number in range(len(calls))]
             native = [

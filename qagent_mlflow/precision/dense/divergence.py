@@ -49,13 +49,14 @@ def divergence_terms(
 ) -> Iterator[Tensor]:
     """Yield each passage's part of the divergence, with gradients if they are on."""
     positions = sum(len(passage.scored) for passage in passages)
-    for passage, theirs in zip(passages, reference, strict=True):
-        ours = _log_probabilities(model, passage)
-        theirs = theirs.to(ours.device)
-        yield (theirs.exp() * (theirs - ours)).sum() / positions
+    for passage, expected in zip(passages, reference, strict=True):
+        predicted = _log_probabilities(model, passage)
+        expected = expected.to(predicted.device)
+        yield (expected.exp() * (expected - predicted)).sum() / positions
 
 
 def _log_probabilities(model: Any, passage: Passage) -> Tensor:
-    tokens, scored = (torch.tensor(each, device=model.device) for each in (passage.tokens, passage.scored))
+    tokens = torch.tensor(passage.tokens, device=model.device)
+    scored = torch.tensor(passage.scored, device=model.device)
     logits: Tensor = model(input_ids=tokens[None], logits_to_keep=scored, use_cache=False).logits[0]
     return logits.float().log_softmax(-1)

@@ -68,7 +68,9 @@ def _check_weights(checkpoint: Checkpoint, report: dict[str, Any], harmless: set
     """Refuse missing weights. transformers fills them with random numbers, which would look like damage."""
     for kind, fault in _FAULTS.items():
         names = {name if isinstance(name, str) else name[0] for name in report[kind]}
-        if names := names - harmless if kind == "unexpected_keys" else names:
+        if kind == "unexpected_keys":
+            names -= harmless
+        if names:
             raise InputError(
                 f"The weights of {checkpoint.name} do not match its config. The tensor {min(names)} is "
                 f"{fault} ({counted(len(names), 'such tensor')} in all). Download or make the checkpoint "

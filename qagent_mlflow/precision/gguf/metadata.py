@@ -108,7 +108,7 @@ def _read_header(path: Path) -> dict[str, Any]:
     weights = Counter[str]()
     for tensor in reader.tensors:
         weights[tensor.tensor_type.name.lower()] += int(tensor.n_elements)
-    names = {each.value: each.name.partition("_")[2].lower() for each in gguf.LlamaFileType}
+    names = {kind.value: kind.name.partition("_")[2].lower() for kind in gguf.LlamaFileType}
     return {
         "values": {key: value for key, value in values.items() if not key.startswith("tokenizer.ggml.")},
         "weights": weights,

@@ -4,7 +4,6 @@ import functools
 import os
 import re
 import shlex
-import shutil
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -12,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from qagent_mlflow.errors import InputError, RunError
+from qagent_mlflow.io.paths import installed_program
 from qagent_mlflow.io.redact import redact
 
 SERVER, QUANTIZE, IMATRIX = "llama-server", "llama-quantize", "llama-imatrix"
@@ -34,12 +34,11 @@ class Device:
 
 
 def find_program(name: str) -> Path:
-    """Find a program beside this Python, since a conda environment may not be activated, or on PATH."""
     check_no_system_config()
-    found = shutil.which(name, path=Path(sys.executable).parent) or shutil.which(name)
-    if found is None:
+    program = installed_program(name)
+    if program is None:
         raise InputError(f"{name} is not installed. {INSTALL}.")
-    return Path(found).absolute()
+    return program
 
 
 def environment() -> dict[str, str]:

@@ -58,7 +58,9 @@ def _mend_awq() -> None:
 
     def note_rounding(self: Any, modules: dict[str, Any], scales_list: list[Any]) -> None:
         if not scales_list:
-            _rounded_by_awq.update(f"layers.{each.layer_index}.{each.name}" for each in modules.values())
+            _rounded_by_awq.update(
+                f"layers.{module.layer_index}.{module.name}" for module in modules.values()
+            )
         apply_quant(self, modules, scales_list)
 
     BaseQModel.awq_get_modules_for_scaling = find_true_groups

@@ -10,7 +10,7 @@ from qagent_mlflow.precision.quantize.worker import serve
 
 def rank(job: dict[str, Any]) -> dict[str, Any]:
     source = inspect_checkpoint(job["source"])
-    model, passages = load_for_scoring(source, source), [Passage(**each) for each in job["passages"]]
+    model, passages = load_for_scoring(source, source), [Passage(**passage) for passage in job["passages"]]
     return {
         "damage": block_damage(model, passages, job["bits"], job["group_size"]),
         "sizes": block_sizes(model),

@@ -7,7 +7,7 @@ from qagent_mlflow.traffic.formats.transcripts import session_in
 from qagent_mlflow.traffic.messages import Transcript
 from qagent_mlflow.traffic.origin import Origin
 from qagent_mlflow.traffic.replies import read_response
-from qagent_mlflow.traffic.requests import LoggedCall
+from qagent_mlflow.traffic.requests import MESSAGE_KEYS, LoggedCall
 from qagent_mlflow.traffic.skips import FAILED, NO_MESSAGES, NotACall, Unusable
 from qagent_mlflow.traffic.values import as_object, decoded, first, logged
 
@@ -30,7 +30,7 @@ def read(record: dict[str, Any], origin: Origin) -> list[LoggedCall]:
     body = as_object(body.get("body")) or body
     request, response = record | body, first(record, *_REPLY_KEYS)
     call = LoggedCall(request, response, session=session_in(record, body))
-    messages = decoded(first(request, "messages", "traj", "history", "input"))
+    messages = decoded(first(request, *MESSAGE_KEYS))
     ends_in_reply = isinstance(messages, list) and bool(messages) and _is_reply(messages[-1])
     if response is not None:
         # Some logs keep the whole transcript, and its final answer again beside it.

@@ -34,16 +34,17 @@ def _queries(steps: list[dict[str, Any]], history: list[dict[str, Any]]) -> Iter
     trace = str(short_hash(history))
     for step in steps:
         call = LoggedCall({"messages": list(map(_message, step["query"]))}, step["response"], trace=trace)
-        if replies and (replies[0]["content"], replies[0].get("action")) == (
-            step["response"],
-            step["action"],
-        ):
+        if replies and _is_reply_of(step, replies[0]):
             call.response = [replies.pop(0)]
         elif has_calls:
             call.problem = NotLogged("is a reply that SWE-agent rejected, and whose calls it did not keep")
         else:
             call.response = {"content": step["response"]}
         yield call
+
+
+def _is_reply_of(step: dict[str, Any], reply: dict[str, Any]) -> bool:
+    return (reply["content"], reply.get("action")) == (step["response"], step["action"])
 
 
 def _message(entry: dict[str, Any]) -> dict[str, Any]:

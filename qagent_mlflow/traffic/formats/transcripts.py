@@ -14,7 +14,7 @@ _SESSION_KEYS = ("conversation_id", "session_id", "thread_id", "conversationId",
 
 
 def recognises(record: dict[str, Any]) -> bool:
-    return first(record, "messages", "traj", "history") is not None
+    return first(record, *KEYS) is not None
 
 
 def read(record: dict[str, Any], origin: Origin) -> list[LoggedCall]:
