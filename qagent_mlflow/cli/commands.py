@@ -8,29 +8,24 @@ from qagent_mlflow._version import __version__
 from qagent_mlflow.cli import show
 from qagent_mlflow.cli.compare import compare
 from qagent_mlflow.cli.doctor import doctor
-from qagent_mlflow.cli.flags import as_json, config_flags, config_from, error_rules
+from qagent_mlflow.cli.flags import SEARCH_OPTIONS, as_json, config_flags, config_from, error_rules
 from qagent_mlflow.cli.gate import download, gate, policy
-from qagent_mlflow.cli.help import GroupedCommand
+from qagent_mlflow.cli.help import Group
 from qagent_mlflow.cli.history import history
 from qagent_mlflow.cli.process import stdout_to_stderr
 from qagent_mlflow.cli.search import search
 from qagent_mlflow.cli.serve import serve
 from qagent_mlflow.errors import InputError, RunError, StoreError
 
-_precision = click.option(
-    "--precision",
-    metavar="TEXT",
-    help="Use this precision, such as bf16, gptq4, LABEL=CHECKPOINT or LABEL=URL.",
-)
-
 
 @click.group(
+    cls=Group,
     context_settings={
         "help_option_names": ["-h", "--help"],
         "max_content_width": 110,
         # `mlflow run -P max_tokens=9` passes a parameter that MLproject does not list as --max_tokens.
         "token_normalize_func": lambda token: token.replace("_", "-"),
-    }
+    },
 )
 @click.version_option(__version__)
 def qagent() -> None:
@@ -44,8 +39,8 @@ for _command in (search, compare, gate, policy, download, serve, history, doctor
     qagent.add_command(_command)
 
 
-@qagent.command(cls=GroupedCommand)
-@config_flags()
+@qagent.command()
+@config_flags(without=SEARCH_OPTIONS)
 @click.option("--dry-run", is_flag=True, help="Check the options, print the plan and stop.")
 @as_json
 def sweep(dry_run: bool, as_json: bool, **flags: str | None) -> None:
@@ -70,9 +65,14 @@ def sweep(dry_run: bool, as_json: bool, **flags: str | None) -> None:
         raise RunError(f"{', '.join(result.failed)} failed. The same command tries again and keeps the rest.")
 
 
-@qagent.command(cls=GroupedCommand)
-@_precision
-@config_flags(without={"precisions", "repair_precisions", "control", "extend", "max_tasks"})
+@qagent.command()
+@click.option(
+    "--precision",
+    metavar="TEXT",
+    help="Run this precision, such as bf16, gptq4, LABEL=CHECKPOINT or LABEL=URL. Default: the config's only "
+    "precision, or else the model as it is stored or served.",
+)
+@config_flags(without={"precisions", "repair_precisions", "control", "extend", "max_tasks", *SEARCH_OPTIONS})
 @as_json
 def evaluate(precision: str | None, as_json: bool, **flags: str | None) -> None:
     """Evaluate one precision. Running the same command again resumes it."""
@@ -99,7 +99,7 @@ def arm(file: Path) -> None:
             raise
 
 
-@qagent.command("import", cls=GroupedCommand)
+@qagent.command("import")
 @click.argument("file", type=Path)
 @config_flags(only={"model", "data", "coding.sandbox", "coding.time_limit", "output", "experiment", "traces"})
 @click.option("--download", is_flag=True, help="Get the test data from the hub, in place of --data.")
@@ -109,7 +109,7 @@ def import_(file: Path, download: bool, error_rules: Path | None, as_json: bool,
     """Log test results or another benchmark's results as an MLflow run.
 
     FILE is JUnit XML, CSV or JSON Lines with task_id and reward, or the results of Inspect, Harbor, lm-eval,
-    tau2-bench, tau-bench, BFCL or OJBench.
+    tau2-bench, tau-bench, BFCL or OJBench. Test results are limited to 200,000, and XML to 256 MiB.
 
     With --data or --download, OJBench responses that have no verdict are judged.
     """
@@ -136,8 +136,12 @@ def judge(problem_dir: Path, program: Path, as_json: bool, **flags: str | None) 
     show.judgement(judgement, as_json)
 
 
-@qagent.command(cls=GroupedCommand)
-@_precision
+@qagent.command()
+@click.option(
+    "--precision",
+    metavar="TEXT",
+    help="Make this precision: gptq4, gptq8, awq4, rtn4, rtn8, or a GGUF type such as q8_0.",
+)
 @config_flags(only={"model", "revision", "quantize", "llamacpp.converter"})
 @as_json
 def quantize(precision: str | None, as_json: bool, **flags: str | None) -> None:

@@ -6,18 +6,18 @@ from pathlib import Path
 import click
 
 from qagent_mlflow.cli import show
-from qagent_mlflow.cli.flags import as_json, error_rules, path_option
-from qagent_mlflow.cli.help import GroupedCommand
+from qagent_mlflow.cli.flags import as_json, error_rules, path_option, policy_file
+from qagent_mlflow.cli.help import Command
 from qagent_mlflow.cli.process import stdout_to_stderr
 from qagent_mlflow.config.shares import parse_share
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.report.text import printable
 
 
-@click.command(cls=GroupedCommand)
+@click.command(cls=Command)
 @click.argument("sources", nargs=-1, required=True, metavar="BASELINE CANDIDATE...")
 @path_option("--html", "Write the HTML report to this file.")
-@path_option("--policy", "Judge by this policy file. Default: the one that the baseline's run stored.")
+@policy_file
 @path_option("--markdown", "Write the verdicts and the findings to this file, for a pull request.")
 @path_option("--csv", "Write every difference to this CSV file.")
 @path_option("--charts", "Write a PNG chart for each suite into this folder.", metavar="DIR")

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import click
 
 from qagent_mlflow.cli import show
-from qagent_mlflow.cli.flags import as_json, config_flags, config_from
-from qagent_mlflow.cli.help import GroupedCommand
+from qagent_mlflow.cli.flags import SEARCH_OPTIONS, as_json, config_flags, config_from
+from qagent_mlflow.cli.help import Command
 from qagent_mlflow.cli.process import stdout_to_stderr
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.report.text import printable
@@ -16,10 +16,13 @@ if TYPE_CHECKING:
     from qagent_mlflow.workflows.doctor.pilot import Projection
 
 
-@click.command(cls=GroupedCommand)
-@config_flags(without={"baseline", "resume", "extend"})
+@click.command(cls=Command)
+@config_flags(without={"baseline", "resume", "extend", *SEARCH_OPTIONS})
 @click.option(
-    "--pilot", is_flag=True, help="Also run a few episodes at each precision, and estimate the sweep's hours."
+    "--pilot",
+    is_flag=True,
+    help="Also build every precision and play eight tasks of each suite, to estimate the sweep's hours and "
+    "the chance of each verdict.",
 )
 @as_json
 def doctor(pilot: bool, as_json: bool, **flags: str | None) -> None:

@@ -8,7 +8,7 @@ import click
 from pydantic.fields import FieldInfo
 
 from qagent_mlflow.backends import BACKENDS
-from qagent_mlflow.config.fields import OwnFlag
+from qagent_mlflow.config.fields import COMMA_LIST
 from qagent_mlflow.config.options import Config, ServerErrorOptions
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -16,6 +16,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 _RENAMED = {"vllm.args": "vllm_args", "llamacpp.args": "llamacpp_args", "ray.address": "ray_address"} | {
     f"server_errors.{name}": f"{name}_error" for name in ServerErrorOptions.model_fields
 }
+# Only `qagent search` has flags for these.
+SEARCH_OPTIONS = {"max_size", "max_bits", "max_episodes"}
 _DEMO = "studies/demo.yaml"
 _METAVARS = {
     "backend": "|".join(["auto", *BACKENDS]),
@@ -23,8 +25,13 @@ _METAVARS = {
     "limit": "N|auto",
     "extend": "SOURCE",
     "concurrency": "N|auto",
-    "precisions": "LIST",
-    "tasks": "LIST",
+    "max_size": "SIZE",
+    "baseline": "SOURCE",
+    "traffic": "SOURCE",
+    "resume": "RUN_ID",
+    "base_url": "URL",
+    "user_base_url": "URL",
+    "judge_base_url": "URL",
 }
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON document.")
@@ -40,6 +47,7 @@ def path_option(flag: str, text: str, metavar: str = "FILE") -> Callable[[F], F]
 error_rules: Callable[[Any], Any] = path_option(
     "--error-rules", "Classify the errors in imported results by the rules in this file."
 )
+policy_file: Callable[[Any], Any] = path_option("--policy", str(Config.model_fields["policy"].description))
 
 
 def flag_name(key: str) -> str:
@@ -52,22 +60,15 @@ def config_flags(*, only: Collection[str] = (), without: Collection[str] = ()) -
 
     def decorate(command: F) -> F:
         for key, field in reversed(Config.leaves().items()):
-            top = key.partition(".")[0]
-            if (
-                top not in without
-                and OwnFlag not in field.metadata
-                and (not only or top in only or key in only)
-            ):
-                flag = f"--{flag_name(key).replace('_', '-')}"
-                # A switch may stand alone, and takes a value from MLproject.
-                alone: dict[str, Any] = (
-                    {"is_flag": False, "flag_value": "on"} if field.annotation is bool else {}
-                )
-                command = click.option(flag, metavar=_metavar(key, field), help=_help(field), **alone)(
-                    command
-                )
+            names = {key, key.partition(".")[0]}
+            is_wanted = not only or not names.isdisjoint(only)
+            if is_wanted and names.isdisjoint(without):
+                command = _flag(key, field)(command)
         return click.option(
-            "--config", metavar="FILE", help="Read options from this YAML file. Flags override it."
+            "--config",
+            metavar="FILE",
+            help="Read options from this YAML file of at most 1 MiB, such as `max_tokens: 512`. Flags "
+            "override it.",
         )(command)
 
     return decorate
@@ -90,15 +91,30 @@ def config_from(flags: Mapping[str, str | None]) -> Config:
     return load_config(None if has_own and flags["config"] == _DEMO else flags["config"], **given)
 
 
-def _metavar(key: str, field: FieldInfo) -> str:
+def _flag(key: str, field: FieldInfo) -> Callable[[F], F]:
+    flag = f"--{flag_name(key).replace('_', '-')}"
     if field.annotation is bool:
-        return "[on|off]"
+        # A switch may stand alone, and takes a value from MLproject.
+        return click.option(flag, metavar="[on|off]", help=_help(field), is_flag=False, flag_value="on")
+    return click.option(flag, metavar=_metavar(key, field), help=_help(field))
+
+
+def _metavar(key: str, field: FieldInfo) -> str:
+    if key in _METAVARS:
+        return _METAVARS[key]
+    if COMMA_LIST in field.metadata:
+        return "LIST"
     parts = get_args(field.annotation) or (field.annotation,)
     if all(isinstance(part, str) for part in parts):
         return "|".join(parts)
-    return _METAVARS.get(key) or {"int": "N", "float": "X", "Path": "PATH"}.get(parts[0].__name__, "TEXT")
+    return {"int": "N", "float": "X", "Path": "PATH"}.get(parts[0].__name__, "TEXT")
 
 
 def _help(field: FieldInfo) -> str:
-    default = f" Default: {field.default:g}." if type(field.default) in (int, float) else ""
-    return f"{field.description}{default}"
+    """Add the default to the description. An option with no fixed default describes its own."""
+    default = field.default
+    if default is None or default == ():
+        return str(field.description)
+    if isinstance(default, bool):
+        default = "on" if default else "off"
+    return f"{field.description} Default: {default}."

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import click
 
 from qagent_mlflow.cli import show
-from qagent_mlflow.cli.flags import as_json, error_rules, path_option
-from qagent_mlflow.cli.help import GroupedCommand
+from qagent_mlflow.cli.flags import as_json, error_rules, path_option, policy_file
+from qagent_mlflow.cli.help import Command
 from qagent_mlflow.cli.process import stdout_to_stderr
 from qagent_mlflow.errors import InputError
 
@@ -17,10 +17,10 @@ if TYPE_CHECKING:
 _MOST_CAUSES = 4
 
 
-@click.command(cls=GroupedCommand)
+@click.command(cls=Command)
 @click.argument("baseline")
 @click.argument("candidate")
-@path_option("--policy", "Judge by this policy file. Default: the one that the baseline's run stored.")
+@policy_file
 @click.option("--promote", metavar="ALIAS", help="Move this alias to the candidate's version if it passes.")
 @click.option(
     "--version", metavar="URI", help="If CANDIDATE is a run, tag this version: models:/NAME/NUMBER."
@@ -74,7 +74,7 @@ def _print_gate(result: "Gate", alias: str | None, html: str | None) -> None:
     print_release(result.release, lines, details=details)
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("file", type=Path, required=False)
 def policy(file: Path | None) -> None:
     """Print the default policy with its comments, or write it to a new FILE to edit."""
@@ -90,7 +90,7 @@ def policy(file: Path | None) -> None:
         write_output(file, text)
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("version")
 @click.argument("folder", type=Path)
 @as_json

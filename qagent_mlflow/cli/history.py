@@ -6,10 +6,11 @@ import click
 
 from qagent_mlflow.cli import show
 from qagent_mlflow.cli.flags import as_json, path_option
+from qagent_mlflow.cli.help import Command
 from qagent_mlflow.cli.process import stdout_to_stderr
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("name")
 @path_option("--chart", "Draw the versions into this .png, .svg or .pdf file.")
 @as_json

@@ -14,6 +14,7 @@ from typing import NoReturn
 
 import click
 
+from qagent_mlflow.cli.help import show_usage_error
 from qagent_mlflow.errors import QagentError, RunError
 from qagent_mlflow.io.redact import redact
 from qagent_mlflow.report.text import printable
@@ -32,8 +33,8 @@ def run(command: click.Command) -> NoReturn:
         signal.signal(signal.SIGHUP, _interrupt)
     try:
         sys.exit(command.main(prog_name="qagent", standalone_mode=False) or 0)
-    except click.ClickException as error:
-        error.show()
+    except click.UsageError as error:
+        show_usage_error(error)
         sys.exit(error.exit_code)
     except QagentError as error:
         _fail(f"Error: {error}", error.exit_code)

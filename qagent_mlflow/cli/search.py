@@ -4,21 +4,14 @@ import click
 
 from qagent_mlflow.cli import show
 from qagent_mlflow.cli.flags import as_json, config_flags, config_from
-from qagent_mlflow.cli.help import GroupedCommand
+from qagent_mlflow.cli.help import Command
 from qagent_mlflow.cli.process import stdout_to_stderr
 from qagent_mlflow.config.options import Config
 from qagent_mlflow.errors import RunError
 from qagent_mlflow.report.text import printable
 
 
-def _help(name: str) -> str | None:
-    return Config.model_fields[name].description
-
-
-@click.command(cls=GroupedCommand)
-@click.option("--max-size", metavar="SIZE", help=_help("max_size"))
-@click.option("--max-bits", metavar="X", help=_help("max_bits"))
-@click.option("--max-episodes", metavar="N", help=_help("max_episodes"))
+@click.command(cls=Command)
 @config_flags(without={"control", "repair", "repair_precisions", "stop_early", "extend"})
 @click.option("--dry-run", is_flag=True, help="Check the options, print the checkpoints to try, and stop.")
 @as_json

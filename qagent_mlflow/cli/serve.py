@@ -10,7 +10,7 @@ import click
 
 from qagent_mlflow.cli import show
 from qagent_mlflow.cli.flags import as_json
-from qagent_mlflow.cli.help import GroupedCommand
+from qagent_mlflow.cli.help import Command
 from qagent_mlflow.cli.process import stdout_to_stderr
 from qagent_mlflow.report.text import printable
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 
-@click.command(cls=GroupedCommand)
+@click.command(cls=Command)
 @click.argument("version")
 @click.option(
     "--port",
@@ -35,7 +35,9 @@ logger = logging.getLogger(__name__)
 @click.option(
     "--checkpoint", metavar="PATH", help="Load this copy of the weights, such as `qagent download` makes."
 )
-@click.option("--backend", metavar="TEXT", help="Run the weights on another back end than was evaluated.")
+@click.option(
+    "--backend", metavar="TEXT", help="Run the weights on this back end. Default: the evaluated one."
+)
 @click.option("--base-url", metavar="URL", help="Start no engine, and pass requests on to this server.")
 @click.option(
     "--allow-host",

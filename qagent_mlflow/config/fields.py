@@ -40,10 +40,6 @@ class NotStored:
     """Marks an option that describes one call of a command, and so is left out of the run's stored config."""
 
 
-class OwnFlag:
-    """Marks an option that only one command takes, with a flag that the command declares itself."""
-
-
 class SetByPlan:
     """Marks a setting that qagent gives an arm.
 
@@ -114,9 +110,10 @@ def _limit(value: object) -> int | dict[str, int] | Literal["auto"] | None:
 
 
 AnyCase = BeforeValidator(_lower)
-Names = Annotated[tuple[str, ...], BeforeValidator(_comma_list)]
+COMMA_LIST = BeforeValidator(_comma_list)
+Names = Annotated[tuple[str, ...], COMMA_LIST]
 # Each is a precision's text, or a mapping with its own settings. See plan/entries.py.
-PrecisionEntries = Annotated[tuple[str | dict[str, Any], ...], BeforeValidator(_comma_list)]
+PrecisionEntries = Annotated[tuple[str | dict[str, Any], ...], COMMA_LIST]
 Concurrency = Annotated[
     int | Literal["auto"] | None,
     BeforeValidator(lambda value: _lower(value) if _lower(value) in ("auto", None) else _count(value)),

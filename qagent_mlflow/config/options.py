@@ -4,10 +4,7 @@ import warnings
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import (
-    ByteSize,
-    Field,
-)
+from pydantic import ByteSize, Field
 
 from qagent_mlflow.config.fields import (
     AnyCase,
@@ -18,7 +15,6 @@ from qagent_mlflow.config.fields import (
     Names,
     NotStored,
     Options,
-    OwnFlag,
     PerArm,
     PrecisionEntries,
     SetByPlan,
@@ -47,10 +43,13 @@ class QuantizeOptions(Options):
     )
     calibration: Path | None = Field(
         None,
-        description="Calibrate GPTQ, AWQ and --imatrix on this text. Default: public or built-in text.",
+        description="Calibrate GPTQ, AWQ and --imatrix on this file of text or conversations. Default: "
+        "public data when GPTQ or AWQ runs on a GPU, and otherwise a small built-in set.",
     )
     calibration_tokens: int | None = Field(
-        None, gt=0, description="Use at most this many tokens of the calibration text."
+        None,
+        gt=0,
+        description="Use at most this many tokens of the calibration text. Default: up to 262,144.",
     )
     eight_bit_blocks: Names = Field(
         (), description="Keep these blocks at 8 bits in gptq4 and rtn4, such as 0.self_attn,5.mlp."
@@ -62,7 +61,10 @@ class QuantizeOptions(Options):
 
 class VllmOptions(Options):
     tensor_parallel: int | None = Field(
-        None, gt=0, description="Split the model over this many GPUs in vLLM."
+        None,
+        gt=0,
+        description="Split the model over this many GPUs in vLLM. Default: as many of the precision's GPUs "
+        "as the model allows, and 1 on Ray.",
     )
     tool_parser: str | None = Field(
         None, description="Use this tool parser in vLLM. Default: the one for the model's family."
@@ -72,7 +74,11 @@ class VllmOptions(Options):
         description="Use this reasoning parser in vLLM, or none. Default: the one for the model's family.",
     )
     args: ShellWords = Field((), description="Pass these further arguments to `vllm serve`.")
-    startup_timeout: float = Field(1800, gt=0, description="Wait this many seconds for a server to start.")
+    startup_timeout: float = Field(
+        1800,
+        gt=0,
+        description="Wait this many seconds for a server that qagent starts, or for room on a Ray cluster.",
+    )
 
 
 class LlamacppOptions(Options):
@@ -94,11 +100,11 @@ class CodingOptions(Options):
     executor_calls: int | None = Field(
         None,
         ge=0,
-        description="Let the agent run this many programs. 0 takes the tool away. Default: the suite's "
-        "number.",
+        description="Let the agent run this many programs in an episode. 0 takes the tool away. Default: 5 "
+        "on OJBench, and no limit on the starter.",
     )
     sandbox: Annotated[Literal["native", "docker"], AnyCase] = Field(
-        "native", description="Run programs in this sandbox. Default: native."
+        "native", description="Run programs in this sandbox."
     )
     time_limit: float | None = Field(
         None,
@@ -110,7 +116,9 @@ class CodingOptions(Options):
 
 class ReplayOptions(Options):
     tool_schemas: Path | None = Field(
-        None, description="Read the tools from this JSON list, for traffic that records none."
+        None,
+        description="Read the tools from this JSON list, for traffic that records none. Default: infer them "
+        "from the calls.",
     )
     exact_arguments: Names = Field(
         (),
@@ -118,15 +126,17 @@ class ReplayOptions(Options):
     )
     free_text_arguments: Names = Field((), description="Ignore changes in these arguments.")
     share_traffic: Switch = Field(
-        False, description="Let the conversations' text reach MLflow and CI files. Default: off."
+        False,
+        description="Let the text of replayed conversations and of --command's requests reach MLflow and CI "
+        "files.",
     )
 
 
 class CommandOptions(Options):
     command: ShellWords = Field(
         (),
-        description="Run this program for each task of qagent_command, such as 'pytest -q {id}'. It runs "
-        "with no shell, and outside the sandbox.",
+        description="Run your own agent on each task, such as 'pytest -q {id}', with --tasks qagent_command. "
+        "It runs with no shell, and outside the sandbox.",
     )
     command_tasks: Path | None = Field(
         None,
@@ -136,7 +146,9 @@ class CommandOptions(Options):
     command_folder: Path | None = Field(
         None, description="Run the command in this folder. Default: the working folder."
     )
-    command_timeout: float = Field(900, gt=0, description="Fail a task whose command takes more seconds.")
+    command_timeout: float = Field(
+        900, gt=0, description="Fail a task if its command runs for more than this many seconds."
+    )
     agent_model: str | None = Field(
         None, description="Name the model that the agent asks for, if the command uses several."
     )
@@ -176,7 +188,11 @@ class AgentOptions(Options):
         1, gt=0, description="Play each task this many times. Each play is called an episode."
     )
     seed: Annotated[int, Identity.FIXED] = Field(
-        DEFAULT_SEED, ge=0, lt=2**32, description="Choose the tasks and seed the sampling with this number."
+        DEFAULT_SEED,
+        ge=0,
+        lt=2**32,
+        description="Fix the tasks, their order and each trial's sampling with this number, which is below "
+        "2^32.",
     )
     # It follows from `seed` and the run's role, so it adds nothing to the identity.
     sampling_seed: Annotated[int | None, Identity.NONE, SetByPlan] = Field(
@@ -193,23 +209,27 @@ class AgentOptions(Options):
     max_turns: Annotated[int | None, Identity.FIXED] = Field(
         None,
         gt=0,
-        description="End an episode after this many replies. Default: enough to spend the error budget. "
-        "With --command: unset.",
+        description="End an episode after this many replies. Default: the suite's limit, plus one for each "
+        "error that --max-errors allows above 10. With --command: no limit.",
     )
     max_tokens: Annotated[int | None, Identity.FIXED] = Field(
         None,
         gt=0,
-        description="Cut a reply off after this many tokens. Default: the suite's limit, or 8192 for a "
-        "reasoning model. With --command: unset.",
+        description="Cut a reply off after this many tokens. Default: the suite's limit. A model that thinks "
+        "gets 8,192 or half of its context, whichever is less, but never less than the suite's limit. With "
+        "--command: the agent's own.",
     )
     temperature: Annotated[float | None, Identity.FIXED] = Field(
         None,
         ge=0,
-        description="Sample at this temperature. Default: 0 for one trial, and 0.7 for more. With "
-        "--command: unset.",
+        description="Sample at this temperature. Default: 0 for one trial, and 0.7 for more. With --command: "
+        "the agent's own.",
     )
     top_p: Annotated[float, Identity.FIXED] = Field(
-        1.0, gt=0, le=1, description="Use nucleus sampling with this probability. 1 turns it off."
+        1.0,
+        gt=0,
+        le=1,
+        description="Use nucleus sampling with this probability, above 0 and at most 1. 1 turns it off.",
     )
     top_k: Annotated[int, Identity.FIXED] = Field(
         0, ge=0, description="Sample from this many of the likeliest tokens. 0 turns the limit off."
@@ -222,16 +242,14 @@ class AgentOptions(Options):
     call_tag: Annotated[str, Identity.BY_VALUE, PerArm] = Field(
         "tool_call",
         pattern=r"^[a-z_]{1,32}$",
-        description="Expect this tag around a prompted call. Qwen2.5-Coder needs the tag `tools`. Default: "
-        "tool_call.",
+        description="Expect this tag around a prompted call. Qwen2.5-Coder needs the tag `tools`.",
     )
     thinking: Annotated[AutoSwitch, Identity.FIXED] = Field(
         None, description="Switch a reasoning model's thinking on or off. Default: as its template does."
     )
     stream: Annotated[Switch, Identity.FIXED] = Field(
         False,
-        description="Ask for every reply as a stream. Without it, a replay streams where its log did. "
-        "Default: off.",
+        description="Ask for every reply as a stream. Without it, a replay streams where its log did.",
     )
     concurrency: Annotated[Concurrency, Identity.NONE, PerArm] = Field(
         None,
@@ -244,20 +262,20 @@ class AgentOptions(Options):
     data: Annotated[Path | None, Identity.BY_CONTENT] = Field(
         None,
         description="Read OJBench's folder, your own problems or BFCL's wheel from this path. Default: "
-        "download the data.",
+        "a suite that is played downloads its data.",
     )
     traffic: Annotated[str | None, Identity.BY_CONTENT] = Field(
         None,
-        description="Replay your agent's logs, with --tasks qagent_replay. Give a file, a folder or "
-        "experiment:NAME.",
+        description="Replay your agent's logs, with --tasks qagent_replay. Give a file, a folder, or "
+        "experiment:NAME for MLflow traces. A record over 32 MiB is skipped.",
     )
     traffic_sample: Annotated[Path | None, Identity.NONE, SetByPlan] = Field(
         None, description="The file that keeps the sampled conversations, so that all arms replay the same."
     )
     user: Annotated[Literal["auto", "scripted", "llm", "solo"], AnyCase, Identity.BY_VALUE] = Field(
         "auto",
-        description="Choose who the agent talks to. auto is llm if --user-model is given, and otherwise "
-        "scripted.",
+        description="Choose who the agent talks to: a script, a model, or nobody (solo). auto is llm if "
+        "--user-model is given, and otherwise scripted.",
     )
     user_model: Annotated[str | None, Identity.BY_VALUE] = Field(
         None, description="Let this model play the user."
@@ -279,11 +297,12 @@ class AgentOptions(Options):
     )
     repair: Annotated[Names, Identity.BY_VALUE] = Field(
         (),
-        description="Add a prompt against one kind of tool error, such as unknown_tool. Give CHANNEL or "
-        "SUITE=CHANNEL. A sweep also takes auto.",
+        description="Add a prompt against one kind of tool error. Give CHANNEL or SUITE=CHANNEL, where "
+        "CHANNEL is malformed_call, unknown_tool, wrong_side_tool, bad_arguments, entity_not_found, "
+        "rule_violation or other. In a sweep, auto chooses the channel.",
     )
     held_out: Annotated[Switch, Identity.BY_VALUE] = Field(
-        False, description="Play the tasks that follow the usual ones, in place of those."
+        False, description="Skip the first --limit tasks, and play those that follow them."
     )
     held_out_limit: Annotated[int | None, Identity.BY_VALUE] = Field(
         None,
@@ -314,15 +333,16 @@ class ArmSettings(AgentOptions):
         "for it.",
     )
     revision: Annotated[str | None, Identity.BY_VALUE, PerArm] = Field(
-        None, description="Use this revision of the model on the hub."
+        None, description="Use this revision of the model on the hub. Default: its main branch."
     )
     tasks: Annotated[Names, Identity.BY_CONTENT] = Field(
         (), description="Play these suites, as `qagent tasks` lists them, or your own domain's .py file."
     )
     limit: Annotated[Limit, Identity.BY_VALUE] = Field(
         None,
-        description="Play this many tasks of each suite: N, or SUITE=N,SUITE=N. auto plays until each "
-        "candidate has its verdict. Default: auto in a search, and otherwise the suite's own number.",
+        description="Play this many tasks of each suite: N, or SUITE=N,SUITE=N. In a sweep or a search, auto "
+        "plays until each candidate has its verdict, up to --max-tasks. Default: auto in a search, and "
+        "otherwise the suite's own number.",
     )
     max_tasks: Annotated[int, Identity.BY_VALUE] = Field(
         DEFAULT_MAX_TASKS, gt=0, description="With --limit auto, play at most this many tasks of each suite."
@@ -341,7 +361,7 @@ class ArmSettings(AgentOptions):
         "bits.",
     )
     cpu_dtype: Annotated[Literal["float32", "bfloat16"], AnyCase, Identity.BY_VALUE, PerArm] = Field(
-        "float32", description="Compute in this type when the hf back end runs on a CPU. Default: float32."
+        "float32", description="Compute in this type when the hf back end runs on a CPU."
     )
     base_url: Annotated[str | None, Identity.BY_VALUE, PerArm] = Field(
         None, description="Send requests to this OpenAI-compatible endpoint, which ends in /v1."
@@ -352,14 +372,17 @@ class ArmSettings(AgentOptions):
     context_length: Annotated[int | None, Identity.BY_VALUE, PerArm] = Field(
         None,
         gt=0,
-        description="Give the model a context of this many tokens. Default: the model's own. On vllm and "
-        "llamacpp, that is capped at 32768 or twice --max-tokens, whichever is larger.",
+        description="Give the model a context of this many tokens. Default: the checkpoint's or the "
+        "server's. On vllm and llamacpp, that is capped at 32,768 or twice --max-tokens, whichever is "
+        "larger.",
     )
     checks: Annotated[Switch, Identity.NONE] = Field(
-        True, description="Run the doctor's quick checks first. Default: on."
+        True,
+        description="Check memory, disk, the tool parser, the chat template and each build, and stop a sweep "
+        "whose baseline's first episodes show a broken set-up.",
     )
     executor: Annotated[Literal["local", "ray"], AnyCase, Identity.NONE] = Field(
-        "local", description="Run models on this machine or on a Ray cluster. Default: local."
+        "local", description="Run models on this machine or on a Ray cluster."
     )
     quantize: Annotated[QuantizeOptions, Identity.BY_VALUE, PerArm] = QuantizeOptions()
     vllm: Annotated[VllmOptions, Identity.BY_VALUE, PerArm] = VllmOptions()
@@ -383,13 +406,18 @@ class Config(ArmSettings):
     )
     output: Annotated[Path | None, Identity.BY_CONTENT, NotStored] = Field(
         None,
-        description="Write the episodes and any report to this folder. Default: a folder under qagent-runs/.",
+        description="Write the episodes and any report to this folder. Default: a folder under qagent-runs/ "
+        "that is named after the settings.",
     )
     experiment: Annotated[str | None, Identity.NONE, NotStored] = Field(
-        None, description="Log to this MLflow experiment, unless `mlflow run` chose one."
+        None,
+        description="Log to this MLflow experiment. Default: the one that MLflow's environment variables "
+        "name, or else qagent. With `mlflow run`, use its --experiment-name.",
     )
     resume: Annotated[str | None, Identity.NONE, NotStored] = Field(
-        None, description="Continue the MLflow run with this id, even on another machine."
+        None,
+        description="Continue the MLflow run with this id, even on another machine. Its config and episodes "
+        "come from the store.",
     )
     traces: Annotated[int, Identity.NONE] = Field(
         20, ge=0, description="Log this many episodes of each run as MLflow traces."
@@ -411,34 +439,41 @@ class Config(ArmSettings):
     )
     baseline: Annotated[str | None, Identity.BY_CONTENT] = Field(
         None,
-        description="Reuse this finished run or version as the baseline, with its tasks and settings, and "
-        "play only candidates. In evaluate, --stop-early and --traces compare with it.",
+        description="Reuse this finished run as the baseline, with its tasks and settings, and play only "
+        "candidates. Give a folder, an MLflow run id or models:/NAME@ALIAS. In evaluate, it is only what "
+        "--stop-early and --traces compare with.",
     )
     extend: Annotated[str | None, Identity.BY_CONTENT, NotStored] = Field(
         None,
-        description="Take this undecided run or version as the candidate, and keep its episodes. It needs "
-        "--baseline.",
+        description="Play this undecided run or version on until it has a verdict, and keep its episodes. It "
+        "needs --baseline.",
     )
     register: Annotated[str | None, Identity.NONE] = Field(
         None, description="Register each precision as a version of the MLflow model with this name."
     )
     checkpoint: Annotated[Names, Identity.BY_CONTENT] = Field(
         (),
-        description="Name the weights that an endpoint serves. Give CHECKPOINT, or LABEL=CHECKPOINT for "
-        "several.",
+        description="Name the weights that an endpoint serves, which --register needs. Give CHECKPOINT, or "
+        "LABEL=CHECKPOINT for several.",
     )
-    # `qagent search` has its own flags for these three.
-    max_size: Annotated[ByteSize | None, Identity.BY_CONTENT, OwnFlag] = Field(
-        None, gt=0, description="Try no checkpoint whose weights are larger, such as 4.5GB."
-    )
-    max_bits: Annotated[float | None, Identity.BY_CONTENT, OwnFlag] = Field(
-        None, gt=0, description="Try no checkpoint with more bits for each quantized weight."
-    )
-    max_episodes: Annotated[int | None, Identity.NONE, OwnFlag] = Field(
+    # Only a search reads these three.
+    max_size: Annotated[ByteSize | None, Identity.BY_CONTENT] = Field(
         None,
         gt=0,
-        description="Play at most this many episodes, the baseline's included. Default: half of what a "
-        "sweep of every checkpoint would play, and at least 4.5 runs.",
+        description="Try no checkpoint whose weights are larger than this, such as 4.5GB. Default: no limit.",
+    )
+    max_bits: Annotated[float | None, Identity.BY_CONTENT] = Field(
+        None,
+        gt=0,
+        description="Try no checkpoint with more bits than this for each quantized weight. Default: no "
+        "limit.",
+    )
+    max_episodes: Annotated[int | None, Identity.NONE] = Field(
+        None,
+        gt=0,
+        description="Play at most this many episodes, the baseline's included. Default: half of what a sweep "
+        "of every checkpoint would play, and at least 4.5 runs. With --limit auto, a run counts as half of "
+        "--max-tasks.",
     )
 
     @property
