@@ -16,15 +16,15 @@ import click
 
 from qagent_mlflow.cli.help import show_usage_error
 from qagent_mlflow.errors import QagentError, RunError
+from qagent_mlflow.io.garbage import rare_collections
 from qagent_mlflow.io.redact import redact
 from qagent_mlflow.report.text import printable
 
 
+@rare_collections()
 def run(command: click.Command) -> NoReturn:
     _log_to_stderr()
-    # MLflow and lm-eval make a million objects as they are imported, which the collector would walk again
-    # and again, and once more at the exit.
-    gc.set_threshold(100_000, 20, 20)
+    # The collector would walk every object once more at the exit.
     atexit.register(gc.freeze)
     signal.signal(signal.SIGINT, _interrupt)
     signal.signal(signal.SIGTERM, _interrupt)

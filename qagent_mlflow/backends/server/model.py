@@ -18,6 +18,7 @@ from qagent_mlflow.backends.server.completion import Completion
 from qagent_mlflow.backends.server.dropped_fields import fields_in_effect
 from qagent_mlflow.backends.server.endpoint import Endpoint
 from qagent_mlflow.backends.server.error_causes import Cause
+from qagent_mlflow.backends.server.first_prompt import FirstPrompt
 from qagent_mlflow.backends.server.handshake import Handshake, ServerTraits
 from qagent_mlflow.backends.server.http import Refused
 from qagent_mlflow.backends.server.refused_fields import FieldCheckingClient, FieldRefusal
@@ -57,6 +58,7 @@ class ServerModel:
         self._known = known or {}
         self.client: Client
         self._checking_client: FieldCheckingClient
+        self._first_prompt: FirstPrompt
         self._traits: ServerTraits
         self.truncation: TruncationDetector
 
@@ -76,9 +78,13 @@ class ServerModel:
             self.truncation = TruncationDetector(self._traits.counting, self._traits.engine.context_length)
             await self.client.begin(self.requests.body(replace(probe_request((), sampling), max_tokens=1)))
             self._checking_client = FieldCheckingClient(self.client, self.requests)
+            separate_caches = self.capacity if self._known.get("backend") == "llamacpp" else None
+            self._first_prompt = FirstPrompt(self.client, self.requests, separate_caches or 1)
             yield self._traits.engine
 
     async def reply(self, request: Request) -> Message | Overflow:
+        if not self._first_prompt.is_shared:
+            await self._first_prompt.share(request)
         try:
             completion = await self._checking_client.complete(request)
         except Refused as refusal:

@@ -1,5 +1,6 @@
 """A real `llama-server` on a GGUF file that is made here, with weights that make it say one word."""
 
+import asyncio
 import json
 import re
 import subprocess
@@ -60,6 +61,22 @@ def test_each_slot_has_the_whole_context_and_an_endpoint_reveals_its_stack(tmp_p
     assert (revealed.context_length, revealed.chat_template_hash) == (1024, content_hash(TEMPLATE))
     assert revealed.version
     assert float(revealed.revealed["bits_per_weight"]) == tested.weights.quantization["bits_per_weight"]
+
+
+def test_a_prompt_that_all_episodes_share_is_read_once_and_not_once_for_each_slot(tmp_path):
+    shared, slots = "x" * 800, 4
+    with started(write_gguf(tmp_path / "tiny.gguf"), tmp_path, concurrency=slots) as tested:
+
+        async def play():
+            async with tested.model.connect(load_config()):
+                turns = [(Turn("user", f"{shared} {task}"),) for task in range(slots)]
+                requests = [replace(probe_request(()), turns=first) for first in turns]
+                answers = await asyncio.gather(*map(tested.model.reply, requests))
+                return answers, await tested.model.cache_use()
+
+        answers, (cached, sent) = run_blocking(play())
+    assert [answer.content for answer in answers] == [ANSWER] * slots
+    assert len(shared) < sent - cached < 1.5 * len(shared)
 
 
 def test_a_template_prints_the_same_date_on_every_day(tmp_path):
