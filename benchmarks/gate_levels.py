@@ -1,4 +1,4 @@
-"""Simulates the gate's own code on made-up agents, and prints the tables of docs/gates.md."""
+"""Simulates the gate's own code on made-up agents, and prints figures for docs/statistics.md."""
 
 import argparse
 import sys

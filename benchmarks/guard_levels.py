@@ -1,4 +1,4 @@
-"""Simulates what the tripwires' guards catch and what they cost, and prints that table of docs/gates.md."""
+"""Simulates what the tripwires' guards catch and what they cost, and prints figures for docs/statistics.md."""
 
 import argparse
 import sys

@@ -1,4 +1,4 @@
-"""Simulates the gate on replays of 500 conversations, and prints the table of docs/replay.md."""
+"""Simulates the gate on replays of 500 conversations, and prints figures for docs/statistics.md."""
 
 import argparse
 import sys

@@ -1,4 +1,4 @@
-"""Simulates `qagent search` on made-up ladders of eight, and prints the table of docs/search.md."""
+"""Simulates `qagent search` on made-up ladders of eight, and prints figures for docs/statistics.md."""
 
 import argparse
 import sys

@@ -1,4 +1,4 @@
-"""Simulates --limit auto through its own scheduler and test, and prints the tables of docs/sequential.md."""
+"""Simulates --limit auto through its own scheduler and test, and prints figures for docs/statistics.md."""
 
 import argparse
 import sys

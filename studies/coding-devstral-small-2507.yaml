@@ -1,4 +1,4 @@
-# One model of the coding study. See docs/studies.md.
+# One model of the coding study. See docs/evidence.md.
 model: mistralai/Devstral-Small-2507
 # Mistral publishes no 4-bit checkpoints, so these are other people's.
 precisions:

@@ -1,4 +1,4 @@
-# One model of the coding study. See docs/studies.md.
+# One model of the coding study. See docs/evidence.md.
 model: Qwen/Qwen2.5-Coder-14B-Instruct
 precisions:
   - bf16

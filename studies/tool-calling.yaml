@@ -1,4 +1,4 @@
-# The tool-calling study. It needs --model, --user-model and --user-base-url. See docs/studies.md.
+# The tool-calling study. It needs --model, --user-model and --user-base-url. See docs/evidence.md.
 precisions: [bf16, gptq8, gptq4]
 tasks: [qagent_tau2_telecom, qagent_tau2_retail]
 limit: 114

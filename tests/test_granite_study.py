@@ -1,4 +1,4 @@
-"""docs/study.md and the README against the Granite study's stored episodes."""
+"""docs/evidence.md and the README against the Granite study's stored episodes."""
 
 import functools
 import gzip
@@ -127,7 +127,7 @@ def table(rows):
     [
         ("README.md", stack_rows),
         *(
-            ("docs/study.md", rows)
+            ("docs/evidence.md", rows)
             for rows in (stack_rows, failure_rows, noise_rows, replay_rows, coding_rows, bfcl_rows)
         ),
     ],

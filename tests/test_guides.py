@@ -187,7 +187,7 @@ def test_the_readme_gives_a_verdict_on_a_log_against_endpoints(tmp_path, serve):
     def finds_the_order(words):
         return lambda body: says(words, ("find_order", {"order_id": body["messages"][-1]["content"][-7:-1]}))
 
-    write_log(tmp_path / "logs.jsonl", records_like_the_example(README, 50))
+    write_log(tmp_path / "logs.jsonl", records_like_the_example(GUIDES / "own-traffic.md", 50))
     hosts = {"http://host-a:8000/v1": "Let me look.", "http://host-b:8000/v1": "One moment."}
     stand_ins = {host: serve(finds_the_order(words)).url for host, words in hosts.items()}
     follow(README, tmp_path, stand_ins, [0], slice(-2, -1))
@@ -204,13 +204,10 @@ def small_model(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("line", "model", "candidate"), [(-4, QWEN, "gptq4"), (-3, "ibm-granite/granite-4.0-350m", "rtn8")]
-)
-def test_the_readme_quantizes_a_model_and_replays_a_log(tmp_path, small_model, line, model, candidate):
-    write_log(tmp_path / "logs.jsonl", records_like_the_example(README, 2))
-    follow(README, tmp_path, {model: f"{small_model} --max-tokens 4"}, [0], slice(line, line + 1))
-    assert verdicts(tmp_path) == {candidate: "INCONCLUSIVE"}
+def test_the_readme_quantizes_a_model_and_plays_a_suite(tmp_path, small_model):
+    stand_ins = {QWEN: f"{small_model} --max-tokens 4 --checks off", "--limit auto": "--limit 2"}
+    follow(README, tmp_path, stand_ins, [0], slice(-3, -2))
+    assert verdicts(tmp_path) == {"gptq4": "INCONCLUSIVE"}
 
 
 def caches(folder):

@@ -1,4 +1,4 @@
-"""docs/studies.md against the SmolLM2 study's stored episodes."""
+"""docs/evidence.md against the SmolLM2 study's stored episodes."""
 
 import re
 
@@ -10,7 +10,7 @@ from tests.report.sweeps import html_report
 from tests.support.commands import PROJECT
 
 FOLDER = PROJECT / "studies/smollm2-360m"
-PAGE = (PROJECT / "docs/studies.md").read_text()
+PAGE = (PROJECT / "docs/evidence.md").read_text()
 SUITES = {"Tools": "qagent_tools_starter", "Coding": "qagent_code_starter"}
 
 

@@ -1,4 +1,4 @@
-# Granite 4.0 350M on llama.cpp. docs/study.md has the questions and the command. Nothing was tuned on this seed.
+# Granite 4.0 350M on llama.cpp. docs/evidence.md has the results. Nothing was tuned on this seed.
 model: ibm-granite/granite-4.0-350m
 revision: bd8a1497065c0d6ba1ef19af6b0d2b14bacf71c2
 backend: llamacpp

@@ -23,7 +23,7 @@ from tests.support.commands import PROJECT, environment
 from tests.support.episodes import CODE, TOOLS
 
 MODEL = "ibm-granite/granite-4.0-350m"
-# On a CPU, this model solves 70% of the tool tasks, and 65% at gptq8 (docs/study.md).
+# On a CPU, this model solves 70% of the tool tasks, and 65% at gptq8 (docs/evidence.md).
 PRECISIONS = "bf16,gptq8,gptq4,fp8,bf16-kvfp8"
 LEAST_SUCCESS = {"bf16": 0.4, "fp16": 0.4, "gptq8": 0.3}
 # The gate can show a fall this large even on a few dozen tasks.

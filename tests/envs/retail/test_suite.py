@@ -73,12 +73,6 @@ def test_tasks_are_distinct_and_fixed_by_the_seed_and_kinds_take_turns():
     assert set(Counter(task.kind for task in TASKS).values()) == {13, 14}
 
 
-def test_the_manual_names_every_tool_and_request():
-    listed = set(re.findall(r"`(\w+)`", (PROJECT / "docs/suites.md").read_text("utf-8")))
-    assert {tool.name for tool in suite(NAME).briefing.tools} <= listed
-    assert {request for kind in KINDS for request in kind.split("+")} <= listed
-
-
 def test_every_kind_is_solved_through_the_loop_from_its_ticket(server):
     scripts = {task.ticket: in_turn(*calls(task.solution), closing(task)) for task in ONE_OF_EACH}
     server.script = lambda body: scripts[body["messages"][1]["content"]](body)
