@@ -189,5 +189,6 @@ def tasks(path: bool, as_json: bool) -> None:
     elif path:
         click.echo(tasks_dir())
     else:
+        width = max(map(len, summaries))
         for name, summary in summaries.items():
-            click.echo(f"{name:{max(map(len, summaries))}}  {summary}")
+            click.echo(f"{name:{width}}  {summary}")

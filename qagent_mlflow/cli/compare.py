@@ -74,6 +74,8 @@ def compare(
 
 def _split(sources: tuple[str, ...]) -> list[str]:
     """Split the sources at commas. MLproject passes several candidates as one parameter, and none as ""."""
-    # Several paths together can be longer than one may be, where `Path.exists` raises.
-    parts = (part for each in sources for part in ([each] if os.path.lexists(each) else each.split(",")))
+    parts = []
+    for source in sources:
+        # Several paths together can be longer than one may be, where `Path.exists` raises.
+        parts += [source] if os.path.lexists(source) else source.split(",")
     return [part.strip() for part in parts if part.strip()]

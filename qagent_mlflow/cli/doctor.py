@@ -37,21 +37,21 @@ def doctor(pilot: bool, as_json: bool, **flags: str | None) -> None:
             checks=list(map(asdict, found.results)), pilot=found.projection and asdict(found.projection)
         )
     else:
-        width = max(len(each.name) for each in found.results)
-        for each in found.results:
-            lines = f"{each.status:8}{each.name:{width}}  {each.text}".split("\n")
+        width = max(len(result.name) for result in found.results)
+        for result in found.results:
+            lines = f"{result.status:8}{result.name:{width}}  {result.text}".split("\n")
             click.echo("\n".join(map(printable, lines)))
         if found.projection:
             _print_projection(found.projection, may_stop_sooner=config.limit == "auto")
     if found.failed:
-        raise InputError(f"These checks failed: {', '.join(each.name for each in found.failed)}.")
+        raise InputError(f"These checks failed: {', '.join(result.name for result in found.failed)}.")
 
 
 def _print_projection(projection: "Projection", *, may_stop_sooner: bool) -> None:
-    each = ", ".join(f"{label} {hours:.2f}" for label, hours in projection.hours.items())
+    by_arm = ", ".join(f"{label} {hours:.2f}" for label, hours in projection.hours.items())
     about = "At most about" if may_stop_sooner else "About"
     click.echo(
-        f"\n{about} {sum(projection.hours.values()):.2f} hours in a row ({each}), without a repair arm."
+        f"\n{about} {sum(projection.hours.values()):.2f} hours in a row ({by_arm}), without a repair arm."
     )
     click.echo("A pilot fills no large batch, so a GPU will be quicker. The chances below are rough.")
     for label in projection.chances:

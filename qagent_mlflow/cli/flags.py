@@ -85,7 +85,10 @@ def config_from(flags: Mapping[str, str | None]) -> Config:
     for key in Config.leaves():
         if value := (flags.get(flag_name(key)) or "").strip():
             section, _, name = key.rpartition(".")
-            (given.setdefault(section, {}) if section else given)[name] = value
+            if section:
+                given.setdefault(section, {})[name] = value
+            else:
+                given[name] = value
     # MLproject passes the demo's config unless it is given another, and a stored run has its own.
     has_own = given.keys() & {"resume", "baseline"}
     return load_config(None if has_own and flags["config"] == _DEMO else flags["config"], **given)

@@ -60,12 +60,16 @@ def _print_gate(result: "Gate", alias: str | None, html: str | None) -> None:
     from qagent_mlflow.report.release.terminal import print_release
 
     causes = other_causes(result.decision)
-    details = [f"  {each}" for each in causes[:_MOST_CAUSES]]
+    details = [f"  {cause}" for cause in causes[:_MOST_CAUSES]]
     if more := len(causes[_MOST_CAUSES:]):
         details.append(
             f"  The report and --json have the other checks that are {result.verdict} ({more} more)."
         )
-    lines = [f"Report: {html}"] if html else [] if result.how_to_view else [show.NO_REPORT]
+    lines = []
+    if html:
+        lines.append(f"Report: {html}")
+    elif not result.how_to_view:
+        lines.append(show.NO_REPORT)
     lines += show.tracking_line(result.how_to_view)
     if alias:
         lines.append(f"@{alias} is on {result.version}." if result.promoted else f"@{alias} was not moved.")

@@ -50,10 +50,10 @@ def _print_plan(config: Config, as_json: bool) -> None:
 
         rungs, budget = dry_run(config)
     if as_json:
-        ladder = [{"label": each.label, "bits": each.size.bits, "bytes": each.size.bytes} for each in rungs]
+        ladder = [{"label": rung.label, "bits": rung.size.bits, "bytes": rung.size.bytes} for rung in rungs]
         show.document(ladder=ladder, max_episodes=budget)
         return
     lines = ["The ladder, the smallest first, with estimated sizes:"]
-    lines += [f"  {each.label}: {shown_size(each.size.bits, each.size.bytes)}" for each in rungs]
+    lines += [f"  {rung.label}: {shown_size(rung.size.bits, rung.size.bytes)}" for rung in rungs]
     lines += [f"The most episodes: {budget or 'known once the data is here'}"]
     click.echo("\n".join(map(printable, lines)))

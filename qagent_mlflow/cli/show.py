@@ -14,7 +14,6 @@ from qagent_mlflow.report.text import printable
 
 if TYPE_CHECKING:
     from qagent_mlflow.analysis.run import Run
-    from qagent_mlflow.analysis.summary import Summary
     from qagent_mlflow.judge.results import Judgement
     from qagent_mlflow.store.stored_run import StoredRun
     from qagent_mlflow.workflows.evaluate.command import Evaluation
@@ -31,8 +30,10 @@ def document(**fields: object) -> None:
 def run(result: "StoredRun", as_json: bool) -> None:
     if as_json:
         document(**_fields(result))
-    else:
-        _tables([{result.name: result.summary}], result.caveats)
+        return
+    from qagent_mlflow.report.table import print_tables
+
+    print_tables([{result.name: result.summary}], result.caveats)
 
 
 def evaluation(result: "Evaluation", as_json: bool) -> None:
@@ -70,8 +71,11 @@ def sweep(result: "Sweep", as_json: bool) -> None:
     }
     if repair:
         pairs = {
-            label: {"control": _fields(a, result.baseline), "repaired": _fields(b, result.baseline)}
-            for label, (a, b) in repair.pairs.items()
+            label: {
+                "control": _fields(control, result.baseline),
+                "repaired": _fields(repaired, result.baseline),
+            }
+            for label, (control, repaired) in repair.pairs.items()
         }
         fields["repair"] = {
             "channels": repair.channels,
@@ -86,26 +90,29 @@ def _print_sweep(result: "Sweep") -> None:
     from qagent_mlflow.report.release.terminal import print_release
 
     effects = result.comparison.repair_findings if result.comparison else []
-    said = [f"{each.contrast.candidate} on {each.contrast.suite}: {each.headline}." for each in effects]
+    said = [
+        f"{effect.contrast.candidate} on {effect.contrast.suite}: {effect.headline}." for effect in effects
+    ]
     lines = [" ".join([result.repair.note, *said])] if result.repair else []
     where = f"Report: {result.report}" if result.report else f"Episodes: {result.output}"
     lines += [where, *tracking_line(result.how_to_view, result.versions)]
     if result.release:
         print_release(result.release, lines, has_report=bool(result.report))
         return
-    scores = [
-        f"{label}: success is "
-        + ", ".join(f"{each.measures['success']:.1%} on {name}" for name, each in suites.items())
-        + "."
-        for label, found in result.summaries.items()
-        if (suites := {name: each for name, each in found.items() if "success" in each.measures})
-    ]
-    lines = [*scores, *(f"Warning: {each}" for each in result.caveats), *lines]
+    scores = []
+    for label, suites in result.summaries.items():
+        rates = [
+            f"{summary.measures['success']:.1%} on {name}"
+            for name, summary in suites.items()
+            if "success" in summary.measures
+        ]
+        if rates:
+            scores.append(f"{label}: success is {', '.join(rates)}.")
+    lines = [*scores, *(f"Warning: {caveat}" for caveat in result.caveats), *lines]
     lines.append("There is no verdict, because a verdict needs a baseline and a candidate that both ran.")
-    for label in list(result.runs)[:1]:
-        lines.append(
-            f"To see every metric, run: {shlex.join(['qagent', 'summarize', str(result.output / label)])}"
-        )
+    if result.runs:
+        folder = result.output / next(iter(result.runs))
+        lines.append(f"To see every metric, run: {shlex.join(['qagent', 'summarize', str(folder)])}")
     click.echo("\n".join(["", *map(printable, lines)]))
 
 
@@ -132,9 +139,10 @@ def plan(result: "DryRun", as_json: bool) -> None:
     for label, stack in result.stacks.items():
         lines += [f"  {label}:", *(f"    {part}: {value}" for part, value in stack.items())]
     is_auto = result.settings.get("limit") == "auto"
+    up_to = "up to " if is_auto else ""
     lines += ["Suites:"]
     lines += [
-        f"  {name}: {'up to ' * is_auto}{count or 'the selected'} tasks x {result.trials} trials"
+        f"  {name}: {up_to}{count or 'the selected'} tasks x {result.trials} trials"
         for name, count in result.tasks.items()
     ]
     lines += traffic_lines(result.traffic)
@@ -166,12 +174,6 @@ def _fields(result: "Run", baseline: "Run | None" = None) -> dict[str, Any]:
         "suites": {name: asdict(suite) for name, suite in result.summary.items()},
         "caveats": caveat_texts(result, baseline),
     }
-
-
-def _tables(tables: Sequence[Mapping[str, "Summary"]], caveats: Sequence[str]) -> None:
-    from qagent_mlflow.report.table import print_tables
-
-    print_tables(tables, caveats)
 
 
 def places(files: Mapping[str, Path | str | None], how_to_view: Sequence[str]) -> None:

@@ -34,12 +34,13 @@ def read_config(path: Path) -> dict[str, Any]:
 
 def overlay(settings: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
     """Apply overrides to settings. Within a section, only the given keys are replaced."""
-    return {**settings} | {
-        key: settings[key] | value
-        if isinstance(value, dict) and isinstance(settings.get(key), dict)
-        else value
-        for key, value in overrides.items()
-    }
+    merged = dict(settings)
+    for key, value in overrides.items():
+        if isinstance(value, dict) and isinstance(settings.get(key), dict):
+            merged[key] = settings[key] | value
+        else:
+            merged[key] = value
+    return merged
 
 
 def validated(kind: type[T], settings: Mapping[str, Any], where: str) -> T:
@@ -86,10 +87,11 @@ def _problem(kind: type[Options], details: ErrorDetails) -> str:
     if details["type"] != "extra_forbidden":
         return f"{name} cannot be {details['input']!r} ({details['msg'].removeprefix('Value error, ')})"
     known = list(kind.leaves())
-    near = [each for each in known if each.endswith(f".{key}")] or get_close_matches(
-        name, known, n=1, cutoff=0.8
+    near = (
+        [option for option in known if option.endswith(f".{key}")]
+        or get_close_matches(name, known, n=1, cutoff=0.8)
+        or get_close_matches(key, [option.rpartition(".")[2] for option in known], n=1)
     )
-    near = near or get_close_matches(key, [each.rpartition(".")[2] for each in known], n=1)
-    return (
-        f"unknown key {name!r} ({f'did you mean {near[0]}?' if near else 'the keys are ' + ', '.join(known)})"
-    )
+    if near:
+        return f"unknown key {name!r} (did you mean {near[0]}?)"
+    return f"unknown key {name!r} (the keys are {', '.join(known)})"

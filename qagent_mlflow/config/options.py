@@ -389,6 +389,11 @@ class ArmSettings(AgentOptions):
     llamacpp: Annotated[LlamacppOptions, Identity.BY_VALUE, PerArm] = LlamacppOptions()
     ray: Annotated[RayOptions, Identity.NONE] = RayOptions()
 
+    @classmethod
+    def stack_options(cls) -> set[str]:
+        """Return the options and sections that an arm may set for itself, and that change what it finds."""
+        return cls.names_with(PerArm) - cls.names_with(Identity.NONE)
+
     def limit_for(self, suite: str) -> int | None:
         """Return the most tasks of the suite to play, or None for the suite's own number."""
         if self.limit == "auto":

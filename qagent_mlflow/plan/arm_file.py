@@ -36,7 +36,7 @@ class _ArmFile(BaseModel):
     seen_scenarios: tuple[tuple[str, str], ...]
 
 
-_ARM_FIELDS = [each.name for each in fields(Arm) if each.name != "backend"]
+_ARM_FIELDS = [field.name for field in fields(Arm) if field.name != "backend"]
 
 
 def write_arm_file(path: Path, plan: Plan, arm: Arm, output: Path, *, is_paced: bool) -> None:

@@ -1,6 +1,6 @@
 """Parses a command's options, once, into the arms that it will run."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from qagent_mlflow.agent.repair import automatic_suites, is_automatic, parse_repairs
@@ -74,6 +74,10 @@ class Plan:
         return [arm for arm in self.arms if arm.role is Role.CANDIDATE]
 
 
+def with_settings(arm: Arm, changes: Mapping[str, object]) -> Arm:
+    return replace(arm, settings=arm.settings.model_copy(update=changes))
+
+
 def plan_sweep(config: Config, reused: ReusedBaseline | None = None) -> Plan:
     """Return one arm for each precision. A repair arm's runs are planned later, from these arms' results."""
     config, precisions = normalize_config(config)
@@ -86,21 +90,19 @@ def plan_sweep(config: Config, reused: ReusedBaseline | None = None) -> Plan:
             "--repair auto needs a baseline and at least one candidate, and it chooses the held-out tasks "
             "itself. Name at least two precisions, and leave out --held-out."
         )
-    if unknown := {label.lower() for label in config.repair_precisions} - {each.label for each in precisions}:
+    if unknown := {label.lower() for label in config.repair_precisions} - {
+        precision.label for precision in precisions
+    }:
         raise InputError(
             f"--repair-precisions names {min(unknown)}, which is not among --precisions. Add it there, or "
             "correct the label."
         )
-    plan, arms = plan_arms(config, precisions, precisions), []
-    for position, arm in enumerate(plan.arms):
-        arms.append(
-            replace(
-                arm,
-                settings=arm.settings.model_copy(update={"repair": ()}),
-                role=Role.CANDIDATE if position or reused else Role.BASELINE,
-                baseline_dtype=reused.dtype if reused else arm.baseline_dtype,
-            )
-        )
+    plan = plan_arms(config, precisions, precisions)
+    arms = [replace(with_settings(arm, {"repair": ()}), role=Role.CANDIDATE) for arm in plan.arms]
+    if reused:
+        arms = [replace(arm, baseline_dtype=reused.dtype) for arm in arms]
+    else:
+        arms[0] = replace(arms[0], role=Role.BASELINE)
     if config.control:
         arms.append(_control(arms))
     return replace(plan, arms=arms, policy=plan.gate_policy, reused=reused, tried=config.candidate_count)
@@ -114,8 +116,8 @@ def _control(arms: Sequence[Arm]) -> Arm:
         )
     baseline = arms[0]
     # Not seed + 1, which a later sweep is likely to use.
-    settings = baseline.settings.model_copy(update={"sampling_seed": baseline.settings.seed + 2**32})
-    return replace(baseline, settings=settings, role=Role.CONTROL)
+    reseeded = with_settings(baseline, {"sampling_seed": baseline.settings.seed + 2**32})
+    return replace(reseeded, role=Role.CONTROL)
 
 
 def plan_evaluation(config: Config, precision: str | None) -> Plan:
@@ -128,7 +130,7 @@ def plan_evaluation(config: Config, precision: str | None) -> Plan:
             "only one. Pass --precision to choose it, or use `qagent sweep` to run them all."
         )
     if precision:
-        mapped = [each for each in listed if each.mapped_name and each.label == precision.strip().lower()]
+        mapped = [entry for entry in listed if entry.mapped_name and entry.label == precision.strip().lower()]
         chosen = mapped or [parse_precision(precision)]
     else:
         chosen = listed or [own_precision(config)]
@@ -145,7 +147,7 @@ def plan_arms(config: Config, chosen: Sequence[Precision], listed: Sequence[Prec
         named = (settings_of(config, precision).api_key_variable for precision in listed or chosen)
         hidden = {"key_variables": tuple(sorted(set(filter(None, named))))}
         config = config.model_copy(update=hidden)
-        arms = [replace(arm, settings=arm.settings.model_copy(update=hidden)) for arm in arms]
+        arms = [with_settings(arm, hidden) for arm in arms]
     urls = [arm.precision.url for arm in arms if arm.is_endpoint]
     if config.base_url and config.base_url not in urls:
         raise InputError(
@@ -167,7 +169,7 @@ def plan_arms(config: Config, chosen: Sequence[Precision], listed: Sequence[Prec
             "Two precisions have the same endpoint, so they would be the same model. Give each its own, "
             "as in --precisions bf16=URL,gptq4=URL, or in a config file give each its own `model`."
         )
-    all_endpoints = listed and all(each.url for each in listed)
+    all_endpoints = listed and all(precision.url for precision in listed)
     policy = load_policy(config.policy) if config.policy else None
     return Plan(config, arms, None if all_endpoints else config.model, policy)
 
@@ -213,7 +215,7 @@ def _arm(config: Config, precision: Precision, listed: Sequence[Precision]) -> A
     declared, settings = None, settings_of(config, precision)
     if url := precision.url or (None if precision.source else settings.base_url):
         precision = replace(precision, url=base_url(url))
-        labels = [each.label for each in listed] or [precision.label]
+        labels = [entry.label for entry in listed] or [precision.label]
         by_label = declarations(config.checkpoint, labels)
         if unknown := by_label.keys() - {precision.label, *labels}:
             raise InputError(

@@ -31,7 +31,7 @@ def _local_placements(arms: Sequence[Arm]) -> list[Placement]:
     visible = os.environ.get("CUDA_VISIBLE_DEVICES") or ",".join(map(str, range(len(found))))
     names = [name.strip() for name in visible.split(",")][: len(found)]
     # Every arm gets as many GPUs as the largest needs, or the split would be another difference between them.
-    needed = _gpus_needed(local, min(each.total_bytes for each in found), len(found))
+    needed = _gpus_needed(local, min(gpu.total_bytes for gpu in found), len(found))
     groups = split_gpus(names, needed, len(local))
     if len(groups) < 2:
         return [{}]

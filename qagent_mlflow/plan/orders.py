@@ -1,6 +1,6 @@
 """Plans --limit auto: the order of each suite's tasks, and whether its test is the sequential one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -8,7 +8,7 @@ from qagent_mlflow.agent.sampling import sampling_of
 from qagent_mlflow.analysis.order import Batches, TaskLabels, deal, order_of, suits_sequential_test
 from qagent_mlflow.backends.protocol import Arm
 from qagent_mlflow.manifest import Manifest, TaskOrder
-from qagent_mlflow.plan.arms import Plan
+from qagent_mlflow.plan.arms import Plan, with_settings
 from qagent_mlflow.plan.suites import PlannedSuite
 
 
@@ -32,10 +32,6 @@ def with_orders(plan: Plan, earlier: Sequence[Manifest], *, can_grow: bool = Tru
     is_usual = set(limits.values()) == {plan.config.max_tasks}
     changes = {"orders": orders} | ({} if is_usual else {"limit": limits})
     return replace(plan, arms=[with_settings(arm, changes) for arm in plan.arms])
-
-
-def with_settings(arm: Arm, changes: Mapping[str, object]) -> Arm:
-    return replace(arm, settings=arm.settings.model_copy(update=changes))
 
 
 def capped(order: TaskOrder, tasks: int) -> TaskOrder:

@@ -36,24 +36,26 @@ def run_parameters(
     if not manifest:
         return found
     suites = manifest.suites
-    return found | {
-        "model": manifest.weights.model,
-        "tool_format": manifest.engine.tool_format,
-        "tasks": ",".join(suites),
-        "limit": "auto"
-        if manifest.orders
-        else _by_suite({name: suite.tasks for name, suite in suites.items()}),
-        **{
-            budget: _by_suite({name: getattr(suite.budgets, budget) for name, suite in suites.items()})
-            for budget in _BUDGETS
-        },
-    }
+    found["model"] = manifest.weights.model
+    found["tool_format"] = manifest.engine.tool_format
+    found["tasks"] = ",".join(suites)
+    if manifest.orders:
+        found["limit"] = "auto"
+    else:
+        found["limit"] = _by_suite({name: suite.tasks for name, suite in suites.items()})
+    for budget in _BUDGETS:
+        found[budget] = _by_suite({name: getattr(suite.budgets, budget) for name, suite in suites.items()})
+    return found
 
 
 def shared_parameters(arms: Sequence[Mapping[str, str]]) -> dict[str, str]:
     """Return the parameters that have the same value in all of a sweep's arms."""
-    shared = {key: value for each in arms for key, value in each.items() if key != "precision"}
-    return {key: value for key, value in shared.items() if all(each.get(key) == value for each in arms)}
+    shared = {key: value for parameters in arms for key, value in parameters.items() if key != "precision"}
+    return {
+        key: value
+        for key, value in shared.items()
+        if all(parameters.get(key) == value for parameters in arms)
+    }
 
 
 def _given_options(settings: ArmSettings) -> dict[str, str]:
@@ -61,7 +63,7 @@ def _given_options(settings: ArmSettings) -> dict[str, str]:
     found = {}
     given = settings.model_dump(mode="json", exclude=settings.names_with(SetByPlan), exclude_defaults=True)
     for name, value in given.items():
-        leaves = {f"{name}.{key}": each for key, each in value.items()} if isinstance(value, dict) else {}
+        leaves = {f"{name}.{key}": leaf for key, leaf in value.items()} if isinstance(value, dict) else {}
         for key, leaf in (leaves or {name: value}).items():
             if key in ArmSettings.leaves():
                 found[key] = _text(key, leaf)

@@ -60,7 +60,7 @@ def _memory(arm: Arm) -> CheckResult:
         text = f"The model takes about {_gb(need.weights)} on the CPU, and {_gb(free)} of memory is free."
         return CheckResult(name, "ok" if need.weights < free else "warning", text)
     used = found[: need.gpus]
-    total, free = sum(each.total_bytes for each in used), sum(each.free_bytes for each in used)
+    total, free = sum(gpu.total_bytes for gpu in used), sum(gpu.free_bytes for gpu in used)
     context = f" and the KV cache of one full context about {_gb(need.kv_cache)}" if need.kv_cache else ""
     text = (
         f"The weights take about {_gb(need.weights)}{context}. There is {_gb(total)} of memory on "

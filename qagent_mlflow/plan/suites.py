@@ -51,6 +51,10 @@ class Suites:
             ]
         return self._built[key]
 
+    def task_hashes(self, settings: ArmSettings) -> dict[tuple[str, str], str]:
+        """Return each task's hash, by its suite and id."""
+        return {(suite.name, task.id): task.hash for suite in self.of(settings) for task in suite.tasks}
+
     def forget(self) -> None:
         """Free the tasks, which can be large."""
         self._built.clear()

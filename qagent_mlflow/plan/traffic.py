@@ -110,7 +110,7 @@ def _keeps_sample(config: Config, path: Path) -> bool:
         return False
     sample = read_sample(path)
     if config.traffic != str(path) and (
-        sample.source != config.traffic or any(each.is_replaced for each in sample.files)
+        sample.source != config.traffic or any(file.is_replaced for file in sample.files)
     ):
         raise InputError(
             f"{folder} holds a replay of different traffic from what {config.traffic} contains now. Choose "
@@ -140,5 +140,5 @@ def _calibration_copy(given: Path, config: Config, sample: Path) -> Path:
         logger.info(
             "Calibrating on %d samples of %s, after leaving out those that are replayed.", len(kept), given
         )
-        save_file(copy, "".join(f"{json.dumps(each)}\n" for each in kept))
+        save_file(copy, "".join(f"{json.dumps(text)}\n" for text in kept))
     return copy

@@ -44,12 +44,12 @@ def check_reference(version: Version, weights: Weights, run: Run, alias: str | N
     if (alias or "").lower() != REFERENCE:
         return
     served = tags.served_by(version)
-    part = (
-        "weights"
-        if weights.is_quantized or tags.has_quantized_weights(version)
-        else quantized_part(run.manifest)
-    )
-    if part := part or ("KV cache" if served and served.kv_cache else None):
+    part = quantized_part(run.manifest)
+    if weights.is_quantized or tags.has_quantized_weights(version):
+        part = "weights"
+    elif not part and served and served.kv_cache:
+        part = "KV cache"
+    if part:
         raise InputError(
             f"{version.uri} cannot be @{alias}, because of its quantized {part}. Every later gate would "
             "compare with it, so small losses could add up unnoticed. Use another alias, such as champion."
@@ -119,9 +119,8 @@ def _warnings(decision: Decision, version: Version, alias: str, holder: str | No
         return
     document, policy = earlier
     suites = {paired.suite: paired.kind for paired in decision.evidence}
-    if missing := sorted(
-        {check["suite"] for check in document["checks"] if check["measure"]} - suites.keys()
-    ):
+    earlier_suites = {check["suite"] for check in document["checks"] if check["measure"]}
+    if missing := sorted(earlier_suites - suites.keys()):
         yield wording.fewer_suites(alias, holder, missing)
     if found := list(weakenings(upgrade_policy_meaning(policy), decision.policy.meaning(), suites)):
         yield wording.weaker_policy(alias, holder, found)

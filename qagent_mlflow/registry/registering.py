@@ -59,14 +59,16 @@ def earlier_attempts(version: Version, manifest: Manifest | None, least: int) ->
     others = registry.versions_of(version.name)
     if version.tag(tags.LIMIT):
         # An earlier sequential run is the start of this one. The same weights on another engine are no try.
-        others = [each for each in others if not each.tag(tags.LIMIT) and tags.has_same_engine(each, version)]
+        others = [
+            other for other in others if not other.tag(tags.LIMIT) and tags.has_same_engine(other, version)
+        ]
     sizes = {
-        int(each.tag(tags.EPISODES) or 0)
-        for each in others
-        if _identity(each) == _identity(version)
-        and each.tag(tags.SEED) == str(manifest.seed)
+        int(other.tag(tags.EPISODES) or 0)
+        for other in others
+        if _identity(other) == _identity(version)
+        and other.tag(tags.SEED) == str(manifest.seed)
         # A repair prompt makes another stack of the same weights, which may play only some of the suites.
-        and bool(each.tags_under(tags.REPAIR)) == bool(version.tags_under(tags.REPAIR))
+        and bool(other.tags_under(tags.REPAIR)) == bool(version.tags_under(tags.REPAIR))
     }
     return sum(least <= size < manifest.most_episodes for size in sizes)
 

@@ -71,7 +71,7 @@ def stack_of_run(manifest: Manifest, run_id: str) -> Stack:
 
     config = read_artifact(run_id, CONFIG_FILE, load_config) or Config()
     listed, label = listed_precisions(config), manifest.weights.precision or "served"
-    precision = next((each for each in listed if each.label == label), Precision(label))
+    precision = next((entry for entry in listed if entry.label == label), Precision(label))
     settings = settings_of(config, precision).model_dump(
         mode="json", include=ArmSettings.names_with(PerArm) - _NOT_SERVED, exclude_defaults=True
     )
@@ -104,5 +104,5 @@ def _words(value: JsonValue) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _words(each)
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _words(item)

@@ -20,9 +20,8 @@ PREVIOUS, PROMOTION_WARNINGS = "qagent.previous.", "qagent.promotion_warnings."
 PROMOTED_BY = "qagent.promoted_by."
 _CHECKPOINT, _SPEC, _QUANTIZATION = "qagent.checkpoint", "qagent.precision_spec", "qagent.quantization"
 # Unity Catalog may cut `qagent.serving` short, so what the gate reads of it has tags of its own.
-_SERVING, _BACKEND, _CACHE, _TEMPLATE = (
-    f"qagent.{name}" for name in ("serving", "backend", "kv_cache", "chat_template_hash")
-)
+_SERVING, _BACKEND = "qagent.serving", "qagent.backend"
+_CACHE, _TEMPLATE = "qagent.kv_cache", "qagent.chat_template_hash"
 _PARSING, _SAMPLING = "qagent.parsing", "qagent.sampling"
 _PARSING_FIELDS = {"tool_format", "tool_parser", "reasoning_parser"}
 _UNQUANTIZED_CACHES = ("auto", "f16", "f32", *FLOAT_DTYPES, *FLOAT_DTYPES.values())

@@ -10,7 +10,11 @@ def latest_verdict(version: Version) -> str | None:
     if verdict := version.tag(tags.VERDICT):
         return verdict
     # The run of a version from elsewhere may be of anything, such as its training.
-    if not (tags.served_by(version) and (run := existing_run(version.run_id)) and (parent := parent_of(run))):
+    if not tags.served_by(version):
+        return None
+    run = existing_run(version.run_id)
+    parent = parent_of(run) if run else None
+    if not (run and parent):
         return None
     found: str | None = parent.data.tags.get(f"{tags.VERDICT}.{run.info.run_name}")
     return found

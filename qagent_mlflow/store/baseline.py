@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from qagent_mlflow.config.fields import Identity, PerArm
+from qagent_mlflow.config.fields import Identity
 from qagent_mlflow.config.loading import load_config, overlay, validated
 from qagent_mlflow.config.options import ArmSettings, Config
 from qagent_mlflow.errors import InputError
@@ -63,13 +63,13 @@ def reuse_baseline(given: Config) -> tuple[Config, StoredBaseline | None]:
     baseline = load_with_config(given.baseline)
     options = overlay(_inherited(baseline, given), given.model_dump(exclude_unset=True))
     config = _without_baseline_entry(validated(Config, options, "the options"), baseline)
-    labels = {each.label for each in listed_precisions(config)}
+    labels = {precision.label for precision in listed_precisions(config)}
     if not labels:
         raise InputError(
             "--precisions names no candidate to compare with the stored baseline. Name some, such as gptq4, "
             "or new=CHECKPOINT for new weights."
         )
-    label = next((each for each in (baseline.run.label, _SPARE_LABEL) if each not in labels), None)
+    label = next((name for name in (baseline.run.label, _SPARE_LABEL) if name not in labels), None)
     if not label:
         raise InputError(
             f"The label {_SPARE_LABEL} is needed for the stored baseline. Give that candidate another label."
@@ -105,20 +105,21 @@ def _config(manifest: Manifest, source: str, run_id: str | None, scratch: Path) 
         from qagent_mlflow.tracking.download import download_file
 
         download_file(run_id, CONFIG_FILE, scratch)
-    place = scratch if run_id else Path(source) if Path(source).is_dir() else Path(source).parent
-    file = place / CONFIG_FILE
+        folder = scratch
+    else:
+        folder = Path(source) if Path(source).is_dir() else Path(source).parent
+    file = folder / CONFIG_FILE
     stored = load_config(file) if file.exists() else None
     config = stored or _options_in(manifest)
     entries = zip(config.precisions, listed_precisions(config), strict=True)
     own = [entry for entry, precision in entries if precision.label == manifest.weights.precision]
-    weights = manifest.weights
-    return Config(
-        **dict(config.arm_settings()),
-        precisions=tuple(own or filter(None, [precision_option(stored, manifest)])),
-        checkpoint=(pinned_name(str(weights.checkpoint), weights.revision),)
-        if weights.declared and not any(isinstance(each, dict) for each in own)
-        else (),
-    )
+    if not own and (option := precision_option(stored, manifest)):
+        own = [option]
+    weights, declared = manifest.weights, []
+    # A mapping declares its own checkpoint.
+    if weights.declared and not any(isinstance(entry, dict) for entry in own):
+        declared.append(pinned_name(str(weights.checkpoint), weights.revision))
+    return Config(**dict(config.arm_settings()), precisions=tuple(own), checkpoint=tuple(declared))
 
 
 def _options_in(manifest: Manifest) -> Config:
@@ -128,7 +129,8 @@ def _options_in(manifest: Manifest) -> Config:
         options = manifest.sampling.model_dump(include={"temperature", "top_p", "top_k", "thinking"})
     for budget in ("max_errors", "max_turns", "max_tokens"):
         values = {getattr(suite.budgets, budget) for suite in manifest.suites.values()} - {0}
-        options |= {budget: values.pop()} if len(values) == 1 else {}
+        if len(values) == 1:
+            options[budget] = values.pop()
     return Config(
         **options,
         model=manifest.weights.model,
@@ -162,7 +164,7 @@ def _without_baseline_entry(config: Config, baseline: StoredBaseline) -> Config:
     listed, stored = listed_precisions(config), listed_precisions(baseline.config)
     if not (listed and stored and listed[0].label == stored[0].label):
         return config
-    defining = ArmSettings.names_with(PerArm) - ArmSettings.names_with(Identity.NONE) - {"quantize"}
+    defining = ArmSettings.stack_options() - {"quantize"}
 
     def stack(options: Config) -> object:
         precision = listed_precisions(options)[0]
@@ -173,7 +175,7 @@ def _without_baseline_entry(config: Config, baseline: StoredBaseline) -> Config:
     if stack(config) != stack(baseline.config):
         return config
     logger.info("%s is the stored baseline, so it is not played.", listed[0].label)
-    declared = declarations(config.checkpoint, [each.label for each in listed])
+    declared = declarations(config.checkpoint, [precision.label for precision in listed])
     others = tuple(f"{label}={name}" for label, name in declared.items() if label != listed[0].label)
     return config.model_copy(update={"precisions": config.precisions[1:], "checkpoint": others})
 

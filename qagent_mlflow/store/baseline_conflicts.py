@@ -1,6 +1,6 @@
 """Refuses a stored baseline against which a sweep's candidates could never pass, before any work."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 from qagent_mlflow.analysis.gate.policy import Policy
 from qagent_mlflow.analysis.manifest_diff import changes_between, outdated_rules
@@ -8,7 +8,6 @@ from qagent_mlflow.errors import InputError
 from qagent_mlflow.manifest import Manifest
 from qagent_mlflow.plan.arms import Plan
 from qagent_mlflow.plan.orders import with_orders
-from qagent_mlflow.plan.suites import PlannedSuite
 from qagent_mlflow.report.commands import again_command, resume_command
 from qagent_mlflow.report.notes import rule_changes_text, server_changes_text
 from qagent_mlflow.store.baseline import StoredBaseline
@@ -27,7 +26,7 @@ def check_comparable(baseline: StoredBaseline, plan: Plan) -> None:
         planned = plan.suites.manifest(arm, stored.weights, stored.engine)
         options, contents = _conflicts(stored, planned, plan.gate_policy, is_auto=is_auto)
         if is_auto and not options:
-            contents += _changed_tasks(baseline, plan.suites.of(arm.settings))
+            contents += _changed_tasks(baseline, plan.suites.task_hashes(arm.settings))
         refusal = f"{arm.label} would not be comparable with the baseline {baseline.source}"
         if options:
             raise InputError(
@@ -67,9 +66,10 @@ def check_baseline_is_usable(baseline: StoredBaseline, policy: Policy) -> None:
     raise InputError(f"No candidate could pass against the baseline {baseline.source}: {cause}{again}")
 
 
-def _changed_tasks(baseline: StoredBaseline, suites: Sequence[PlannedSuite]) -> list[str]:
-    planned = {(suite.name, task.id): task.hash for suite in suites for task in suite.tasks}
-    changed = {one.suite for one in baseline.run.facts if planned.get(one.key[:2]) != one.task_hash}
+def _changed_tasks(baseline: StoredBaseline, planned: Mapping[tuple[str, str], str]) -> list[str]:
+    changed = {
+        episode.suite for episode in baseline.run.facts if planned.get(episode.key[:2]) != episode.task_hash
+    }
     return [_HASHES["tasks_hash"].format(suite) for suite in sorted(changed)]
 
 

@@ -49,9 +49,12 @@ def baseline_fingerprint(run: Run) -> str:
 def _fingerprint(run: Run) -> str:
     """Identify a run by its episodes, so that a copy of it in another folder or MLflow run is the same."""
     # The store's copy of a private episode has no text, so the replies count only where there is no time.
-    episodes = ((*each.key, each.success, str(each.started_at or each.replies_hash)) for each in run.facts)
+    episodes = (
+        (*episode.key, episode.success, str(episode.started_at or episode.replies_hash))
+        for episode in run.facts
+    )
     return content_hash(sorted(episodes))[:16]
 
 
 def _started(run: Run) -> float:
-    return min((each.started_at for each in run.facts if each.started_at), default=0)
+    return min((episode.started_at for episode in run.facts if episode.started_at), default=0)

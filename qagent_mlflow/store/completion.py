@@ -8,7 +8,6 @@ from qagent_mlflow.analysis.gate.policy import load_policy, restore_policy
 from qagent_mlflow.analysis.manifest_diff import changes_between
 from qagent_mlflow.backends.protocol import Arm
 from qagent_mlflow.backends.server.backend import endpoint_weights
-from qagent_mlflow.config.fields import Identity, PerArm
 from qagent_mlflow.config.options import ArmSettings
 from qagent_mlflow.io.hashing import content_hash
 from qagent_mlflow.io.output_folder import EPISODES_FILE, MANIFEST_FILE
@@ -41,11 +40,8 @@ def is_done(plan: Plan, arm: Arm, folder: Path) -> bool:
 
 def is_same_test(plan: Plan, arm: Arm, stored: Manifest, hashes: Mapping[tuple[str, str], str]) -> bool:
     """Return whether the arm could add episodes to the run. `hashes` has its tasks' by suite and id."""
-    planned = {
-        (suite.name, task.id): task.hash for suite in plan.suites.of(arm.settings) for task in suite.tasks
-    }
     return (
-        hashes.items() <= planned.items()
+        hashes.items() <= plan.suites.task_hashes(arm.settings).items()
         and _is_same_stack(arm, stored)
         and not changes_since(plan, arm, stored)
         and arm.backend.is_unchanged(arm, stored.engine)
@@ -66,7 +62,7 @@ def _planned(plan: Plan, arm: Arm, stored: Manifest) -> Manifest:
 
 def stack_hash(arm: Arm) -> str:
     """Hash what only a started engine could put into a manifest. It reads the weights behind their path."""
-    defining = ArmSettings.names_with(PerArm) - ArmSettings.names_with(Identity.NONE)
+    defining = ArmSettings.stack_options()
     stack = [arm.precision.definition, arm.backend.name, arm.baseline_dtype, arm.settings.identity(defining)]
     return content_hash([*stack, arm.backend.weights_identity(arm)])
 

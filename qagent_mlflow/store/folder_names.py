@@ -9,7 +9,7 @@ from qagent_mlflow.config.fields import Identity
 from qagent_mlflow.config.options import Config
 from qagent_mlflow.io.hashing import content_hash
 
-_ROOT = "qagent-runs"
+RUNS_FOLDER = "qagent-runs"
 
 
 def short_model_name(model: str | None) -> str:
@@ -26,5 +26,7 @@ def output_folder(config: Config, model: str | None, kind: str, is_complete: Cal
         return config.output
     identity = config.identity(Config.model_fields.keys() - Config.names_with(Identity.NONE))
     stem = f"{short_model_name(model)}-{kind}-{content_hash([kind, identity])[:8]}"
-    folders = (Path(_ROOT, stem if number == 1 else f"{stem}-{number}").absolute() for number in count(1))
+    folders = (
+        Path(RUNS_FOLDER, stem if number == 1 else f"{stem}-{number}").absolute() for number in count(1)
+    )
     return next(folder for folder in folders if not is_complete(folder))

@@ -29,5 +29,5 @@ def read_link(folder: Path) -> RunLink:
 
 def write_link(folder: Path, run_id: str, *, logged: bool) -> None:
     old = read_link(folder)
-    earlier = tuple(each for each in (*old.earlier, old.run_id) if each and each != run_id)
+    earlier = tuple(linked for linked in (*old.earlier, old.run_id) if linked and linked != run_id)
     save_file(folder / _LINK_FILE, json.dumps(asdict(RunLink(run_id, logged, earlier))) + "\n")

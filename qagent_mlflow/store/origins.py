@@ -28,27 +28,21 @@ T = TypeVar("T")
 def in_folder(run: StoredRun, folder: Path) -> StoredRun:
     """Add what the run's folder, or its sweep's, says of it."""
     folder = folder.absolute()
-    if is_sweep_folder(folder.parent) and _is_arm_of(
-        run, _read(Origin("", folder.parent), CONFIG_FILE, read_config)
-    ):
-        return _with_origin(
-            run, Origin(parent_command(folder.parent), folder.parent, source=str(folder)), folder.name
-        )
-    return _with_origin(run, Origin("evaluate", folder, source=str(folder)), folder.name)
+    origin, parent = Origin("evaluate", folder, source=str(folder)), folder.parent
+    if is_sweep_folder(parent) and _is_arm_of(run, _read(Origin("", parent), CONFIG_FILE, read_config)):
+        origin = Origin(parent_command(parent), parent, source=str(folder))
+    return _with_origin(run, origin, folder.name)
 
 
 def in_store(run: StoredRun, tracked: "TrackedRun") -> StoredRun:
     """Add what the run's artifacts, or its sweep's, say of it."""
     from qagent_mlflow.tracking.store import COMMAND_TAG, parent_of
 
-    parent = parent_of(tracked)
+    run_id, parent = tracked.info.run_id, parent_of(tracked)
+    origin = Origin("evaluate", run_id=run_id, source=run_id)
     if parent and (command := parent.data.tags.get(COMMAND_TAG)) in ("sweep", "search"):
-        return _with_origin(
-            run, Origin(command, run_id=parent.info.run_id, source=tracked.info.run_id), run.name
-        )
-    return _with_origin(
-        run, Origin("evaluate", run_id=tracked.info.run_id, source=tracked.info.run_id), run.name
-    )
+        origin = Origin(command, run_id=parent.info.run_id, source=run_id)
+    return _with_origin(run, origin, run.name)
 
 
 def precision_option(config: Config | None, manifest: Manifest) -> str | None:

@@ -19,7 +19,7 @@ from qagent_mlflow.tracking.uploads import drop_parts
 
 def log_run(run: Run, folder: Path, run_id: str, traces: int, baseline: Run | None = None) -> None:
     """Log a run's files, metrics, charts and traces to the active run. It is safe to call again."""
-    is_private = any(each.private for each in run.facts)
+    is_private = any(episode.private for episode in run.facts)
     store_evidence(run_id, folder)
     # A run's page lists its metrics in the order of their logging.
     log_main_figures({run_id: run})

@@ -26,6 +26,7 @@ from qagent_mlflow.io.output_folder import (
 from qagent_mlflow.manifest import read_manifest
 from qagent_mlflow.report.commands import again_command
 from qagent_mlflow.report.notes import rule_changes_text
+from qagent_mlflow.store.folder_names import RUNS_FOLDER
 from qagent_mlflow.store.link import read_link, write_link
 from qagent_mlflow.store.sources import as_run_id
 from qagent_mlflow.tracking.download import read_artifact
@@ -91,7 +92,7 @@ def resumed(config: Config, command: str) -> tuple[Config, Mapping[str, str]]:
     if not stored:
         raise InputError(f"{refusal}, because it has no stored config. Start again without --resume.")
     given: dict[str, Any] = config.model_dump(exclude_unset=True) | {"resume": run_id}
-    given["output"] = config.output or Path("qagent-runs", f"resume-{run_id[:8]}")
+    given["output"] = config.output or Path(RUNS_FOLDER, f"resume-{run_id[:8]}")
     return validated(Config, overlay(stored, given), f"the config of run {run_id}"), run.data.tags
 
 
@@ -124,7 +125,8 @@ def check_same_settings(config: Config, folder: Path, command: str) -> None:
         earlier = load_config(folder / CONFIG_FILE)
     else:
         return
-    if earlier.temperature is config.temperature is None and earlier.trials == 1 < config.trials:
+    has_default_temperature = earlier.temperature is None and config.temperature is None
+    if has_default_temperature and earlier.trials == 1 and config.trials > 1:
         raise InputError(
             f"This {command} began with one greedy trial. Several trials are sampled at a higher "
             f"temperature, so the two cannot be mixed. {MORE_TRIALS}"

@@ -96,7 +96,7 @@ def load_search(source: str | Path) -> StoredSearch | None:
         )
     result, ladder = _read(_Result, folder / SEARCH_FILE), _read(_Ladder, folder / LADDER_FILE)
     tries = result.trail
-    if not {each.label for each in tries} <= set(ladder.labels):
+    if not {tried.label for tried in tries} <= set(ladder.labels):
         raise InputError(f"In {source}, {SEARCH_FILE} and {LADDER_FILE} disagree. Run the search again.")
     config = load_config(folder / CONFIG_FILE)
     if config.baseline:
@@ -106,9 +106,9 @@ def load_search(source: str | Path) -> StoredSearch | None:
         names = [reused_label(config, {path.name: str(path) for path in others})]
     else:
         names = [listed_precisions(config)[0].label]
-    names += [each.label for each in tries if each.verdict]
+    names += [tried.label for tried in tries if tried.verdict]
     runs: list[Run] = [replace(load_run(folder / name), name=name) for name in names]
-    reused = len(runs[0].episodes) + sum(each.episodes for each in tries) - result.episodes
+    reused = len(runs[0].episodes) + sum(tried.episodes for tried in tries) - result.episodes
     return StoredSearch(runs, tries, ladder, reused if config.baseline else 0)
 
 

@@ -101,8 +101,8 @@ def versions_of(name: str) -> list[Version]:
     found = mlflow.search_model_versions(filter_string=f"name={quote}{name}{quote}")
     if databricks.is_unity_catalog():
         # Its searches return no tags.
-        found = [mlflow.MlflowClient().get_model_version(name, each.version) for each in found]
-    return sorted(map(_version, found), key=lambda each: int(each.number))
+        found = [mlflow.MlflowClient().get_model_version(name, version.version) for version in found]
+    return sorted(map(_version, found), key=lambda version: int(version.number))
 
 
 def check_name(name: str) -> None:

@@ -20,6 +20,7 @@ from qagent_mlflow.tracking.calls import store_call, store_transfer
 
 # MLflow's compare view sorts metrics by name, and this comes before a suite's.
 _MAIN = "_main"
+_LONGEST_NAME = 250
 
 
 @store_call
@@ -78,7 +79,11 @@ def log_main_figures(run_id: str, figures: Mapping[str, float]) -> None:
 
 
 def log_signatures(summary: Summary) -> None:
-    found = [{"suite": name} | asdict(each) for name, suite in summary.items() for each in suite.signatures]
+    found = [
+        {"suite": name} | asdict(signature)
+        for name, suite in summary.items()
+        for signature in suite.signatures
+    ]
     log_rows(found, "error_signatures.json")
 
 
@@ -106,12 +111,12 @@ def log_headlines(comparison: Comparison) -> None:
     for contrast in sorted(comparison.contrasts, key=lambda contrast: contrast.paired.tasks):
         for run in (contrast.baseline, contrast.candidate):
             found[f"{contrast.suite}/tasks/{run}"] = float(contrast.paired.tasks)
-        for each in filter(None, map(contrast.differences.get, names_in(Digest.PARENT_RUN))):
-            found[f"{contrast.suite}/{each.measure}/{contrast.baseline}"] = each.baseline
-            name = f"{contrast.suite}/{each.measure}/{contrast.candidate}"
-            found[name] = each.candidate
+        for difference in filter(None, map(contrast.differences.get, names_in(Digest.PARENT_RUN))):
+            found[f"{contrast.suite}/{difference.measure}/{contrast.baseline}"] = difference.baseline
+            name = f"{contrast.suite}/{difference.measure}/{contrast.candidate}"
+            found[name] = difference.candidate
             found |= {
-                f"{name}/{part}": getattr(each, part)
+                f"{name}/{part}": getattr(difference, part)
                 for part in ("baseline", "difference", "low", "high", "p_adjusted")
             }
     mlflow.log_metrics({metric_name(name): value for name, value in found.items()})
@@ -119,9 +124,8 @@ def log_headlines(comparison: Comparison) -> None:
 
 def metric_name(text: str) -> str:
     """Return a metric name that every MLflow store accepts."""
-    return "/".join(re.sub(r"[^\w .-]|^\.", "_", part) for part in text.split("/") if part)[-250:].lstrip(
-        "/."
-    )
+    parts = [re.sub(r"[^\w .-]|^\.", "_", part) for part in text.split("/") if part]
+    return "/".join(parts)[-_LONGEST_NAME:].lstrip("/.")
 
 
 @store_call

@@ -19,6 +19,7 @@ from qagent_mlflow.errors import FinishedElsewhere, InputError, QagentError, Sto
 from qagent_mlflow.io.redact import redact
 from qagent_mlflow.tracking import databricks
 from qagent_mlflow.tracking.calls import store_call
+from qagent_mlflow.tracking.mlflow_run import is_under_mlflow_run
 
 # For the packages that may not import MLflow.
 TrackedRun = Run
@@ -236,7 +237,7 @@ def _start(name: str, experiment: str | None, earlier: Run | None) -> Run:
     # A sweep has chosen its child's run itself.
     if earlier and not (waiting and (parent_of(waiting) or waiting.info.run_id == earlier.info.run_id)):
         return _reopen(earlier)
-    if "MLFLOW_RUN_ID" in os.environ:
+    if is_under_mlflow_run():
         run = _start_existing(None)
         if experiment and mlflow.get_experiment(run.info.experiment_id).name != experiment:
             logger.warning(

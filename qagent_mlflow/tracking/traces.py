@@ -86,12 +86,12 @@ def _logged_tags(run_id: str) -> set[str | None]:
 def _batches(wanted: Iterable[Traced]) -> Iterator[list[Traced]]:
     batch: list[Traced] = []
     spans = 0
-    for each in wanted:
-        size = 1 + sum(1 + len(message.calls) for message in each.episode.messages)
+    for traced in wanted:
+        size = 1 + sum(1 + len(message.calls) for message in traced.episode.messages)
         if batch and spans + size > _SPANS_AT_ONCE:
             yield batch
             batch, spans = [], 0
-        batch.append(each)
+        batch.append(traced)
         spans += size
     if batch:
         yield batch

@@ -1,6 +1,5 @@
 """`qagent compare`: from SOURCEs to a comparison with its verdicts."""
 
-import os
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -26,6 +25,7 @@ from qagent_mlflow.store.policies import judge_stored, policy_for
 from qagent_mlflow.store.searches import load_search
 from qagent_mlflow.store.sources import Source, load_runs
 from qagent_mlflow.store.sweeps import load_sweep
+from qagent_mlflow.tracking.mlflow_run import is_under_mlflow_run
 from qagent_mlflow.workflows.conclusion import Conclusion
 
 
@@ -95,7 +95,7 @@ def compare(
 
 def log_if_tracked(comparison: GatedComparison) -> list[str]:
     """Under `mlflow run`, log the comparison to the run that it made, and return how to view that."""
-    if "MLFLOW_RUN_ID" not in os.environ:
+    if not is_under_mlflow_run():
         return []
     from qagent_mlflow.tracking import links
     from qagent_mlflow.tracking.store import active_run

@@ -150,14 +150,15 @@ def log_verdicts(
     release: Release | None, decisions: Sequence[Decision], policy: Policy, folder: Path
 ) -> None:
     """Log what a parent run says of each candidate, and what `gate` needs in order to say the same."""
+    from qagent_mlflow.registry.tags import VERDICT
     from qagent_mlflow.tracking import results
 
     results.log_files([save_gate_inputs(policy, decisions, folder)])
     if not release:
         return
-    tags = {"qagent.verdict": release.verdict, "qagent.smallest_passing": release.ship or "none"}
+    tags = {VERDICT: release.verdict, "qagent.smallest_passing": release.ship or "none"}
     for candidate in release.candidates:
-        tags[f"qagent.verdict.{candidate.name}"] = candidate.verdict
+        tags[f"{VERDICT}.{candidate.name}"] = candidate.verdict
         if candidate.decision:
             results.log_texts({f"gate/{candidate.name}.md": gate.markdown(candidate.decision)})
     results.set_tags(tags)

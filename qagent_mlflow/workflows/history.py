@@ -50,10 +50,9 @@ def _summary(version: Version, aliases: Mapping[str, str]) -> VersionSummary:
     if not (served := tags.served_by(version)):
         return found
     found = replace(found, kv_cache=served.kv_cache, chat_template_hash=served.chat_template_hash)
-    if not (
-        (run := existing_run(version.run_id))
-        and (manifest := read_artifact(run.info.run_id, MANIFEST_FILE, read_manifest))
-    ):
+    run = existing_run(version.run_id)
+    manifest = read_artifact(run.info.run_id, MANIFEST_FILE, read_manifest) if run else None
+    if not (run and manifest):
         return found
     if not verdict and (verdict := latest_verdict(version)):
         found = replace(found, verdict=verdict, verdict_by="sweep")
@@ -64,7 +63,7 @@ def _summary(version: Version, aliases: Mapping[str, str]) -> VersionSummary:
         model=manifest.weights.model,
         engine=f"endpoint {named}".strip() if engine.is_endpoint else named or engine.backend,
         tool_parser=engine.tool_parser,
-        repair=sorted({each.repair_channel for each in manifest.suites.values() if each.repair_channel}),
+        repair=sorted({suite.repair_channel for suite in manifest.suites.values() if suite.repair_channel}),
         suites={suite: _result(manifest, suite, run.data.metrics) for suite in manifest.suites},
     )
 
@@ -74,10 +73,8 @@ def _result(manifest: Manifest, name: str, metrics: Mapping[str, float]) -> Suit
         keys = {measure: metric_name(f"{name}/{measure}") for measure in measures}
         return {measure: metrics[key] for measure, key in keys.items() if key in metrics}
 
-    measures, errors = (
-        logged(*names_in(Digest.HISTORY)),
-        logged(*(f"errors/{channel}" for channel in AGENT_CHANNELS)),
-    )
+    measures = logged(*names_in(Digest.HISTORY))
+    errors = logged(*(f"errors/{channel}" for channel in AGENT_CHANNELS))
     if errors:
         measures["errors/all"] = sum(errors.values())
     return SuiteResult(

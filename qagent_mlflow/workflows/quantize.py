@@ -1,6 +1,5 @@
 """`qagent quantize`: a cached checkpoint."""
 
-import os
 from pathlib import Path
 
 from qagent_mlflow.config.options import Config
@@ -10,6 +9,7 @@ from qagent_mlflow.precision.cache import RECIPE_FILE
 from qagent_mlflow.precision.gguf_build import first_file, prepare_gguf
 from qagent_mlflow.precision.quantize.build import prepare_checkpoint
 from qagent_mlflow.precision.spec import parse_precision
+from qagent_mlflow.tracking.mlflow_run import is_under_mlflow_run
 
 
 def quantize(config: Config, precision: str) -> Path:
@@ -29,7 +29,7 @@ def quantize(config: Config, precision: str) -> Path:
         )
     path = first_file(made) if made.gguf else Path(made.name)
     # Only `mlflow run` has a run waiting for this. By itself the command needs no store.
-    if "MLFLOW_RUN_ID" in os.environ:
+    if is_under_mlflow_run():
         from qagent_mlflow.tracking import results
         from qagent_mlflow.tracking.store import active_run
 

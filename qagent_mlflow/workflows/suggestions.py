@@ -25,7 +25,11 @@ def to_ship(plan: Plan, folder: Path, versions: Mapping[str, str], chosen: str) 
 
 def after_fail(plan: Plan, choice: Choice, folder: Path) -> list[Suggestion]:
     """Return what to try after a candidate has failed, the most promising first."""
-    failed = {label: one for label, one in choice.decisions.items() if one.verdict is GateVerdict.FAIL}
+    failed = {
+        label: decision
+        for label, decision in choice.decisions.items()
+        if decision.verdict is GateVerdict.FAIL
+    }
     if not failed:
         return []
     config, baseline = plan.config, folder / next(iter(failed.values())).baseline.name
@@ -40,7 +44,10 @@ def after_fail(plan: Plan, choice: Choice, folder: Path) -> list[Suggestion]:
         if not choice.smallest and widest not in {arm.precision.name for arm in plan.arms}:
             found.append(Suggestion(Purpose.TRY_EIGHT_BITS, "sweep", options=reuse | {"precisions": widest}))
     measures = [
-        cause.rule.measure for one in failed.values() for cause in one.causes if isinstance(cause, Check)
+        cause.rule.measure
+        for decision in failed.values()
+        for cause in decision.causes
+        if isinstance(cause, Check)
     ]
     has_new_errors = any(name.startswith(("errors/", "incidence/")) for name in measures)
     if has_new_errors and not (config.repair or config.held_out):

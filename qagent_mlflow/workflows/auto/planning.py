@@ -5,12 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from qagent_mlflow.analysis.order import Played
+from qagent_mlflow.analysis.roles import REPAIR_ROLES
 from qagent_mlflow.backends.protocol import Arm
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.output_folder import MANIFEST_FILE
 from qagent_mlflow.manifest import Manifest, TaskOrder, read_manifest
-from qagent_mlflow.plan.arms import BaselineStack, Plan, own_precision, plan_evaluation
-from qagent_mlflow.plan.orders import after_fixed_test, capped, with_orders, with_settings
+from qagent_mlflow.plan.arms import BaselineStack, Plan, own_precision, plan_evaluation, with_settings
+from qagent_mlflow.plan.orders import after_fixed_test, capped, with_orders
 from qagent_mlflow.role import Role
 from qagent_mlflow.store.baseline import StoredBaseline
 from qagent_mlflow.store.completion import changes_since, stack_hash
@@ -39,9 +40,7 @@ def plan_auto(plan: Plan, folder: Path, stored: StoredBaseline | None) -> Plan:
             "Add a candidate, or pass --limit N."
         )
     in_folder = {file.parent.name: read_manifest(file) for file in sorted(folder.glob(f"*/{MANIFEST_FILE}"))}
-    in_folder = {
-        name: one for name, one in in_folder.items() if one.role not in (Role.REPAIR, Role.REPAIR_CONTROL)
-    }
+    in_folder = {name: manifest for name, manifest in in_folder.items() if manifest.role not in REPAIR_ROLES}
     earlier = [*in_folder.values(), *([stored.manifest] if stored else [])]
     ordered = with_orders(plan, earlier)
     if stored and _lacking(stored, ordered.arms[0].settings.orders):

@@ -75,7 +75,7 @@ class Player:
         return max((look for look in self.looks[suite] if look <= self.most[suite]), default=0)
 
     def lacks(self, pace: Pace) -> bool:
-        return any(self.progress[suite].leading < each.until for suite, each in pace.suites.items())
+        return any(self.progress[suite].leading < wanted.until for suite, wanted in pace.suites.items())
 
 
 class Scheduler:
@@ -108,7 +108,9 @@ class Scheduler:
 
     def _fill_places(self, players: Sequence[Player], undecided: Sequence[Player]) -> None:
         """Start the runs that have tasks to play, those that are furthest behind first."""
-        for player in sorted(players, key=lambda one: sum(each.leading for each in one.progress.values())):
+        for player in sorted(
+            players, key=lambda player: sum(progress.leading for progress in player.progress.values())
+        ):
             taken = sum(other.device == player.device for other in self._running.values())
             if player.name in self._running or taken >= self._places[player.device]:
                 continue

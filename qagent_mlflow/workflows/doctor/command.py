@@ -39,7 +39,7 @@ class DoctorReport:
 
     @property
     def failed(self) -> list[CheckResult]:
-        return [each for each in self.results if each.status == "failed"]
+        return [result for result in self.results if result.status == "failed"]
 
     def add(self, name: str, text: str) -> None:
         self.results.append(CheckResult(name, "ok", text))
@@ -65,7 +65,7 @@ def doctor(config: Config, *, pilot: bool = False) -> DoctorReport:
     )
     found = DoctorReport()
     cards = [
-        f"{each.name}, {each.free_bytes / 1e9:.0f} of {each.total_bytes / 1e9:.0f} GB free" for each in gpus()
+        f"{gpu.name}, {gpu.free_bytes / 1e9:.0f} of {gpu.total_bytes / 1e9:.0f} GB free" for gpu in gpus()
     ]
     found.add("GPU", "; ".join(cards) or "No GPU was found. Models run on the CPU, or behind an endpoint.")
     with found.trying("tracking store"):
@@ -106,7 +106,7 @@ def _examine_arms(found: DoctorReport, plan: Plan, pilot: bool) -> None:
             found.add(arm.label, f"It can run on the {arm.backend.name} back end.")
             sound.append(arm)
     found.results += resource_results(sound)
-    failed = {each.name for each in found.failed}
+    failed = {result.name for result in found.failed}
     pilot_runs: list[PilotRun] = []
     for arm in (arm for arm in sound if f"{arm.label} fits" not in failed):
         # Without --pilot nothing is quantized. The baseline shows whether the parser and the template fit.
@@ -136,7 +136,9 @@ def _examine_arms(found: DoctorReport, plan: Plan, pilot: bool) -> None:
 def _attribute_to_quantization(found: DoctorReport, arms: Sequence[Arm]) -> None:
     """Blame a candidate's failed probe on its quantization if the baseline passed with the same set-up."""
     answers = {
-        each.name.removesuffix(" answers"): each for each in found.results if each.name.endswith(" answers")
+        result.name.removesuffix(" answers"): result
+        for result in found.results
+        if result.name.endswith(" answers")
     }
     baseline = answers.get(arms[0].label)
     for arm in arms[1:] if baseline and baseline.status == "ok" else ():

@@ -59,7 +59,7 @@ def run_pilot(
 def pilot_results(pilot_run: PilotRun, policy: Policy, *, is_baseline: bool) -> list[CheckResult]:
     name, run = f"{pilot_run.run.name} pilot", pilot_run.run
     solved = (
-        f"{suite}: {sum(each.success for each in episodes)} of {len(episodes)} episodes were solved."
+        f"{suite}: {sum(episode.success for episode in episodes)} of {len(episodes)} episodes were solved."
         for suite, episodes in by_suite(run.facts).items()
     )
     doubts = caveat_texts(run)
@@ -71,18 +71,15 @@ def pilot_results(pilot_run: PilotRun, policy: Policy, *, is_baseline: bool) -> 
         ]
     return [
         CheckResult(name, "ok", " ".join(solved)),
-        *(CheckResult(name, "warning", each) for each in doubts),
+        *(CheckResult(name, "warning", doubt) for doubt in doubts),
     ]
 
 
 def project_sweep(pilot_runs: Sequence[PilotRun], policy: Policy) -> Projection:
     baseline, *candidates = pilot_runs
-    evidence = {each.run.name: decide(baseline.run, each.run, policy).evidence for each in candidates}
-    typical, equal = (
-        {
-            name: verdict_chances(each, baseline.tasks, policy, len(candidates), equal=equal)
-            for name, each in evidence.items()
-        }
-        for equal in (False, True)
-    )
-    return Projection({each.run.name: each.hours for each in pilot_runs}, typical, equal)
+    evidence = {pilot.run.name: decide(baseline.run, pilot.run, policy).evidence for pilot in candidates}
+    typical, equal = {}, {}
+    for name, paired in evidence.items():
+        typical[name] = verdict_chances(paired, baseline.tasks, policy, len(candidates), equal=False)
+        equal[name] = verdict_chances(paired, baseline.tasks, policy, len(candidates), equal=True)
+    return Projection({pilot.run.name: pilot.hours for pilot in pilot_runs}, typical, equal)

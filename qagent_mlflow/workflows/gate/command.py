@@ -1,6 +1,5 @@
 """Decides on two runs, and writes the files. Two files need no store, so MLflow is imported only for one."""
 
-import os
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from qagent_mlflow.io.writing import write_output
 from qagent_mlflow.report import gate as report
 from qagent_mlflow.store.policies import judge_stored, policy_for
 from qagent_mlflow.store.sources import Source, is_version, load_runs
+from qagent_mlflow.tracking.mlflow_run import is_under_mlflow_run
 from qagent_mlflow.workflows.gate.result import Gate, completed
 
 
@@ -53,7 +53,7 @@ def gate(
     decision = judge_stored(runs[0], runs[1], policy_for(policy, runs[0], runs[1:]))
     result = Gate(completed(decision, [baseline, candidate]))
     files(result)
-    if "MLFLOW_RUN_ID" not in os.environ:
+    if not is_under_mlflow_run():
         return result
     from qagent_mlflow.workflows.gate.gate_run import log_gate
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +14,7 @@ from qagent_mlflow.registry.promotion import GATE_FILE, POLICY_FILE
 from qagent_mlflow.report import gate as report
 from qagent_mlflow.store.baseline_uses import use_tags
 from qagent_mlflow.tracking import links, results
+from qagent_mlflow.tracking.mlflow_run import is_under_mlflow_run
 from qagent_mlflow.tracking.registry import Version
 from qagent_mlflow.tracking.store import TrackedRun, active_run, experiment_of, finished_run
 from qagent_mlflow.workflows.gate.result import Gate
@@ -37,7 +37,7 @@ def log_gate(result: Gate, version: Version | None) -> tuple[Gate, TrackedRun]:
     if first and first.data.tags.get(_DECISION_TAG) != key:
         first = None
     # `mlflow run` has made a run already, which must not stay empty.
-    run = _log(result, key, version) if not first or "MLFLOW_RUN_ID" in os.environ else first
+    run = _log(result, key, version) if not first or is_under_mlflow_run() else first
     views = {"Report": links.artifact_page(first or run, REPORT_FILE)}
     return replace(result, run_id=run.info.run_id, how_to_view=links.how_to_view(run, views)), first or run
 
@@ -45,7 +45,7 @@ def log_gate(result: Gate, version: Version | None) -> tuple[Gate, TrackedRun]:
 def _log(result: Gate, key: str, version: Version | None) -> TrackedRun:
     decision = result.decision
     markdown = report.markdown(decision, result.release)
-    experiment = experiment_of(version.run_id) if version and "MLFLOW_RUN_ID" not in os.environ else None
+    experiment = experiment_of(version.run_id) if version and not is_under_mlflow_run() else None
     with active_run(f"gate {decision.candidate.name}", experiment) as run:
         own = {_DECISION_TAG: key} | ({"qagent.version": version.uri} if version else {})
         results.set_tags(verdict_tags(decision) | use_tags(decision.baseline, [decision.candidate]) | own)

@@ -113,19 +113,15 @@ class VersionGate:
         """
         version = self._version
         has_alias = self._alias and registry.aliases_of(version.name).get(self._alias) == version.number
-        has_passed = (version.tag(tags.VERDICT), version.tag(tags.POLICY_HASH)) == (
-            GateVerdict.PASS,
-            policy.hash,
-        )
-        if not (has_alias and has_passed):
+        has_passed = version.tag(tags.VERDICT) == GateVerdict.PASS
+        has_same_policy = version.tag(tags.POLICY_HASH) == policy.hash
+        if not (has_alias and has_passed and has_same_policy):
             raise InputError(f"The baseline is {version.uri} itself. Give the full-precision reference.")
         self._repeats_promotion = True
 
 
 def _named_by(run: Run, source: Source) -> Run:
     """Let a next step name a version as a version, so that its result is registered in the same model."""
-    return (
-        replace(run, origin=replace(run.origin, source=str(source)))
-        if run.origin and is_version(source)
-        else run
-    )
+    if run.origin and is_version(source):
+        return replace(run, origin=replace(run.origin, source=str(source)))
+    return run

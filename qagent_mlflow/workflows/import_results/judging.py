@@ -25,8 +25,11 @@ def judge_responses(episodes: Sequence[Episode], options: AgentOptions) -> list[
         tasks |= {(entry.name, task.id.casefold()): task for task in suite.tasks(options.seed, len(ids))}
 
     async def judge_all() -> list[Episode]:
-        each = (_judged(e, suites[e.suite], tasks.get((e.suite, e.task_id.casefold()))) for e in episodes)
-        return list(await tqdm.gather(*each, desc="Judging", unit="response", mininterval=1))
+        judging = []
+        for episode in episodes:
+            task = tasks.get((episode.suite, episode.task_id.casefold()))
+            judging.append(_judged(episode, suites[episode.suite], task))
+        return list(await tqdm.gather(*judging, desc="Judging", unit="response", mininterval=1))
 
     return run_blocking(judge_all())
 

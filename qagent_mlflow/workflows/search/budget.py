@@ -21,11 +21,13 @@ def episode_budget(ladder: Ladder, run_episodes: int) -> int:
     """Return the most episodes that the search may play. Those of a stored baseline are not among them."""
     config = ladder.config
     if not config.max_episodes:
-        return default_budget(len(ladder.rungs), run_episodes) - run_episodes * bool(ladder.stored)
+        budget = default_budget(len(ladder.rungs), run_episodes)
+        return budget - run_episodes if ladder.stored else budget
     least = run_episodes
     if config.limit == "auto":
         least = min(run_episodes, _QUICKEST_PASS * config.trials)
-    least *= 1 if ladder.stored else 2
+    if not ladder.stored:
+        least *= 2
     if config.max_episodes < least:
         runs = "One candidate takes" if ladder.stored else "The baseline and one candidate take"
         count = f"at least {least:,}" if config.limit == "auto" else f"{least:,}"

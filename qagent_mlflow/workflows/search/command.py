@@ -5,9 +5,8 @@ from dataclasses import replace
 from qagent_mlflow.analysis.search.trail import Trail
 from qagent_mlflow.config.options import Config
 from qagent_mlflow.io.output_folder import LADDER_FILE, locked
-from qagent_mlflow.plan.arms import Plan
+from qagent_mlflow.plan.arms import Plan, with_settings
 from qagent_mlflow.plan.gpu_groups import open_placements
-from qagent_mlflow.plan.orders import with_settings
 from qagent_mlflow.plan.task_counts import warn_of_too_few_tasks
 from qagent_mlflow.store import link, resuming
 from qagent_mlflow.store.baseline_copy import with_earlier_extension
@@ -47,7 +46,7 @@ def search(config: Config) -> Search:
         with open_parent_run(config, plan.model, folder, _COMMAND) as parent:
             save_proposals(proposals, folder)
             # The tries follow one another. With --limit auto, the baseline may play beside them.
-            at_once = [plan.arms[0], plan.started_arms[-1]][: 1 + is_auto]
+            at_once = [plan.arms[0], plan.started_arms[-1]] if is_auto else [plan.arms[0]]
             with open_placements(at_once) as placements:
                 children = Children(plan, parent, folder, placements[: len(at_once)])
                 rungs = (AutoRungs if is_auto else FixedRungs)(children, ladder.stored, run_episodes, budget)

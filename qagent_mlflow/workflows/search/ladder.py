@@ -51,12 +51,13 @@ class Ladder:
 
     def plan(self, blocks: Mapping[str, Sequence[str]] | None = None) -> Plan:
         """Plan a sweep of the baseline and every rung. `blocks` has those of each mixed rung, by label."""
-        entries = [
-            {"label": rung.label, "precision": "gptq4", "quantize": {"eight_bit_blocks": list(chosen)}}
-            if (chosen := (blocks or {}).get(rung.label))
-            else rung.entry
-            for rung in self.rungs
-        ]
+        entries: list[Entry] = []
+        for rung in self.rungs:
+            if blocks and blocks.get(rung.label):
+                quantize = {"eight_bit_blocks": list(blocks[rung.label])}
+                entries.append({"label": rung.label, "precision": "gptq4", "quantize": quantize})
+            else:
+                entries.append(rung.entry)
         return plan_with_baseline(
             self.config.model_copy(update={"precisions": (*self.baseline, *entries)}), self.stored
         )
@@ -69,8 +70,11 @@ def plan_ladder(given: Config) -> Ladder:
     config, stored = _with_baseline(given)
     baseline, listed = ((), config.precisions) if stored else (config.precisions[:1], config.precisions[1:])
     own = listed_precisions(stored.config if stored else config)[:1]
-    taken = {stored and stored.run.name, *(name for each in own for name in (each.label, each.name))}
-    entries = listed or [each for each in _default_entries(config) if str(each) not in taken]
+    taken = {
+        stored and stored.run.name,
+        *(name for precision in own for name in (precision.label, precision.name)),
+    }
+    entries = listed or [entry for entry in _default_entries(config) if str(entry) not in taken]
     plan = plan_sweep(
         config.model_copy(update={"precisions": (*baseline, *entries)}), stored.reused if stored else None
     )
@@ -88,12 +92,10 @@ def plan_ladder(given: Config) -> Ladder:
 def with_limit(ladder: Ladder, folder: Path | None) -> Ladder:
     """Without --limit, search with auto, unless no suite would gain or the search began without it."""
     config = ladder.config
-    began = folder and has_episodes(folder) and (folder / CONFIG_FILE).exists()
-    if (
-        config.limit is not None
-        or config.resume
-        or (folder and began and load_config(folder / CONFIG_FILE).limit != "auto")
-    ):
+    if config.limit is not None or config.resume:
+        return ladder
+    has_begun = folder and has_episodes(folder) and (folder / CONFIG_FILE).exists()
+    if folder and has_begun and load_config(folder / CONFIG_FILE).limit != "auto":
         return ladder
     plan = ladder.plan()
     temperature = sampling_of(config).temperature
@@ -130,17 +132,21 @@ def _default_entries(config: Config) -> list[Entry]:
         return list(GGUF_LADDER)
     source, wanted = source_checkpoint(arm), config.quantize.group_size
     widest = choose_group_size(source, wanted)
+    methods = ["gptq4"]
     # AWQ takes hours on a CPU.
-    has_awq = (quantizing_device() == "cuda" or not arm.backend.runs_here) and not awq_obstacle(source)
-    suffixes = [
-        "",
-        *(f"-g{size}" for size in fitting_group_sizes(source)[-1:] if not wanted and size < widest),
-    ]
-    entries: list[Entry] = [
-        f"{name}{suffix}" for suffix in suffixes for name in ("gptq4", "awq4")[: 1 + has_awq]
-    ]
-    # The blocks are ranked on this machine. A mixture of experts can raise only its attention.
-    mixed = list(MIXED_SHARES)[: 0 if not arm.backend.runs_here else 1 if has_experts(source) else None]
+    if (quantizing_device() == "cuda" or not arm.backend.runs_here) and not awq_obstacle(source):
+        methods.append("awq4")
+    entries: list[Entry] = list(methods)
+    narrowest = min(fitting_group_sizes(source), default=widest)
+    if not wanted and narrowest < widest:
+        entries += [f"{method}-g{narrowest}" for method in methods]
+    mixed = list(MIXED_SHARES)
+    if not arm.backend.runs_here:
+        # The blocks are ranked on this machine.
+        mixed = []
+    elif has_experts(source):
+        # A mixture of experts can raise only its attention.
+        mixed = mixed[:1]
     return [*entries, *({"label": label, "precision": "gptq4"} for label in mixed), f"gptq{HIGH_BITS}"]
 
 
@@ -155,11 +161,9 @@ def _smallest_first(rungs: list[Rung], *, is_listed: bool) -> list[Rung]:
     rungs = rungs[::-1] if is_listed else rungs
     if all(rung.size.bytes for rung in rungs):
         return sorted(rungs, key=lambda rung: rung.size.bytes or 0)
-    return (
-        sorted(rungs, key=lambda rung: rung.size.bits or 0)
-        if all(rung.size.bits for rung in rungs)
-        else rungs
-    )
+    if all(rung.size.bits for rung in rungs):
+        return sorted(rungs, key=lambda rung: rung.size.bits or 0)
+    return rungs
 
 
 def _within_limits(rungs: list[Rung], config: Config) -> list[Rung]:

@@ -70,7 +70,9 @@ def propose_blocks(
     assert baseline.manifest
     source = source_checkpoint(arm)
     first = {
-        (each.suite, scenario_of(each.task_id, each.labels)): each for each in baseline.facts if each.scored
+        (episode.suite, scenario_of(episode.task_id, episode.labels)): episode
+        for episode in baseline.facts
+        if episode.scored
     }
     count = min(max(len(first) // _SCENARIOS_FOR_EACH, _FEWEST), _MOST[quantizing_device()])
     seen = sorted(first, key=lambda scenario: shuffle_key(*scenario))[:count]

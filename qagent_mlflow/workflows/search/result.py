@@ -77,12 +77,16 @@ def conclude_search(trail: Trail, children: Children, stored: StoredBaseline | N
     """This is called inside the parent's active run, and again when a search is resumed."""
     plan, parent, folder = children.plan, children.parent, children.folder
     baseline_id = children.outcomes[trail.baseline.name].run_id
-    counted = {one.candidate.name: one for one in count_baseline_uses(trail.decisions, parent, stored)}
+    counted = {
+        decision.candidate.name: decision for decision in count_baseline_uses(trail.decisions, parent, stored)
+    }
     trail = replace(trail, tries=[replace(tried, decision=counted.get(tried.label)) for tried in trail.tries])
     result = _registered(Search(trail, folder, parent.info.run_id, {}), plan.config, baseline_id)
     if trail.winner:
         result = replace(result, steps=(step_of(to_ship(plan, folder, result.versions, trail.winner.label)),))
-    runs = {trail.baseline.name: trail.baseline} | {name: one.candidate for name, one in counted.items()}
+    runs = {trail.baseline.name: trail.baseline} | {
+        name: decision.candidate for name, decision in counted.items()
+    }
     log_shared_parameters(plan, runs)
     results.log_params({"ladder": ",".join(trail.ladder)})
     return _logged(result, plan, parent, baseline_id)

@@ -44,11 +44,11 @@ class FixedRungs(Rungs):
     ) -> None:
         self._children, self.run_episodes = children, run_episodes
         self._baseline = children.reuse(stored) if stored else self._play_baseline()
-        self._budget = budget - run_episodes * (not stored)
+        self._budget = budget if stored else budget - run_episodes
         self._runs: dict[str, Run] = {}
 
     def can_afford(self, arm: Arm, at: int, attempts: Sequence[Attempt]) -> bool:
-        return self._budget - sum(each.episodes for each in attempts) >= self.run_episodes
+        return self._budget - sum(attempt.episodes for attempt in attempts) >= self.run_episodes
 
     def play(self, arm: Arm, at: int, attempts: Sequence[Attempt]) -> Outcome:
         children = self._children
@@ -114,7 +114,7 @@ class AutoRungs(Rungs):
         left = self._budget - sum(1 for file in files for _ in read_lines(file, "episodes file"))
         episodes = share_of_budget(at, len(self._children.plan.candidates), attempts, left, self.run_episodes)
         orders, trials, most = arm.settings.orders, arm.settings.trials, dict[str, int]()
-        for suite, order in sorted(orders.items(), key=lambda each: each[1].sequential):
+        for suite, order in sorted(orders.items(), key=lambda item: item[1].sequential):
             has = (
                 self._auto.baseline.player.progress[suite].leading,
                 run.player.progress[suite].leading if run else 0,

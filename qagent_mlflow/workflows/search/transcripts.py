@@ -39,7 +39,7 @@ def transcript_passages(
         own = opening_briefing(episode) or suites[episode.suite].suite.briefing, episode.messages
         briefing, messages = recordings.get(episode.key[:2], own)
         form = tool_format(manifest.engine.tool_format, briefing, settings.call_tag)
-        shown = [turn for each in messages if each.role != "system" for turn in form.show(each)]
+        shown = [turn for message in messages if message.role != "system" for turn in form.show(message)]
         request = Request(None, (*form.preamble, *shown), form.tools, manifest.sampling, 1, 0)
         if passage := _passage(request, len(form.preamble), template, tokenizer):
             yield passage

@@ -13,7 +13,7 @@ from qagent_mlflow.errors import QagentError
 from qagent_mlflow.io.output_folder import EPISODES_FILE, MANIFEST_FILE
 from qagent_mlflow.io.text import read_lines
 from qagent_mlflow.manifest import read_manifest
-from qagent_mlflow.plan.orders import with_settings
+from qagent_mlflow.plan.arms import with_settings
 from qagent_mlflow.plan.traffic import with_pinned_traffic
 from qagent_mlflow.precision.planned_size import Size
 from qagent_mlflow.report.search import try_line
@@ -45,14 +45,18 @@ class LadderSearch:
         count = len(self.ladder.rungs)
         if self.proposals.blocks:
             self._plan_blocks()
-        while (at := next_rung(count, [each.attempt for each in tries], self.rungs.run_episodes)) is not None:
-            if not (tried := self._try(at, [each.attempt for each in tries])):
+        while True:
+            attempts = [tried.attempt for tried in tries]
+            at = next_rung(count, attempts, self.rungs.run_episodes)
+            tried = None if at is None else self._try(at, attempts)
+            if not tried:
                 break
             logger.info("%s", try_line(tried))
             tries.append(tried)
         baseline, runs = self.rungs.finish()
         return baseline, [
-            self._judged(each, baseline, runs[each.label]) if each.label in runs else each for each in tries
+            self._judged(tried, baseline, runs[tried.label]) if tried.label in runs else tried
+            for tried in tries
         ]
 
     def _try(self, at: int, attempts: Sequence[Attempt]) -> Try | None:

@@ -15,7 +15,7 @@ def evaluated_prompting(manifest: Manifest, suite: str | None) -> Prompting:
             f"The version was not evaluated on {suite}. Its suites are {', '.join(manifest.suites)}."
         )
     suites = [manifest.suites[suite]] if suite else list(manifest.suites.values())
-    if len({each.repair_prompt for each in suites}) > 1:
+    if len({played.repair_prompt for played in suites}) > 1:
         raise InputError(
             "The version's suites were evaluated with different repair prompts. Choose one with --suite, or "
             f"with `suite` in MLflow's model_config: {', '.join(manifest.suites)}."

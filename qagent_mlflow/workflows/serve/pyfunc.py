@@ -62,7 +62,7 @@ class ChatModel:
             )
         chat, loop = self._running or self._start()
         waiting = [asyncio.run_coroutine_threadsafe(_completion(chat, body), loop) for body in bodies]
-        return [each.result() for each in waiting]
+        return [future.result() for future in waiting]
 
     def get_raw_model(self) -> "ChatModel":
         """MLflow's way from the loaded model to this one: `model.get_raw_model().close()`."""

@@ -13,7 +13,7 @@ from qagent_mlflow.analysis.summary import Summary
 from qagent_mlflow.backends.protocol import Arm
 from qagent_mlflow.envs.catalog import find_suites
 from qagent_mlflow.episode import Channel
-from qagent_mlflow.plan.orders import with_settings
+from qagent_mlflow.plan.arms import with_settings
 from qagent_mlflow.plan.suites import Suites
 from qagent_mlflow.role import Role
 
@@ -63,11 +63,12 @@ def run_repair(
     """Run `arms` again as --repair asks. `runs` has the main run of every precision, the baseline first."""
     entries = find_suites(arms[0].settings.tasks)
     wanted = automatic_suites(repair)
-    if automatic := bool(wanted):
+    automatic = bool(wanted)
+    if automatic:
         baseline, *candidates = (run.summary for run in runs.values())
         channels = {
-            suite: each
-            for suite, each in most_amplified(baseline, candidates).items()
+            suite: channel
+            for suite, channel in most_amplified(baseline, candidates).items()
             if wanted & {"", suite}
         }
     else:
@@ -80,9 +81,9 @@ def run_repair(
 
     def run_as(role: Role, prompts: tuple[str, ...]) -> dict[str, Run]:
         # On the tasks that chose a channel, its errors would fall by chance alone. So others are held out.
-        changes: dict[str, object] = {"tasks": tasks, "repair": prompts} | (
-            {"held_out": True} if automatic else {}
-        )
+        changes: dict[str, object] = {"tasks": tasks, "repair": prompts}
+        if automatic:
+            changes["held_out"] = True
         again = []
         for arm in arms:
             own = _after_auto(arm, runs[arm.label], channels, suites, held_out=automatic)
@@ -105,9 +106,9 @@ def _after_auto(
     if not (arm.settings.orders and main.manifest):
         return {}
     if held_out:
-        planned = [each for each in suites.of(arm.settings) if each.name in repaired]
-        count = arm.settings.held_out_limit or max(each.suite.default_tasks for each in planned)
-        limit = {each.name: arm.settings.limit_for(each.name) for each in planned}
+        planned = [suite for suite in suites.of(arm.settings) if suite.name in repaired]
+        count = arm.settings.held_out_limit or max(suite.suite.default_tasks for suite in planned)
+        limit = {suite.name: arm.settings.limit_for(suite.name) for suite in planned}
         return {"orders": {}, "limit": limit, "held_out_limit": count}
     orders = {}
     for suite in repaired:

@@ -139,7 +139,7 @@ def conclude_sweep(
         caveats = [
             *failures,
             *unshared,
-            *(str(one) for run in everything for one in caveat_notices(run, None)),
+            *(str(notice) for run in everything for notice in caveat_notices(run, None)),
         ]
     to_try = list(map(step_of, after_fail(plan, choice, folder))) if choice else []
     result = Sweep(
@@ -207,7 +207,9 @@ def _log(result: Sweep, plan: Plan) -> None:
     describe_arms(result.release, run_ids, result.versions)
     if not (result.comparison and result.comparison.contrasts):
         results.log_files(save_charts(result.summaries, result.output / "charts"), "charts")
-    of_repair = [each for runs in (result.repair.tables if result.repair else ()) for each in runs.items()]
+    of_repair = [
+        column for runs in (result.repair.tables if result.repair else ()) for column in runs.items()
+    ]
     if repaired := {name: summary for name, summary in of_repair if name not in result.children}:
         results.log_files(save_charts(repaired, result.output / "charts" / "repair"), "charts/repair")
     if result.failed:
@@ -224,7 +226,7 @@ def _views(result: Sweep, parent: TrackedRun, traces: int) -> dict[str, str]:
     run_ids = [result.children[label].run_id for label in result.runs]
     views["Metrics side by side"] = links.compared(parent, run_ids)
     for suite, arms in result.comparison.summaries.items():
-        if any(each.budget_curve for each in arms.values()):
+        if any(summary.budget_curve for summary in arms.values()):
             views[f"Curves of {suite}"] = links.overlaid(parent, run_ids, f"{suite}/budget_curve")
     baseline, *candidates = result.runs
     for label in candidates if traces else ():
