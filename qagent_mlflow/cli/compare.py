@@ -55,7 +55,7 @@ def compare(
             raise InputError(f"--margin cannot be {margin!r}: {error}.") from None
         comparison = workflow.compare(*_split(sources), error_rules=error_rules, policy=policy, **chosen)
         comparison.conclusion.save(**files)
-        how_to_view = workflow.log_if_tracked(comparison)
+        view = workflow.log_if_tracked(comparison)
     if as_json:
         show.document(**comparison.document())
         return
@@ -63,7 +63,7 @@ def compare(
         comparison_tables.print_differences(comparison)
         comparison_tables.print_findings(comparison)
     report = f"Report: {files['html']}" if files["html"] else show.NO_REPORT
-    lines = [report, *show.tracking_line(how_to_view)]
+    lines = [report, *show.tracking_line(view)]
     if comparison.release:
         print_release(comparison.release, lines)
     else:

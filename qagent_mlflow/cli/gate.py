@@ -68,9 +68,9 @@ def _print_gate(result: "Gate", alias: str | None, html: str | None) -> None:
     lines = []
     if html:
         lines.append(f"Report: {html}")
-    elif not result.how_to_view:
+    elif not result.view:
         lines.append(show.NO_REPORT)
-    lines += show.tracking_line(result.how_to_view)
+    lines += show.tracking_line(result.view)
     if alias:
         lines.append(f"@{alias} is on {result.version}." if result.promoted else f"@{alias} was not moved.")
     if result.rollback:

@@ -29,4 +29,4 @@ def history(name: str, chart: Path | None, as_json: bool) -> None:
         show.document(**report.document(found), chart=chart)
         return
     report.print_history(found)
-    show.places({"Chart": chart}, [])
+    show.places({"Chart": chart})

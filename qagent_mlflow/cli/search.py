@@ -36,7 +36,7 @@ def search(dry_run: bool, as_json: bool, **flags: str | None) -> int:
     else:
         files = {"Checkpoint": result.checkpoint, "Report": result.report}
         lines = [f"{title}: {path}" for title, path in files.items() if path]
-        lines += show.tracking_line(result.how_to_view, result.versions)
+        lines += show.tracking_line(result.view, result.versions)
         print_release(result.release, lines, has_report=True)
     if trail.failed and not trail.winner:
         raise RunError(f"{', '.join(trail.failed)} failed. The same command tries again and keeps the rest.")

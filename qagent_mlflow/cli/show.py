@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from qagent_mlflow.analysis.run import Run
     from qagent_mlflow.judge.results import Judgement
     from qagent_mlflow.store.stored_run import StoredRun
+    from qagent_mlflow.tracking.links import RunView
     from qagent_mlflow.workflows.evaluate.command import Evaluation
     from qagent_mlflow.workflows.sweep.dry_run import DryRun
     from qagent_mlflow.workflows.sweep.result import Sweep
@@ -42,7 +43,7 @@ def evaluation(result: "Evaluation", as_json: bool) -> None:
         document(run_id=result.run_id, **own, **_fields(result.run))
     elif not result.nested:
         run(result.run, as_json=False)
-        places({"Episodes": result.output, "Version": result.version}, result.how_to_view)
+        places({"Episodes": result.output, "Version": result.version}, result.view)
 
 
 def sweep(result: "Sweep", as_json: bool) -> None:
@@ -63,6 +64,7 @@ def sweep(result: "Sweep", as_json: bool) -> None:
         "release": formats.document(result.release) if result.release else None,
         **gate.choice_document([result.choice] if result.choice else []),
         "links": result.links,
+        "start_ui": result.view.start_ui,
         "next_commands": list(result.next_commands.values()),
         "run_id": result.run_id,
         "output": result.output,
@@ -95,7 +97,7 @@ def _print_sweep(result: "Sweep") -> None:
     ]
     lines = [" ".join([result.repair.note, *said])] if result.repair else []
     where = f"Report: {result.report}" if result.report else f"Episodes: {result.output}"
-    lines += [where, *tracking_line(result.how_to_view, result.versions)]
+    lines += [where, *tracking_line(result.view, result.versions)]
     if result.release:
         print_release(result.release, lines, has_report=bool(result.report))
         return
@@ -116,17 +118,13 @@ def _print_sweep(result: "Sweep") -> None:
     click.echo("\n".join(["", *map(printable, lines)]))
 
 
-def tracking_line(how_to_view: Sequence[str], versions: Mapping[str, str] | None = None) -> list[str]:
+def tracking_line(view: "RunView | None", versions: Mapping[str, str] | None = None) -> list[str]:
     """Return one line with the run's address and the registered versions, or none if nothing was logged."""
-    if not how_to_view:
+    if not view:
         return []
-    # See links.how_to_view: the command that starts a local UI comes before the run's address.
-    first, *others = how_to_view
-    line = (
-        f"MLflow: {others[0]} (start it with: {first})"
-        if " ui --backend-store-uri " in first
-        else f"MLflow: {first}"
-    )
+    line = f"MLflow: {view.page}"
+    if view.start_ui:
+        line += f" (start it with: {view.start_ui})"
     registered = ", ".join(f"{label} as {uri}" for label, uri in (versions or {}).items())
     return [f"Registered {registered}. {line}" if registered else line]
 
@@ -176,9 +174,10 @@ def _fields(result: "Run", baseline: "Run | None" = None) -> dict[str, Any]:
     }
 
 
-def places(files: Mapping[str, Path | str | None], how_to_view: Sequence[str]) -> None:
+def places(files: Mapping[str, Path | str | None], view: "RunView | None" = None) -> None:
     lines = [f"{title}: {path}" for title, path in files.items() if path]
-    if how_to_view:
-        lines += ["To see the run in the MLflow UI:", *(f"  {line}" for line in how_to_view)]
+    if view:
+        lines.append("To see the run in the MLflow UI:")
+        lines += [f"  {line}" for line in (view.start_ui, view.page) if line]
     if lines:
         click.echo("\n".join(["", *map(printable, lines)]))

@@ -4,6 +4,7 @@ import json
 import shlex
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, urlencode
 
@@ -14,20 +15,34 @@ from qagent_mlflow.tracking import databricks
 from qagent_mlflow.tracking.registry import Version
 from qagent_mlflow.tracking.store import tracking_uri
 
-_LOCAL_UI = "http://127.0.0.1:5000"
+_LOCAL_PORT = 5000
+_LOCAL_UI = f"http://127.0.0.1:{_LOCAL_PORT}"
 
 
-def how_to_view(run: Run, views: Mapping[str, str] | None = None) -> list[str]:
-    """Return the command that opens the UI, unless a server has one already, and the run's address in it."""
-    uri = without_login(tracking_uri())
+@dataclass(frozen=True)
+class RunView:
+    """Where to see a run."""
+
+    page: str
+    # The command that starts the UI at that address. None if the store is a server, which has its own.
+    start_ui: str | None = None
+
+
+def view_of(run: Run) -> RunView:
     if databricks.is_workspace():
-        return [f"Run {run.info.run_id} of experiment {run.info.experiment_id} in your Databricks workspace"]
-    lines = [run_page(run), *(f"{title}: {address}" for title, address in (views or {}).items())]
-    return (
-        lines
-        if _is_server(uri)
-        else [f"{_mlflow_program()} ui --backend-store-uri {shlex.quote(uri)}", *lines]
-    )
+        return RunView(
+            f"Run {run.info.run_id} of experiment {run.info.experiment_id} in your Databricks workspace"
+        )
+    uri = without_login(tracking_uri())
+    if _is_server(uri):
+        return RunView(run_page(run))
+    command = f"{_mlflow_program()} ui --backend-store-uri {shlex.quote(uri)} --port {_LOCAL_PORT}"
+    return RunView(run_page(run), command)
+
+
+def to_store(address: str) -> str:
+    """Return the address for a tag. A local store's UI may be started on any port, so that is left out."""
+    return address if _is_server(tracking_uri()) else relative(address)
 
 
 def relative(address: str) -> str:

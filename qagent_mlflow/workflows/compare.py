@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from qagent_mlflow.analysis.compare.comparison import DEFAULT_MARGIN, Comparison, compare_groups
 from qagent_mlflow.analysis.compare.contrast import NoSharedTask
@@ -15,7 +16,6 @@ from qagent_mlflow.analysis.gate.policy import Policy, with_success_margin
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.analysis.search.trail import Trail
 from qagent_mlflow.errors import InputError
-from qagent_mlflow.io.output_folder import REPORT_FILE
 from qagent_mlflow.report import comparison_tables, gate
 from qagent_mlflow.report.comparison import WordedComparison, no_shared_task_text, worded
 from qagent_mlflow.report.release.build import release_of_choices, release_of_trail
@@ -27,6 +27,9 @@ from qagent_mlflow.store.sources import Source, load_runs
 from qagent_mlflow.store.sweeps import load_sweep
 from qagent_mlflow.tracking.mlflow_run import is_under_mlflow_run
 from qagent_mlflow.workflows.conclusion import Conclusion
+
+if TYPE_CHECKING:
+    from qagent_mlflow.tracking.links import RunView
 
 
 @dataclass
@@ -93,10 +96,10 @@ def compare(
     return GatedComparison(**vars(in_words), choices=choices, trail=trail)
 
 
-def log_if_tracked(comparison: GatedComparison) -> list[str]:
+def log_if_tracked(comparison: GatedComparison) -> "RunView | None":
     """Under `mlflow run`, log the comparison to the run that it made, and return how to view that."""
     if not is_under_mlflow_run():
-        return []
+        return None
     from qagent_mlflow.tracking import links
     from qagent_mlflow.tracking.store import active_run
 
@@ -107,7 +110,7 @@ def log_if_tracked(comparison: GatedComparison) -> list[str]:
             comparison_tables.markdown_findings(comparison),
             comparison_tables.markdown_notes(comparison.notes),
         )
-        return links.how_to_view(run, {"Report": links.artifact_page(run, REPORT_FILE)})
+        return links.view_of(run)
 
 
 def _judge(runs: Sequence[Run], policy: Policy, comparison: Comparison) -> list[Decision]:

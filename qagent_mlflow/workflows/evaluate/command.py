@@ -30,7 +30,7 @@ from qagent_mlflow.store.publish import log_arm
 from qagent_mlflow.store.sources import load_run
 from qagent_mlflow.store.stored_run import StoredRun
 from qagent_mlflow.tracking import registry, results
-from qagent_mlflow.tracking.links import how_to_view
+from qagent_mlflow.tracking.links import RunView, view_of
 from qagent_mlflow.tracking.store import COMMAND_TAG, ROLE_TAG, active_run, parent_of
 from qagent_mlflow.tracking.uploads import uploading
 from qagent_mlflow.workflows.evaluate.early_stop import early_stop_watcher
@@ -48,7 +48,7 @@ class Evaluation:
     run_id: str
     # Whether the MLflow run is the child of another, as in a sweep.
     nested: bool
-    how_to_view: list[str]
+    view: RunView
     # With --register: models:/NAME/NUMBER.
     version: str | None = None
     # The policy file that the options named, for the gate that follows.
@@ -109,7 +109,7 @@ def _evaluate(plan: Plan, folder: Path, baseline: Run | None, *, is_paced: bool 
             nested = parent_of(tracked) is not None
         version = _register(config.register, run, run_id)
         link.write_link(folder, run_id, logged=True)
-    return Evaluation(run, folder, run_id, nested, how_to_view(tracked), version, config.policy)
+    return Evaluation(run, folder, run_id, nested, view_of(tracked), version, config.policy)
 
 
 def _register(name: str | None, run: Run, run_id: str) -> str | None:

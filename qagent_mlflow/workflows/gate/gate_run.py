@@ -8,7 +8,6 @@ from pathlib import Path
 
 from qagent_mlflow._version import __version__
 from qagent_mlflow.analysis.gate.decision import Decision
-from qagent_mlflow.io.output_folder import REPORT_FILE
 from qagent_mlflow.registry import tags
 from qagent_mlflow.registry.promotion import GATE_FILE, POLICY_FILE
 from qagent_mlflow.report import gate as report
@@ -38,8 +37,7 @@ def log_gate(result: Gate, version: Version | None) -> tuple[Gate, TrackedRun]:
         first = None
     # `mlflow run` has made a run already, which must not stay empty.
     run = _log(result, key, version) if not first or is_under_mlflow_run() else first
-    views = {"Report": links.artifact_page(first or run, REPORT_FILE)}
-    return replace(result, run_id=run.info.run_id, how_to_view=links.how_to_view(run, views)), first or run
+    return replace(result, run_id=run.info.run_id, view=links.view_of(run)), first or run
 
 
 def _log(result: Gate, key: str, version: Version | None) -> TrackedRun:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from qagent_mlflow.analysis.gate.decision import Decision
 from qagent_mlflow.analysis.gate.results import GateVerdict
@@ -15,6 +16,9 @@ from qagent_mlflow.report.release.records import Notice, Release
 from qagent_mlflow.store.sources import Source, run_id_of
 from qagent_mlflow.workflows.conclusion import Conclusion
 
+if TYPE_CHECKING:
+    from qagent_mlflow.tracking.links import RunView
+
 
 @dataclass(frozen=True)
 class Gate:
@@ -23,7 +27,7 @@ class Gate:
     version: str | None = None
     promoted: str | None = None
     run_id: str | None = None
-    how_to_view: list[str] = field(default_factory=list)
+    view: "RunView | None" = None
     # The version that held that alias before, and the shell command that moves the alias back to it.
     previous: str | None = None
     rollback: str | None = None

@@ -75,7 +75,8 @@ class VersionGate:
             return replace(result, promoted=self._alias)
         try:
             result, run = log_gate(result, version)
-            own = {"qagent.report": links.artifact_page(run, REPORT_FILE), tags.GATE_RUN: run.info.run_id}
+            report = links.to_store(links.artifact_page(run, REPORT_FILE))
+            own = {"qagent.report": report, tags.GATE_RUN: run.info.run_id}
             registry.set_tags(version, verdict_tags(result.decision) | own)
             describe_versions(run, result.release, {result.decision.candidate.name: version})
         except StoreError as error:

@@ -13,7 +13,7 @@ from qagent_mlflow.store.folder_names import output_folder
 from qagent_mlflow.store.publish import log_run
 from qagent_mlflow.store.stored_run import StoredRun
 from qagent_mlflow.tracking import results
-from qagent_mlflow.tracking.links import how_to_view
+from qagent_mlflow.tracking.links import view_of
 from qagent_mlflow.tracking.store import active_run, parent_of
 from qagent_mlflow.workflows.evaluate.command import Evaluation
 from qagent_mlflow.workflows.import_results.judging import judge_responses
@@ -58,4 +58,4 @@ def import_results(
         )
         traces = config.traces if any(episode.messages for episode in episodes) else 0
         log_run(run, folder, tracked.info.run_id, traces)
-        return Evaluation(run, folder, tracked.info.run_id, bool(parent_of(tracked)), how_to_view(tracked))
+        return Evaluation(run, folder, tracked.info.run_id, bool(parent_of(tracked)), view_of(tracked))

@@ -43,7 +43,7 @@ class Search:
     versions: dict[str, str]
     report: Path | None = None
     chart: Path | None = None
-    how_to_view: tuple[str, ...] = ()
+    view: links.RunView | None = None
     # The commands that take the winner on, such as the one that promotes it.
     steps: tuple[Step, ...] = ()
 
@@ -126,4 +126,4 @@ def _logged(result: Search, plan: Plan, parent: TrackedRun, baseline_id: str) ->
         log_differing_traces(parent.info.run_id, list(runs.values()), plan.config.traces)
         log_main_figures(runs)
         log_sampled_traces(runs, plan.config.traces)
-    return replace(result, how_to_view=tuple(links.how_to_view(parent, views)))
+    return replace(result, view=links.view_of(parent))

@@ -23,6 +23,7 @@ from qagent_mlflow.store.publish import log_main_figures
 from qagent_mlflow.store.traces import log_differing_traces, log_sampled_traces
 from qagent_mlflow.tracking import links, results
 from qagent_mlflow.tracking.databricks import is_workspace
+from qagent_mlflow.tracking.links import RunView
 from qagent_mlflow.tracking.projects import Child
 from qagent_mlflow.tracking.store import TrackedRun, mark_failed
 from qagent_mlflow.workflows.conclusion import (
@@ -60,7 +61,7 @@ class Sweep:
     runs: dict[str, Run]
     output: Path
     run_id: str
-    how_to_view: list[str]
+    view: RunView
     failed: dict[str, str]
     repair: Repair | None
     # None without a baseline, or with nothing to set against it.
@@ -73,7 +74,7 @@ class Sweep:
     next_commands: dict[str, str] = field(default_factory=dict)
     # What may ship, as every output gives it. None without a choice.
     release: Release | None = None
-    # Addresses in the MLflow UI, by their title.
+    # Addresses in the MLflow UI, by their title. With a local store, they need `view.start_ui` to be running.
     links: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -149,7 +150,7 @@ def conclude_sweep(
         runs=runs,
         output=folder,
         run_id=parent.info.run_id,
-        how_to_view=[],
+        view=links.view_of(parent),
         failed=failed,
         repair=repair,
         comparison=comparison,
@@ -169,7 +170,7 @@ def conclude_sweep(
     log_main_figures(precisions | repaired)
     log_sampled_traces(precisions, plan.config.traces)
     log_sampled_traces(repaired, plan.config.traces, beside=precisions)
-    return replace(result, how_to_view=links.how_to_view(parent, result.links))
+    return result
 
 
 def _release(result: Sweep, plan: Plan, to_try: list[Step], unshared: list[str]) -> Release | None:
