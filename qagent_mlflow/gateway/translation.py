@@ -73,7 +73,7 @@ class Translator:
         """Give each call the text in which the prompted format shows it."""
         calls = []
         for call in message.calls:
-            text = json.dumps({"name": call.name, "arguments": call.arguments})
+            text = json.dumps({"name": call.name, "arguments": call.arguments}, ensure_ascii=False)
             calls.append(call.model_copy(update={"raw": f"<{self.call_tag}>{text}</{self.call_tag}>"}))
         return message.model_copy(update={"calls": tuple(calls)})
 

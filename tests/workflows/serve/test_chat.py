@@ -81,7 +81,7 @@ def test_a_request_gets_the_evaluated_sampling_and_repair_prompt_and_keeps_its_t
 
 
 def test_prompted_calls_look_native_to_the_client_and_a_broken_one_stays_text(team, load):
-    written = f"<tools>{json.dumps({'name': 'order', 'arguments': ARGUMENTS})}</tools>"
+    written = '<tools>{"name": "order", "arguments": {"items": [{"n": 2}], "note": "caf\xe9"}}</tools>'
     model, team.engine.script = load(2), lambda body: says(f"One moment. {written}")
     message = model.predict({"messages": ASKED, "tools": [TOOL]})["choices"][0]["message"]
     assert (message["content"], message["tool_calls"][0]["function"]["name"]) == ("One moment.", "order")
