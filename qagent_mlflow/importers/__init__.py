@@ -16,10 +16,11 @@ from qagent_mlflow.importers.bfcl import folder as bfcl
 from qagent_mlflow.importers.imported import Imported, Importer
 from qagent_mlflow.importers.ojbench import NOT_JUDGED
 from qagent_mlflow.importers.outcomes import harbor, inspect_log, junit, table
-from qagent_mlflow.importers.outcomes.episodes import NoResults
+from qagent_mlflow.importers.outcomes.episodes import NoResults, excerpt
 from qagent_mlflow.importers.tau import v1, v2
 from qagent_mlflow.io.json_rows import json_rows
 from qagent_mlflow.io.output_folder import EPISODES_FILE
+from qagent_mlflow.io.paths import visible_files
 from qagent_mlflow.io.text import read_text, starts_with
 from qagent_mlflow.judge.formats.folder import refuse_lfs_pointer
 
@@ -50,6 +51,11 @@ _OUR_START = '{"schema"'
 _FOREIGN_JSON = re.compile(r'\s*(\[\s*)?\{\s*"(?!schema")')
 _JSON_OR_EMPTY = re.compile(r"\s*([\[{]|$)")
 _NOT_JSON_LINES = re.compile(r"\s*(\[|\{[ \t]*\n)")
+_DOCUMENT_START = re.compile(r'^(<\?xml|<testsuite|(\[\s*)?\{\s*")', re.MULTILINE)
+
+
+class _UnknownRows(InputError):
+    """A file has JSON on each line, in no format that qagent reads."""
 
 
 def read_results(path: Path, rules: Sequence[Rule] = ()) -> Imported | None:
@@ -73,6 +79,7 @@ def read_results(path: Path, rules: Sequence[Rule] = ()) -> Imported | None:
             return None
         if imported := table.read_csv(text, path):
             return imported
+        _refuse_preamble(text, path)
         raise InputError(f"{path} is not in a format that qagent reads. Give an episodes file, {FORMATS}.")
     rest = json_rows(text, path)
     first = next(rest)
@@ -91,7 +98,22 @@ def read_results(path: Path, rules: Sequence[Rule] = ()) -> Imported | None:
             f"{first.where} is not in a format that qagent imports. Give an episodes file with one episode "
             f"a line, {FORMATS}."
         )
+    if "schema" not in first.value:
+        raise _UnknownRows(
+            f"{first.where} is not in a format that qagent reads. Its keys are "
+            f"{excerpt(', '.join(first.value))}. Give an episodes file, {FORMATS}."
+        )
     return None
+
+
+def _refuse_preamble(text: str, path: Path) -> None:
+    """Output that was sent to a file with `>` often begins with a tool's banner or warnings."""
+    if start := _DOCUMENT_START.search(text):
+        line = text.count("\n", 0, start.start()) + 1
+        raise InputError(
+            f"{path} has other text before the JSON or XML that begins on line {line}. Remove all but the "
+            "results, or have the tool write them to a file of their own."
+        )
 
 
 def _is_zip(path: Path) -> bool:
@@ -108,9 +130,9 @@ def _read_folder(folder: Path, rules: Sequence[Rule]) -> Imported | None:
     if any(folder.glob(f"*/{EPISODES_FILE}*")):
         return None
     parts = {}
-    for file in sorted(file for pattern in _PARTS for file in folder.glob(pattern)):
-        # A shard or a class may have no tests.
-        with suppress(NoResults):
+    for file in sorted(file for pattern in _PARTS for file in visible_files(folder, pattern)):
+        # A shard or a class may have no tests, and a test runner may leave its own JSON beside its report.
+        with suppress(NoResults, _UnknownRows):
             if part := read_results(file, rules):
                 parts[file] = part
     _check_are_one_run(parts)

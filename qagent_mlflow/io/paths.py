@@ -19,6 +19,11 @@ def user_path(name: str | Path) -> Path:
     return path
 
 
+def visible_files(folder: Path, pattern: str) -> list[Path]:
+    """Return the sorted matches without hidden files, such as the `._NAME` that macOS puts beside a copy."""
+    return sorted(file for file in folder.glob(pattern) if not file.name.startswith("."))
+
+
 def cache_dir() -> Path:
     if chosen := os.environ.get("QAGENT_CACHE"):
         return user_path(chosen).absolute()

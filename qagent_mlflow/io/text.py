@@ -16,6 +16,14 @@ from qagent_mlflow.errors import InputError
 LARGEST_FILE = 2**30
 LONGEST_LINE = 2**28
 _CHUNK = 2**22
+# By how they begin, the files that people keep data in and that no change of encoding makes text.
+_BINARY_FILES = {
+    "PAR1": "a Parquet file",
+    "ARROW1": "an Arrow file",
+    "SQLite format 3": "a SQLite database",
+    "PK\x03\x04": "a ZIP archive or an Office document",
+    "%PDF-": "a PDF document",
+}
 
 
 def read_text(path: Path, what: str, largest: int | None = None) -> str:
@@ -93,13 +101,25 @@ def as_text(data: IO[bytes], newline: str | None = None) -> io.TextIOWrapper:
     return io.TextIOWrapper(data, encoding, errors, newline)
 
 
+def binary_kind(start: str) -> str | None:
+    """Name the kind of binary file that begins in this way, as in "a Parquet file"."""
+    return next((kind for mark, kind in _BINARY_FILES.items() if start.startswith(mark)), None)
+
+
 def _checked(text: str, first_line: int, path: Path, what: str) -> str:
     try:
         if not text.isascii():
             text.encode()
     except UnicodeEncodeError as error:
         line = first_line + text.count("\n", 0, error.start)
-        raise InputError(f"The {what} {path} is not UTF-8 text (line {line}). Save it as UTF-8.") from None
-    if "\0" in text:
-        raise InputError(f"The {what} {path} holds NUL bytes, so it is not UTF-8 text. Save it as UTF-8.")
-    return text
+        problem = f"is not UTF-8 text (line {line})"
+    else:
+        if "\0" not in text:
+            return text
+        problem = "holds NUL bytes, so it is not UTF-8 text"
+    if kind := binary_kind(text):
+        raise InputError(
+            f"The {what} {path} is {kind}, which qagent does not read. Export its content to a text file, "
+            "such as JSON Lines for a table."
+        )
+    raise InputError(f"The {what} {path} {problem}. Save it as UTF-8.")

@@ -113,4 +113,6 @@ def _yaml_errors(path: Path) -> Iterator[None]:
             advice = "A colon in the file is followed by a no-break space. Type a plain space there."
         elif problem.startswith("found character '\\t'"):
             advice = "YAML allows no tab there. Use spaces instead."
+        elif mark and (mark.buffer or "").startswith("```", mark.pointer):
+            advice = "That line is a Markdown code fence. Remove it, and the one that closes it."
         raise InputError(f"{place} is not valid YAML: {problem}. {advice}") from None

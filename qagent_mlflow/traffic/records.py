@@ -12,7 +12,7 @@ import orjson
 
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.json_rows import LARGEST_VALUE, BrokenJson, JsonCursor, broken_file
-from qagent_mlflow.io.text import mebibytes, open_text
+from qagent_mlflow.io.text import binary_kind, mebibytes, open_text
 from qagent_mlflow.traffic.skips import NotACall, Unusable
 from qagent_mlflow.traffic.values import looks_like_chat
 
@@ -30,14 +30,6 @@ _OF_A_RECORD = frozenset(("messages", "request", "response", "traj", "history"))
 _OF_AN_ITEM = frozenset(("request_body", "body", "inputs", "input", "trace", "spans"))
 NO_OFFSET = -1
 _BLANK = " \t\r\n\ufeff"
-# By how they begin, the files that logs are often kept in, and that are not JSON.
-_OTHER_FILES = {
-    "PAR1": "a Parquet file",
-    "ARROW1": "an Arrow file",
-    "SQLite format 3": "a SQLite database",
-    "PK\x03\x04": "a ZIP archive",
-    "version https://git-lfs": "a Git LFS pointer",
-}
 _OTHER_SUFFIXES = {".csv": "a CSV file", ".tsv": "a TSV file", ".pb": "OpenTelemetry's protobuf"}
 
 
@@ -118,12 +110,14 @@ def _is_json_lines(path: Path, what: str) -> bool:
 
 
 def _refuse_other_files(path: Path, what: str, first_line: str) -> None:
-    kinds = [kind for start, kind in _OTHER_FILES.items() if first_line.startswith(start)]
-    if not first_line.lstrip().startswith(("{", "[")):
-        kinds += [_OTHER_SUFFIXES[suffix] for suffix in path.suffixes if suffix in _OTHER_SUFFIXES]
-    if kinds:
+    kind = binary_kind(first_line)
+    if first_line.startswith("version https://git-lfs"):
+        kind = "a Git LFS pointer"
+    if not kind and not first_line.lstrip().startswith(("{", "[")):
+        kind = next(filter(None, (_OTHER_SUFFIXES.get(suffix.lower()) for suffix in path.suffixes)), None)
+    if kind:
         raise InputError(
-            f"The {what} {path} is {kinds[0]}, which qagent does not read. Export the log as JSON or JSON "
+            f"The {what} {path} is {kind}, which qagent does not read. Export the log as JSON or JSON "
             'Lines. In pandas, that is to_json(PATH, orient="records", lines=True).'
         )
 

@@ -24,6 +24,8 @@ def read_tool_file(path: Path) -> list[Function]:
             found = []
         if not (found or _is_providers_own(row.value)):
             raise InputError(f"{row.where} is not a function tool. {_SHAPE}")
+        if not all(tool["name"].strip() for tool in found):
+            raise InputError(f"{row.where} has a tool with an empty name. Name it, or remove it.")
         for definition in map(decoded, definitions):
             _check_schema_is_found(definition.get("function") or definition, row.where)
         tools += found

@@ -109,7 +109,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, data):
         ("", "holds no episodes"),
         (TEXT + TEXT, "Line 3 .* repeats"),
         (TEXT[:30] + "\n" + TEXT, "Line 1 .* cut off"),
-        ('{"task": 1}\n', "not a qagent episode"),
+        ('{"task": 1}\n', "Line 1 .* not in a format that qagent reads"),
         (TEXT.replace('"schema":1', '"schema":2'), "Upgrade qagent"),
         (TEXT.replace('"reward":0.0', '"reward":7'), "Line 2 .* reward"),
     ],

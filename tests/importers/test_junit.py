@@ -157,3 +157,10 @@ def test_bad_xml_is_refused(tmp_path, monkeypatch, text, message):
     monkeypatch.setattr(xml_tree, "MOST_ELEMENTS", 1000)
     with pytest.raises(InputError, match=message):
         read_results(saved(tmp_path / "report", text))
+
+
+def test_a_folder_reads_the_same_with_the_clutter_of_macos_and_a_runners_own_json(tmp_path):
+    report(tmp_path / "junit.xml", [case("a"), case("b", FAILURE)])
+    saved(tmp_path / "._junit.xml", b"\0\5\x16\7\0\2\0\0Mac OS X")
+    saved(tmp_path / "results.json", '{"numFailedTests":1,"testResults":[]}')
+    assert rewards(tmp_path) == {"tests.test_agent::a": [1], "tests.test_agent::b": [0]}

@@ -175,7 +175,7 @@ def test_other_ways_to_save_the_same_rows(saved, content):
         "",
         "[]",
         '{"schema":1,"suite":"qagent_ojbench_cpp","ki',
-        '{"id": 1, "language": "en", "content": "Hello"}',
+        '{"id": 1, "language": "en", "content": "Hello", "schema": 1}',
     ],
 )
 def test_other_content_is_not_claimed(saved, content):

@@ -217,6 +217,7 @@ def test_the_folder_layout(tmp_path):
     (tmp_path / "simulations").mkdir()
     for trial in (0, 1):
         (tmp_path / "simulations" / f"{trial}.json").write_text(json.dumps(simulation(trial=trial)))
+    (tmp_path / "simulations" / "._0.json").write_bytes(b"\0\5\x16\7\0\2\0\0Mac OS X")
     index = tau2() | {"simulation_index": []}
     del index["simulations"]
     assert [episode.trial for episode in imported(tmp_path, index).episodes] == [0, 1]

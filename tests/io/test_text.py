@@ -38,8 +38,10 @@ def test_a_pipe_is_read_once(tmp_path):
         (b"\x1f\x8b" + b"damaged" * 9, "Cannot read"),
         (gzip.compress(b" " * 2000), "over the limit"),
         (b"binary\0data", "NUL bytes"),
+        (b"PAR1\x15\4\x15\xe0\0", "is a Parquet file, .* JSON Lines"),
+        (b"PK\3\4\x14\0", "an Office document"),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_a_file_that_cannot_be_read_is_named_with_the_cause(tmp_path, content, message):
     (tmp_path / "file").write_bytes(content)

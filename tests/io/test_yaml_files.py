@@ -142,3 +142,8 @@ def test_every_reader_refuses_the_same_files(tmp_path, read, text, message):
 def test_a_tab_in_the_indentation_is_named(tmp_path):
     with pytest.raises(InputError, match=r"Line 2 .* allows no tab"):
         load_yaml("a:\n\tb: 1\n", tmp_path / "file.yaml")
+
+
+def test_a_code_fence_that_was_copied_with_the_settings_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"Line 1 of .* a Markdown code fence"):
+        load_yaml("```yaml\nlimit: 5\n```\n", tmp_path / "config.yaml")

@@ -184,6 +184,12 @@ def test_each_export_gives_the_same_conversation(name, saved, tmp_path):
     assert not read_log(tmp_path / "log.json").tally.skipped
 
 
+@pytest.mark.parametrize("start", ["\n", "Exporting events...\n"])
+def test_events_on_a_line_each_need_not_begin_on_the_first(start, tmp_path):
+    (tmp_path / "log.jsonl").write_text(start + SAVED["lines"](application_events()))
+    assert gist(tmp_path / "log.jsonl") == EXPECTED
+
+
 def test_the_sdks_events_may_each_have_a_file(tmp_path):
     for number, one in enumerate(sdk_events()):
         write_log(tmp_path / f"event-{number * 2}-a1b2.json", [one])

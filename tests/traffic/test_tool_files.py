@@ -25,6 +25,7 @@ def test_a_providers_own_tool_is_left_out_as_it_is_in_a_log(tmp_path, content):
         (json.dumps([WEB_SEARCH]), "has no function tool"),
         (json.dumps([TOOL, {"type": "function", "function": {}}]), "Row 2 .* is not a function tool"),
         (json.dumps([TOOL, FIND["parameters"]]), "Row 2 .* is not a function tool"),
+        (json.dumps([TOOL, FIND | {"name": ""}]), "Row 2 .* an empty name"),
         (f"[\n{json.dumps(TOOL)},\n]", "no comma after the last item"),
     ],
 )

@@ -35,16 +35,23 @@ def read_reward(value: object, where: str) -> float | None:
     try:
         number = float(text.removesuffix("%").replace(",", ".")) / (100 if text.endswith("%") else 1)
     except ValueError:
-        number = math.inf
+        raise InputError(
+            f"{_stated(value, where)}, which is not a number. Write a number from 0 to 1, where 1 is solved, "
+            "or leave it empty if the task was not scored."
+        ) from None
     if math.isnan(number):
         return None
     # A sum of weights can miss 1 by a rounding error.
     if not 0 <= round(number, 6) <= 1:
         raise InputError(
-            f"{where} has the reward {excerpt(str(value))[:40]!r}. A reward is a number from 0 to 1, where 1 "
-            "is solved. Scale the scores to that range."
+            f"{_stated(value, where)}. A reward is a number from 0 to 1, where 1 is solved. Scale the scores "
+            "to that range."
         )
     return round(number, 6)
+
+
+def _stated(value: object, where: str) -> str:
+    return f"{where} has the reward {excerpt(str(value))[:40]!r}"
 
 
 def is_outage(error: str) -> bool:

@@ -31,6 +31,7 @@ from qagent_mlflow.importers.tau.transcript import Step, to_steps
 from qagent_mlflow.importers.tau.user_tools import known_user_tools
 from qagent_mlflow.io.hashing import content_hash
 from qagent_mlflow.io.json_rows import JsonRow, json_rows
+from qagent_mlflow.io.paths import visible_files
 from qagent_mlflow.io.redact import redact
 from qagent_mlflow.io.text import read_text
 
@@ -165,7 +166,7 @@ def _simulations(results: _Results, path: Path) -> Iterator[JsonRow]:
         yield JsonRow(f"Simulation {number} of {path}", simulation)
     if not results.simulations:
         # tau2's folder layout, with a file for each simulation.
-        for file in sorted(path.parent.glob("simulations/*.json")):
+        for file in visible_files(path.parent, "simulations/*.json"):
             yield from json_rows(read_text(file, "simulation file"), file)
 
 

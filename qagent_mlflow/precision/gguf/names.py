@@ -40,4 +40,6 @@ def shards_of(file: str) -> list[str]:
 
 def models_among(files: Collection[str]) -> list[str]:
     """Return the first file of each GGUF model."""
-    return sorted({shards_of(file)[0] for file in files if file.lower().endswith(".gguf")})
+    # macOS puts a `._NAME` beside a file that it copies.
+    visible = [file for file in files if not Path(file).name.startswith(".")]
+    return sorted({shards_of(file)[0] for file in visible if file.lower().endswith(".gguf")})

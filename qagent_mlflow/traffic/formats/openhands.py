@@ -3,14 +3,15 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from qagent_mlflow.traffic.formats.transcripts import after_a_summary
 from qagent_mlflow.traffic.origin import LogFiles, Origin, objects_in
-from qagent_mlflow.traffic.records import is_event
+from qagent_mlflow.traffic.records import is_event, raw_records
 from qagent_mlflow.traffic.requests import LoggedCall
-from qagent_mlflow.traffic.skips import NotLogged
+from qagent_mlflow.traffic.skips import NotLogged, Unusable
 from qagent_mlflow.traffic.tool_schemas import schema_in
 from qagent_mlflow.traffic.values import first
 
@@ -54,9 +55,18 @@ def _events_from(origin: Origin) -> list[Event]:
     paths = [origin.path]
     if _EVENT_FILE.fullmatch(origin.path.name):
         paths = origin.files.once(_event_files, origin.files)[origin.path.parent]
-    if origin.number != 1 or origin.path != paths[0]:
+    if origin.path != paths[0] or origin.number != origin.files.once(_first_event, origin.path):
         return []
     return [event for path in paths for event in objects_in(path) if is_event(event)]
+
+
+def _first_event(path: Path) -> int | None:
+    """Return the number of the record with the file's first event. Blank or broken lines may precede it."""
+    for raw in raw_records(path):
+        with suppress(Unusable):
+            if any(is_event(value) for value, _ in raw.values()):
+                return raw.number
+    return None
 
 
 def _event_files(files: LogFiles) -> dict[Path, list[Path]]:
