@@ -24,8 +24,8 @@ from qagent_mlflow.report.text import printable
 @click.option(
     "--margin",
     metavar="X",
-    help="Count a change in success up to this size as equivalent. Without a policy or a sweep, it is also "
-    "the gate's margin on success. Default: 7.5%.",
+    help="Count a change in success up to this size as equivalent. Default: 7.5%. For single runs "
+    "without --policy, a value that you give is also the gate's margin on success.",
 )
 @click.option("--details", is_flag=True, help="Also print every difference and the figures of each finding.")
 @error_rules
@@ -50,10 +50,10 @@ def compare(
         from qagent_mlflow.workflows import compare as workflow
 
         try:
-            chosen = {"margin": parse_share(margin)} if margin else {}
+            share = parse_share(margin) if margin else None
         except ValueError as error:
             raise InputError(f"--margin cannot be {margin!r}: {error}.") from None
-        comparison = workflow.compare(*_split(sources), error_rules=error_rules, policy=policy, **chosen)
+        comparison = workflow.compare(*_split(sources), error_rules=error_rules, policy=policy, margin=share)
         comparison.conclusion.save(**files)
         view = workflow.log_if_tracked(comparison)
     if as_json:

@@ -57,7 +57,7 @@ _TOPICS = {
     "dry_run pilot",
     "The verdict": "policy baseline extend max_tasks max_bits max_episodes stop_early control",
     "The model and its engine": "revision backend base_url api_key_variable concurrency context_length "
-    "kv_cache tool_format call_tag reply_timeout cpu_dtype",
+    "kv_cache tool_format call_tag reply_timeout cpu_dtype checks",
     "Episodes and sampling": "trials seed temperature top_p top_k max_tokens max_turns max_errors thinking "
     "stream",
     "Replaying your traffic": "tool_schemas exact_arguments free_text_arguments share_traffic",

@@ -13,7 +13,13 @@ _CHARACTERS_A_TOKEN = 8
 
 
 def check_calibration_is_apart(suites: Sequence[PlannedSuite], arms: Sequence[Arm]) -> None:
-    for arm in {arm.settings.quantize.calibration: arm for arm in arms if _calibrates(arm)}.values():
+    # Arms that read as much of the same file are checked once.
+    readers = {
+        (arm.settings.quantize.calibration, arm.settings.quantize.calibration_tokens): arm
+        for arm in arms
+        if _calibrates(arm)
+    }
+    for arm in readers.values():
         options = arm.settings.quantize
         read = _CHARACTERS_A_TOKEN * (options.calibration_tokens or MOST_TOKENS_BY_DEFAULT)
         text = "\n".join(map(sample_text, read_samples(options.calibration)))[:read]

@@ -128,6 +128,9 @@ def _stack_differences(version: Manifest, run: Manifest | None) -> Iterator[str]
         most_tokens = max(played.budgets.max_tokens for played in own)
         if suite.budgets.max_tokens > most_tokens:
             yield _differs(SettingChange("max_tokens", most_tokens, suite.budgets.max_tokens))
+        elif name in version.suites and most_tokens and not suite.budgets.max_tokens:
+            # For a team's own agent, a budget of 0 sets no limit.
+            yield _differs(SettingChange("max_tokens", most_tokens, "unlimited"))
         if suite.repair_prompt not in [played.repair_prompt for played in own]:
             yield f"they differ in the repair prompt for {name}"
 

@@ -7,11 +7,13 @@ from qagent_mlflow.agent.journal import Journal
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.config.loading import load_config
 from qagent_mlflow.config.options import Config
+from qagent_mlflow.episode import read_episodes
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.output_folder import (
     CONFIG_FILE,
     EPISODES_FILE,
     MANIFEST_FILE,
+    has_episodes,
     locked,
 )
 from qagent_mlflow.manifest import read_manifest
@@ -30,6 +32,9 @@ from qagent_mlflow.tracking.store import COMMAND_TAG, ROLE_TAG, TrackedRun, acti
 def check_folder(baseline: StoredBaseline | None, folder: Path) -> None:
     """Refuse an output folder whose runs were played beside another baseline, or beside one of their own."""
     if not ((folder / CONFIG_FILE).exists() and any(folder.glob(f"*/{EPISODES_FILE}"))):
+        # No sweep has played here, but an evaluation may have used the folder that the copy would take.
+        if baseline:
+            _check_room_for_copy(baseline, folder / baseline.run.name)
         return
     reuses_baseline = bool(load_config(folder / CONFIG_FILE).baseline)
     if reuses_baseline and not baseline:
@@ -40,6 +45,14 @@ def check_folder(baseline: StoredBaseline | None, folder: Path) -> None:
     if baseline and not (reuses_baseline and _holds(folder / baseline.run.name, baseline)):
         raise InputError(
             f"{folder} holds runs that were compared with another baseline. Choose another --output."
+        )
+
+
+def _check_room_for_copy(baseline: StoredBaseline, folder: Path) -> None:
+    if has_episodes(folder) and not _holds(folder, baseline):
+        raise InputError(
+            f"{folder} holds another run, which the copy of the baseline would replace. Choose another "
+            "--output."
         )
 
 
@@ -64,7 +77,9 @@ def copy_baseline(baseline: StoredBaseline, folder: Path, parent: TrackedRun) ->
         return replace(load_run(own), name=name, role=Role.BASELINE), child.info.run_id if child else ""
     with locked(own):
         journal = Journal(own)
-        journal.write(baseline.run.episodes)
+        # The folder's own episodes stay, since they may have the private text that the store's lack.
+        if not _has_whole_copy(own, baseline):
+            journal.write(baseline.run.episodes)
         journal.write_manifest(baseline.manifest.model_copy(update={"role": Role.BASELINE}))
         resuming.write_config(own / CONFIG_FILE, baseline.config)
     run = replace(load_run(own), name=name, role=Role.BASELINE)
@@ -98,6 +113,13 @@ def _holds(folder: Path, baseline: StoredBaseline) -> bool:
         return True
     is_extended = (folder / MANIFEST_FILE).exists() and read_manifest(folder / MANIFEST_FILE).orders
     return bool(is_extended) and extends(load_run(folder), baseline.run)
+
+
+def _has_whole_copy(folder: Path, baseline: StoredBaseline) -> bool:
+    file = folder / EPISODES_FILE
+    if not (_is_copy(folder, baseline) and file.exists()):
+        return False
+    return len(read_episodes(file)) == len(baseline.run.episodes)
 
 
 def _is_copy(folder: Path, baseline: StoredBaseline) -> bool:

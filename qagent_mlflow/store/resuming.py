@@ -70,6 +70,15 @@ def write_config(path: Path, config: Config) -> None:
     save_file(path, yaml.safe_dump(stored, sort_keys=False))
 
 
+def check_config_is_ours(folder: Path) -> None:
+    """Refuse an output folder in which the run's stored config would replace a file of the user's."""
+    if (folder / CONFIG_FILE).exists() and not (has_episodes(folder) or read_link(folder).run_id):
+        raise InputError(
+            f"{folder} holds no run, but has a {CONFIG_FILE}, which this run would replace with its own. "
+            "Rename that file, or choose another --output."
+        )
+
+
 def resumed(config: Config, command: str) -> tuple[Config, Mapping[str, str]]:
     """For --resume, return the run's stored config with the given options applied over it, and the run's
     tags.

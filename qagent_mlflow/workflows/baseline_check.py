@@ -13,6 +13,7 @@ from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.output_folder import EPISODES_FILE, MANIFEST_FILE
 from qagent_mlflow.io.text import read_lines
 from qagent_mlflow.manifest import read_manifest
+from qagent_mlflow.migrations import upgrade_episode
 from qagent_mlflow.report.setup_faults import symptom_and_fix
 
 _SET_ASIDE = "broken-baselines"
@@ -76,7 +77,7 @@ class BaselineCheck:
         for line in read_lines(path, "episodes file"):
             # The last line may still be being written.
             if line.endswith("}\n"):
-                episode = parse_record(Episode, line, str(path))
+                episode = parse_record(Episode, line, str(path), upgrade_episode)
                 # An unscored episode from an earlier attempt is about to be played again.
                 if episode.settled or (episode.started_at or 0) >= self._started:
                     yield episode

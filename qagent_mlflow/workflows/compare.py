@@ -57,16 +57,17 @@ class GatedComparison(WordedComparison):
 
 def compare(
     *sources: Source,
-    margin: float = DEFAULT_MARGIN,
+    margin: float | None = None,
     error_rules: str | Path | None = None,
     policy: str | Path | None = None,
 ) -> GatedComparison:
     """Compare a baseline with its candidates, or compare within a search or each of several sweeps.
 
-    `margin` is the change in success, as a fraction, within which two runs count as equivalent. The verdicts
-    are by `policy`, or else by the policy that the runs stored. For single runs, that gets this margin.
+    `margin` is the change in success, as a fraction, within which two runs count as equivalent, and is
+    0.075 by default. The verdicts are by `policy`, or else by the policy that the runs stored. For single
+    runs, a `margin` that is given replaces the stored policy's.
     """
-    if not 0 < margin < 1:
+    if margin is not None and not 0 < margin < 1:
         raise InputError(f"The margin cannot be {margin:g}. Give a fraction between 0 and 1, such as 0.05.")
     if not sources:
         raise InputError("No run was named. Give a baseline and its candidates, or a sweep.")
@@ -74,10 +75,11 @@ def compare(
     sweeps = [search.runs] if search else _load_sweeps(sources)
     groups = sweeps or [load_runs(sources, error_rules)]
     policies = [policy_for(policy, runs[0], runs[1:]) for runs in groups]
-    if not (sweeps or policy) and margin != DEFAULT_MARGIN:
+    if margin and not (sweeps or policy):
         policies = [with_success_margin(policies[0], margin)]
+    named = _with_models(groups) if len(groups) > 1 else groups
     try:
-        comparison = compare_groups(_with_models(groups) if len(groups) > 1 else groups, margin=margin)
+        comparison = compare_groups(named, margin=margin or DEFAULT_MARGIN)
     except NoSharedTask as error:
         raise InputError(no_shared_task_text(error)) from None
     trail = search.trail(policies[0]) if search else None

@@ -42,6 +42,7 @@ def prepare_sweep(
     check_registrable(config.register, plan.arms)
     if stored:
         check_baseline_is_usable(stored, plan.gate_policy)
+    resuming.check_config_is_ours(folder)
     check_folder(stored, folder)
     resuming.check_same_settings(config, folder, command)
     if config.resume:
@@ -72,6 +73,7 @@ def prepare_evaluation(plan: Plan, folder: Path, baseline: StoredRun | None) -> 
         raise InputError(
             f"{folder} holds a sweep. Run `qagent sweep` to go on with it, or choose another --output."
         )
+    resuming.check_config_is_ours(folder)
     if config.resume:
         resuming.restore(folder, config.resume)
     if (folder / MANIFEST_FILE).exists() and (manifest := read_manifest(folder / MANIFEST_FILE)).role:

@@ -65,21 +65,25 @@ def test_the_hosts_memory_must_hold_awqs_activations_too(tmp_path, monkeypatch):
 
 
 def test_calibrating_on_evaluated_tasks_is_refused(tiny_model, tmp_path):
-    def check(seed):
+    def check(seed, precisions="bf16,gptq4"):
         options = {
             "model": str(tiny_model),
             "tasks": TOOLS,
             "quantize": {"calibration": tmp_path / "own.jsonl"},
         }
-        plan = plan_sweep(load_config(precisions="bf16,gptq4", seed=seed, **options))
+        plan = plan_sweep(load_config(precisions=precisions, seed=seed, **options))
         check_suites_and_arms(plan, plan.arms)
 
     tasks = ShopSuite(load_config()).tasks(1, 8)
-    lines = (json.dumps({"messages": [{"role": "user", "content": task.prompt}]}) for task in tasks)
+    texts = ["Other text. " * 100, *(task.prompt for task in tasks)]
+    lines = (json.dumps({"messages": [{"role": "user", "content": text}]}) for text in texts)
     (tmp_path / "own.jsonl").write_text("\n".join(lines))
     check(seed=2)
     with pytest.raises(InputError, match=f"of the evaluated tasks of {TOOLS}"):
         check(seed=1)
+    reads_little = {"label": "brief", "precision": "gptq8", "quantize": {"calibration_tokens": 128}}
+    with pytest.raises(InputError, match="would make gptq4 look better"):
+        check(seed=1, precisions=["bf16", "gptq4", reads_little])
 
 
 @pytest.mark.parametrize(

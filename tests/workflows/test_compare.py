@@ -88,6 +88,8 @@ def test_every_output_leads_with_the_verdict_and_names_the_policy(tmp_path):
     sources = solved(tmp_path / "a", 60), solved(tmp_path / "b", 57), solved(tmp_path / "c", 20)
     assert [each.verdict for each in compare(*sources).release.candidates] == ["INCONCLUSIVE", "FAIL"]
     assert "a margin of 30 points on success" in compare(*sources, margin=0.3).release.policy
+    # The default's own value also replaces the margin of a policy that the runs stored.
+    assert "a margin of 7.5 points on success" in compare(*sources, margin=0.075).release.policy
 
     (tmp_path / "lax.yaml").write_text(
         "schema: 2\nmargins: {success: 20%}\ntools: {margins: {budget/2: off}}"

@@ -79,6 +79,9 @@ def test_the_nightly_example_and_then_a_sweep_judge_candidates_by_the_stored_bas
     assert reused == mlflow.get_run(team.first.run_id).data.params
     assert reused.keys() == played.keys()
 
+    assert list(dry_run(load_config(resume=result.run_id)).precisions) == ["gptq8"]
+    extended = dry_run(load_config(baseline=REFERENCE, extend="models:/agent/3", max_tasks=60))
+    assert (list(extended.precisions), extended.settings["limit"]) == (["gptq8"], "auto")
     for again in (config, load_config(resume=result.run_id)):
         assert sweep(again).children == result.children
     assert load_run(result.output / "gptq8").episodes[:] == result.runs["gptq8"].episodes[:]
@@ -120,6 +123,29 @@ def test_a_conflict_is_refused_before_any_work(team, tmp_path, options, message)
     with pytest.raises(InputError, match=message):
         sweep(candidate(team, output=tmp_path / "out", **options))
     assert (len(team.engine.requests), list(tmp_path.iterdir())) == (played, [])
+
+
+def test_the_copy_of_a_baseline_replaces_no_other_run(team, tmp_path):
+    other = save(tmp_path / "bf16", [episode("own")])
+    with pytest.raises(InputError, match="holds another run"):
+        sweep(candidate(team, output=tmp_path))
+    assert [played.task_id for played in load_run(other).episodes] == ["own"]
+
+
+def test_the_baselines_own_folder_keeps_what_the_stores_copy_lacks(team, tmp_path):
+    stored = team.first.run
+    fuller = [played.model_copy(update={"labels": {"only": "here"}}) for played in stored.episodes]
+    own = save(tmp_path / "bf16", fuller, stored.manifest)
+    sweep(candidate(team, output=tmp_path))
+    assert load_run(own).episodes[:] == fuller
+
+
+@pytest.mark.parametrize("command", [sweep, evaluate])
+def test_a_users_own_config_file_is_not_replaced(team, tmp_path, command):
+    (tmp_path / "config.yaml").write_text("# Ours.")
+    with pytest.raises(InputError, match=r"has a config\.yaml"):
+        command(candidate(team, tasks=TOOLS, output=tmp_path))
+    assert (tmp_path / "config.yaml").read_text() == "# Ours."
 
 
 def test_a_baseline_is_refused_if_its_tasks_or_rules_have_changed_or_are_unknown(team, tmp_path):

@@ -1,15 +1,17 @@
 """What counts as evidence for a registered version, and what a promotion may claim. No model is run."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import mlflow
 import pytest
 import requests
 
-from qagent_mlflow import InputError, gate
+from qagent_mlflow import InputError, gate, load_run
 from qagent_mlflow.errors import RunError
 from qagent_mlflow.manifest import Sampling
+from qagent_mlflow.registry.evidence import check_evidence
 from qagent_mlflow.tracking import registry
 from tests.support.versions import add_version, new_store
 
@@ -47,6 +49,16 @@ def test_a_run_with_another_setting_of_the_stack_is_no_evidence(other, named, re
     with pytest.raises(InputError, match=named):
         gate(reference.uri, better.run_id, version=failing.uri, promote="champion")
     assert "champion" not in registry.aliases_of(name)
+
+
+def test_a_run_with_no_limit_on_its_replies_is_no_evidence_for_a_version_that_has_one():
+    version = add_version("capped", "gptq4", **STACK)
+    run = load_run(version.run_id)
+    suite = run.manifest.suites["shop"]
+    unlimited = suite.model_copy(update={"budgets": suite.budgets.model_copy(update={"max_tokens": 0})})
+    manifest = run.manifest.model_copy(update={"suites": {"shop": unlimited}})
+    with pytest.raises(InputError, match="is unlimited, and the version's is"):
+        check_evidence(version, manifest.weights, replace(run, manifest=manifest))
 
 
 def test_another_run_of_the_same_stack_is_evidence():

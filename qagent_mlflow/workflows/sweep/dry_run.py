@@ -43,6 +43,12 @@ class DryRun:
 
 
 def dry_run(config: Config) -> DryRun:
+    if config.resume or config.extend:
+        # These import MLflow, which a dry run otherwise does without.
+        from qagent_mlflow.store.continuing import take_candidate
+        from qagent_mlflow.store.resuming import resumed
+
+        config, _ = take_candidate(resumed(config, "sweep")[0])
     config, stored = reuse_baseline(config)
     return describe_plan(plan_with_baseline(config, stored), stored)
 

@@ -23,6 +23,7 @@ from tests.support.episodes import TOOLS, episode, manifest_of
 from tests.support.gguf_models import ANSWER, TEMPLATE, needs_llamacpp, write_gguf
 from tests.support.versions import new_store
 
+ONE_TURN = {"tasks": TOOLS, "limit": 1, "max_turns": 1, "traces": 0, "checks": False}
 HELLO = {"messages": [{"role": "user", "content": "Hello."}]}
 
 
@@ -43,14 +44,7 @@ def engines():
 @needs_llamacpp
 def test_a_finished_run_is_not_reused_once_its_template_or_engine_has_changed(store, monkeypatch):
     (template := store / "own.jinja").write_text(TEMPLATE)
-    options = {
-        "tasks": TOOLS,
-        "limit": 1,
-        "max_turns": 1,
-        "traces": 0,
-        "checks": False,
-        "output": store / "out",
-    }
+    options = ONE_TURN | {"output": store / "out"}
     model = str(write_gguf(store / "tiny-f16.gguf"))
     config = load_config(model=model, llamacpp={"args": f"--chat-template-file {template}"}, **options)
     assert evaluate(config, "fp16").run_id == evaluate(config, "fp16").run_id
@@ -68,14 +62,7 @@ def test_a_gguf_version_loads_and_downloads_after_its_files_are_gone(store):
     source = write_gguf(store / "files/tiny-f16.gguf")
     template = store / "files/own.jinja"
     template.write_text(TEMPLATE + "\n")
-    options = {
-        "tasks": TOOLS,
-        "limit": 1,
-        "max_turns": 1,
-        "traces": 0,
-        "checks": False,
-        "context_length": 4096,
-    }
+    options = ONE_TURN | {"context_length": 4096}
     config = load_config(
         model=str(source), llamacpp={"args": f"--chat-template-file {template}"}, register="tiny", **options
     )
