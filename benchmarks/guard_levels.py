@@ -1,4 +1,4 @@
-"""Simulates what the tripwires' guards catch and what they cost, and prints figures for docs/statistics.md."""
+"""Simulates what the tripwires' guards catch and what they cost, for docs/statistics.md."""
 
 import argparse
 import sys

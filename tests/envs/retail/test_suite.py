@@ -1,4 +1,3 @@
-import re
 from collections import Counter
 
 from qagent_mlflow.agent.play import EpisodeJob
@@ -8,7 +7,6 @@ from qagent_mlflow.envs.retail.ask import named
 from qagent_mlflow.envs.retail.tasks import KINDS
 from qagent_mlflow.envs.users import scripted
 from tests.envs.retail.playing import TASKS, facts, own_orders, writes
-from tests.support.commands import PROJECT
 from tests.support.episodes import play_all, suite
 from tests.support.server import in_turn, says
 
