@@ -33,7 +33,7 @@ class StandingsDisplay:
     def __init__(self) -> None:
         self._counter: tqdm[Never] = tqdm(bar_format="{desc}", leave=False)
         self._played: dict[str, dict[str, int]] = {}
-        self._counted_at = 0.0
+        self._shown, self._counted_at = "", 0.0
         # By run and suite: the standing that was last printed, and when.
         self._printed: dict[tuple[str, str], tuple[Standing, float]] = {}
 
@@ -41,9 +41,9 @@ class StandingsDisplay:
         self._played.setdefault(run, {})[suite] = tasks
         counts = ", ".join(f"{name} {sum(suites.values()):,}" for name, suites in self._played.items())
         text = printable(f"Tasks played: {counts}")
-        if text != self._counter.desc and time.monotonic() >= self._counted_at + _SECONDS_BETWEEN_COUNTS:
+        if text != self._shown and time.monotonic() >= self._counted_at + _SECONDS_BETWEEN_COUNTS:
             self._counter.set_description_str(text)
-            self._counted_at = time.monotonic()
+            self._shown, self._counted_at = text, time.monotonic()
 
     def show(self, run: str, suite: str, standing: Standing) -> None:
         printed, moment = self._printed.get((run, suite), (Standing(), -_SECONDS_BETWEEN_STANDINGS))
