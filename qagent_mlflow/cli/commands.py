@@ -15,7 +15,7 @@ from qagent_mlflow.cli.history import history
 from qagent_mlflow.cli.process import stdout_to_stderr
 from qagent_mlflow.cli.search import search
 from qagent_mlflow.cli.serve import serve
-from qagent_mlflow.errors import InputError, RunError, StoreError
+from qagent_mlflow.errors import InputError, RunError
 
 
 @click.group(
@@ -86,17 +86,13 @@ def evaluate(precision: str | None, as_json: bool, **flags: str | None) -> None:
 
 @qagent.command(hidden=True)
 @click.argument("file", type=Path)
-def arm(file: Path) -> None:
+@click.argument("run_id", envvar="MLFLOW_RUN_ID")
+def arm(file: Path, run_id: str) -> None:
     """Run one arm of a sweep. The sweep starts this command in a child process."""
     with stdout_to_stderr():
-        from qagent_mlflow.tracking.projects import STORE_DOWN
-        from qagent_mlflow.workflows.evaluate.command import evaluate_arm
+        from qagent_mlflow.workflows.evaluate.play import play_child
 
-        try:
-            evaluate_arm(file)
-        except StoreError as error:
-            error.exit_code = STORE_DOWN
-            raise
+        play_child(file, run_id)
 
 
 @qagent.command("import")

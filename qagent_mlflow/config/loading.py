@@ -1,16 +1,18 @@
-"""Reads a config file, applies flags over it, and explains what is wrong with either."""
+"""Reads and writes config files, applies flags over them, and explains what is wrong with either."""
 
 from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar
 
+import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from qagent_mlflow.config.fields import Options
+from qagent_mlflow.config.fields import NotStored, Options, SetByPlan
 from qagent_mlflow.config.options import Config
 from qagent_mlflow.errors import InputError
+from qagent_mlflow.io.output_folder import save_file
 from qagent_mlflow.io.text import read_text
 from qagent_mlflow.io.yaml_files import load_yaml
 from qagent_mlflow.migrations import upgrade_config
@@ -26,6 +28,13 @@ def load_config(path: str | Path | None = None, **overrides: Any) -> Config:
     if path:
         validated(Config, settings, str(path))
     return validated(Config, overlay(settings, overrides), "the options")
+
+
+def write_config(path: Path, config: Config) -> None:
+    stored = config.model_dump(
+        mode="json", exclude=Config.names_with(NotStored, SetByPlan), exclude_none=True
+    )
+    save_file(path, yaml.safe_dump(stored, sort_keys=False))
 
 
 def read_config(path: Path) -> dict[str, Any]:

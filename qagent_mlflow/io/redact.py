@@ -50,3 +50,8 @@ def without_login(url: str) -> str:
 def one_line(error: BaseException) -> str:
     """Return a library's error as a short phrase that is safe to put in a message."""
     return redact(" ".join(str(error).split()))[:500].rstrip(".") or type(error).__name__
+
+
+def reason_of(error: BaseException) -> str:
+    """Return what a run stores of the error that ended it."""
+    return redact(str(error))[:4000] or type(error).__name__

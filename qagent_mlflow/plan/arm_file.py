@@ -1,5 +1,7 @@
-"""The file in which a sweep hands one arm to the child process that plays it."""
+"""The file in which a sweep hands one arm to the child process that plays it, and the child's answer."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import fields
 from pathlib import Path
 
@@ -10,7 +12,9 @@ from qagent_mlflow.backends.protocol import Arm, EarlyStopping
 from qagent_mlflow.backends.selection import choose_backend
 from qagent_mlflow.config.fields import PerArm
 from qagent_mlflow.config.options import ArmSettings, Config
+from qagent_mlflow.errors import RunError
 from qagent_mlflow.io.output_folder import save_file
+from qagent_mlflow.io.redact import reason_of
 from qagent_mlflow.io.text import read_text
 from qagent_mlflow.manifest import StoredPolicy
 from qagent_mlflow.plan.arms import Plan
@@ -36,6 +40,15 @@ class _ArmFile(BaseModel):
     seen_scenarios: tuple[tuple[str, str], ...]
 
 
+class ChildReport(BaseModel):
+    """What a child tells the sweep, which logs it to MLflow."""
+
+    # Whether the arm's folder is known to hold this run, so that its episodes may be uploaded.
+    has_begun: bool = False
+    error: str | None = None
+    was_interrupted: bool = False
+
+
 _ARM_FIELDS = [field.name for field in fields(Arm) if field.name != "backend"]
 
 
@@ -50,6 +63,7 @@ def write_arm_file(path: Path, plan: Plan, arm: Arm, output: Path, *, is_paced: 
         **{name: getattr(arm, name) for name in _ARM_FIELDS},
     )
     save_file(path, stored.model_dump_json(indent=2) + "\n")
+    _save_report(path, ChildReport())
 
 
 def read_arm_file(path: Path) -> tuple[Plan, Path, bool]:
@@ -59,6 +73,38 @@ def read_arm_file(path: Path) -> tuple[Plan, Path, bool]:
     arm = Arm(backend=backend, **{name: getattr(stored, name) for name in _ARM_FIELDS})
     plan = Plan(stored.config, [arm], stored.model, restore_policy(stored.policy), tried=stored.tried)
     return plan, stored.output, stored.is_paced
+
+
+def read_report(path: Path) -> ChildReport:
+    """Return what the child that plays this arm file has reported so far."""
+    return ChildReport.model_validate_json(read_text(_report_file(path), "child's report"))
+
+
+@contextmanager
+def reporting(path: Path) -> Iterator[Callable[[], None]]:
+    """Report an error of the block to the sweep. Yield the function that reports the beginning of play."""
+    report = ChildReport()
+
+    def report_beginning() -> None:
+        report.has_begun = True
+        _save_report(path, report)
+
+    try:
+        yield report_beginning
+    except BaseException as error:
+        report.error, report.was_interrupted = reason_of(error), isinstance(error, KeyboardInterrupt)
+        # The error may be a full disk. The child prints it in any case.
+        with suppress(RunError):
+            _save_report(path, report)
+        raise
+
+
+def _save_report(path: Path, report: ChildReport) -> None:
+    save_file(_report_file(path), report.model_dump_json() + "\n")
+
+
+def _report_file(path: Path) -> Path:
+    return path.with_suffix(".report")
 
 
 def _own_config(sweep: Config, arm: Arm) -> Config:

@@ -19,10 +19,10 @@ from qagent_mlflow.precision.checkpoint import pinned_name
 from qagent_mlflow.precision.declarations import declarations
 from qagent_mlflow.precision.spec import absolute_if_local
 from qagent_mlflow.role import Role
-from qagent_mlflow.store.link import read_link
+from qagent_mlflow.store.link import as_run_id, read_link
 from qagent_mlflow.store.origins import precision_option
 from qagent_mlflow.store.policies import policy_for
-from qagent_mlflow.store.sources import as_run_id, is_version, load_run
+from qagent_mlflow.store.sources import is_version, load_run
 from qagent_mlflow.store.stored_run import StoredRun
 
 # The baseline's label where a candidate has its own.

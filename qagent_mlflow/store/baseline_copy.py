@@ -5,7 +5,7 @@ from pathlib import Path
 
 from qagent_mlflow.agent.journal import Journal
 from qagent_mlflow.analysis.run import Run
-from qagent_mlflow.config.loading import load_config
+from qagent_mlflow.config.loading import load_config, write_config
 from qagent_mlflow.config.options import Config
 from qagent_mlflow.episode import read_episodes
 from qagent_mlflow.errors import InputError
@@ -20,7 +20,7 @@ from qagent_mlflow.manifest import read_manifest
 from qagent_mlflow.plan.entries import listed_precisions, settings_of
 from qagent_mlflow.plan.parameters import run_parameters
 from qagent_mlflow.role import Role
-from qagent_mlflow.store import link, resuming
+from qagent_mlflow.store import link
 from qagent_mlflow.store.baseline import StoredBaseline
 from qagent_mlflow.store.extensions import extends, latest_extension
 from qagent_mlflow.store.publish import log_run
@@ -81,7 +81,7 @@ def copy_baseline(baseline: StoredBaseline, folder: Path, parent: TrackedRun) ->
         if not _has_whole_copy(own, baseline):
             journal.write(baseline.run.episodes)
         journal.write_manifest(baseline.manifest.model_copy(update={"role": Role.BASELINE}))
-        resuming.write_config(own / CONFIG_FILE, baseline.config)
+        write_config(own / CONFIG_FILE, baseline.config)
     run = replace(load_run(own), name=name, role=Role.BASELINE)
     if not (child and child.info.status == "FINISHED"):
         with active_run(name, None, child) as child:

@@ -8,12 +8,11 @@ from qagent_mlflow.analysis.gate.policy import load_policy, restore_policy
 from qagent_mlflow.analysis.manifest_diff import changes_between
 from qagent_mlflow.backends.protocol import Arm
 from qagent_mlflow.backends.server.backend import endpoint_weights
-from qagent_mlflow.config.options import ArmSettings
-from qagent_mlflow.io.hashing import content_hash
 from qagent_mlflow.io.output_folder import EPISODES_FILE, MANIFEST_FILE
 from qagent_mlflow.io.text import read_lines
 from qagent_mlflow.manifest import Manifest, StopKind, TaskOrder, read_manifest
 from qagent_mlflow.plan.arms import Plan
+from qagent_mlflow.plan.stack_hash import stack_hash
 from qagent_mlflow.store.sources import load_run
 from qagent_mlflow.store.stored_run import LostPolicy
 
@@ -58,13 +57,6 @@ def _planned(plan: Plan, arm: Arm, stored: Manifest) -> Manifest:
     return plan.suites.manifest(
         arm, endpoint_weights(arm) if arm.is_endpoint else stored.weights, stored.engine
     )
-
-
-def stack_hash(arm: Arm) -> str:
-    """Hash what only a started engine could put into a manifest. It reads the weights behind their path."""
-    defining = ArmSettings.stack_options()
-    stack = [arm.precision.definition, arm.backend.name, arm.baseline_dtype, arm.settings.identity(defining)]
-    return content_hash([*stack, arm.backend.weights_identity(arm)])
 
 
 def _caps(orders: Mapping[str, TaskOrder]) -> dict[str, int]:

@@ -3,14 +3,13 @@
 from pathlib import Path
 
 from qagent_mlflow.agent.journal import Journal
-from qagent_mlflow.config.loading import overlay, validated
+from qagent_mlflow.config.loading import overlay, validated, write_config
 from qagent_mlflow.config.options import Config
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.output_folder import CONFIG_FILE, EPISODES_FILE, locked
 from qagent_mlflow.role import Role
 from qagent_mlflow.store.baseline import StoredBaseline, load_with_config
 from qagent_mlflow.store.extensions import extends
-from qagent_mlflow.store.resuming import write_config
 from qagent_mlflow.store.sources import is_version, load_run
 
 

@@ -1,14 +1,15 @@
 """The file in an output folder that names its MLflow run."""
 
 import json
+import re
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from qagent_mlflow.io.output_folder import save_file
-from qagent_mlflow.store.sources import as_run_id
 
 _LINK_FILE = "mlflow.json"
+_RUN_ID = re.compile(r"[0-9a-f]{32}")
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,11 @@ class RunLink:
     logged: bool = False
     # The runs that it extends.
     earlier: tuple[str, ...] = ()
+
+
+def as_run_id(source: str | Path) -> str | None:
+    text = str(source).strip().lower()
+    return text if _RUN_ID.fullmatch(text) and not Path(source).exists() else None
 
 
 def read_link(folder: Path) -> RunLink:

@@ -7,13 +7,14 @@ from pathlib import Path
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.analysis.trace_selection import differing_episodes
 from qagent_mlflow.backends.protocol import Arm
-from qagent_mlflow.io.output_folder import server_log
+from qagent_mlflow.io.output_folder import CONFIG_FILE, server_log
 from qagent_mlflow.plan.parameters import arm_parameters
 from qagent_mlflow.report.charts import save_charts
 from qagent_mlflow.report.table import main_figures
 from qagent_mlflow.store.traces import log_differing_episodes, log_sampled_traces
 from qagent_mlflow.tracking import results
 from qagent_mlflow.tracking.evidence import store_evidence
+from qagent_mlflow.tracking.store import COMMAND_TAG, PRECISION_TAG, ROLE_TAG
 from qagent_mlflow.tracking.uploads import drop_parts
 
 
@@ -33,6 +34,16 @@ def log_run(run: Run, folder: Path, run_id: str, traces: int, baseline: Run | No
     log_sampled_traces({run_id: run}, traces, baseline)
     if baseline:
         log_differing_episodes(differing_episodes(baseline, [run]))
+
+
+def log_settings(arm: Arm, folder: Path, run_id: str) -> None:
+    """Log what is known of an arm before it plays, which includes all that `--resume` needs."""
+    results.log_files([folder / CONFIG_FILE], run_id=run_id)
+    tags = {COMMAND_TAG: "evaluate", PRECISION_TAG: str(arm.precision)}
+    if arm.role:
+        tags[ROLE_TAG] = arm.role.value
+    results.set_tags(tags, run_id)
+    results.log_params(arm_parameters(arm), run_id)
 
 
 def log_arm(arm: Arm, run: Run, folder: Path, run_id: str, traces: int, baseline: Run | None = None) -> None:

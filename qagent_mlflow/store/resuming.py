@@ -5,13 +5,11 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from qagent_mlflow.agent.journal import MORE_TRIALS
 from qagent_mlflow.analysis.manifest_diff import outdated_rules
 from qagent_mlflow.analysis.run import Origin
-from qagent_mlflow.config.fields import Identity, NotStored, SetByPlan
-from qagent_mlflow.config.loading import load_config, overlay, read_config, validated
+from qagent_mlflow.config.fields import Identity
+from qagent_mlflow.config.loading import load_config, overlay, read_config, validated, write_config
 from qagent_mlflow.config.options import Config
 from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.output_folder import (
@@ -21,14 +19,12 @@ from qagent_mlflow.io.output_folder import (
     has_episodes,
     locked,
     parent_command,
-    save_file,
 )
 from qagent_mlflow.manifest import read_manifest
 from qagent_mlflow.report.commands import again_command
 from qagent_mlflow.report.notes import rule_changes_text
 from qagent_mlflow.store.folder_names import RUNS_FOLDER
-from qagent_mlflow.store.link import read_link, write_link
-from qagent_mlflow.store.sources import as_run_id
+from qagent_mlflow.store.link import as_run_id, read_link, write_link
 from qagent_mlflow.tracking.download import read_artifact
 from qagent_mlflow.tracking.evidence import download_run, holds_evidence, is_sealed
 from qagent_mlflow.tracking.store import (
@@ -61,13 +57,6 @@ def run_to_continue(run: TrackedRun | None, folder: Path, *, is_done: bool) -> T
     if run and (_can_continue(run, folder) or (is_done and holds_evidence(run, folder))):
         return run
     return None
-
-
-def write_config(path: Path, config: Config) -> None:
-    stored = config.model_dump(
-        mode="json", exclude=Config.names_with(NotStored, SetByPlan), exclude_none=True
-    )
-    save_file(path, yaml.safe_dump(stored, sort_keys=False))
 
 
 def check_config_is_ours(folder: Path) -> None:

@@ -1,6 +1,5 @@
 """A SOURCE is wherever a run's episodes are: an MLflow run, an output folder, or others' results."""
 
-import re
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
@@ -16,10 +15,9 @@ from qagent_mlflow.importers import read_results, results_name
 from qagent_mlflow.io.output_folder import EPISODES_FILE, MANIFEST_FILE
 from qagent_mlflow.io.paths import user_path
 from qagent_mlflow.manifest import read_manifest
+from qagent_mlflow.store.link import as_run_id
 from qagent_mlflow.store.origins import in_folder, in_store
 from qagent_mlflow.store.stored_run import StoredRun
-
-_RUN_ID = re.compile(r"[0-9a-f]{32}")
 
 Source = str | Path | Run
 
@@ -100,11 +98,6 @@ def run_id_of(source: str | Path) -> str | None:
     from qagent_mlflow.tracking.registry import find_version
 
     return find_version(str(source)).run_id
-
-
-def as_run_id(source: str | Path) -> str | None:
-    text = str(source).strip().lower()
-    return text if _RUN_ID.fullmatch(text) and not Path(source).exists() else None
 
 
 def _from_folder(folder: Path, rules: Sequence[Rule]) -> StoredRun:

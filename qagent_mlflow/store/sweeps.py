@@ -13,7 +13,8 @@ from qagent_mlflow.io.output_folder import CONFIG_FILE, EPISODES_FILE, is_sweep_
 from qagent_mlflow.io.paths import user_path
 from qagent_mlflow.plan.entries import listed_precisions
 from qagent_mlflow.role import Role
-from qagent_mlflow.store.sources import as_run_id, load_run
+from qagent_mlflow.store.link import as_run_id
+from qagent_mlflow.store.sources import load_run
 
 
 def load_sweep(source: str | Path) -> list[Run] | None:

@@ -51,15 +51,19 @@ def store_transfer(function: Callable[P, T]) -> Callable[P, T]:
 
 
 def note_outage() -> None:
-    """Record that another thread or process has found the store down."""
+    """Record that another thread has found the store down."""
     _is_down.set()
+
+
+def seconds_to_wait(usual: int) -> int:
+    return _SECONDS_WHEN_DOWN if _is_down.is_set() else usual
 
 
 def request_limits(seconds: int = _TRANSFER_SECONDS) -> AbstractContextManager[None]:
     """Set MLflow's limits for a block, except those that the user has set."""
     limits = {
         _RETRIES: "0",
-        _TIMEOUT: str(_SECONDS_WHEN_DOWN if _is_down.is_set() else seconds),
+        _TIMEOUT: str(seconds_to_wait(seconds)),
         "MLFLOW_ASYNC_TRACE_LOGGING_RETRY_TIMEOUT": "5",
         "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
         "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",

@@ -6,7 +6,6 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 import mlflow
@@ -24,27 +23,15 @@ from mlflow.utils.mlflow_tags import (
     MLFLOW_USER,
 )
 
-from qagent_mlflow.errors import InputError
 from qagent_mlflow.io.environment import environment_variables, for_child
 from qagent_mlflow.io.paths import project_dir, user_path
-from qagent_mlflow.tracking.calls import note_outage, store_call
+from qagent_mlflow.tracking.calls import store_call
 from qagent_mlflow.tracking.store import ERROR_TAG, all_children, tracking_uri
 
 _ENTRY_POINT = "arm"
-# The exit code by which a child says that the store is down, since it cannot say so through the store.
-STORE_DOWN = 5
 _FOLDERS = ("QAGENT_CACHE", "HF_HOME", "HF_HUB_CACHE", "TAU2_DATA_DIR")
-_KILLED = (-9, 128 + 9)
-# For a child to stop its server and send its last episodes.
+# For a child to stop its server.
 STOP_SECONDS = 300
-
-
-@dataclass(frozen=True)
-class Child:
-    run_id: str
-    error: str | None
-    # Whether it ended on bad input, which the same command would meet again.
-    had_bad_input: bool = False
 
 
 class ChildProcess:
@@ -79,39 +66,29 @@ class ChildProcess:
         # This is the guard, which ends the child with this process and then ends all that the child started.
         self._process = _launch(parameters, settings, parent.info.experiment_id, placement)
 
-    def result(self) -> Child | None:
-        """Return how the run ended, or None while it is running."""
-        if (status := self._process.poll()) is None:
-            return None
-        if status == 0:
-            return Child(self.run_id, None)
-        if status == STORE_DOWN:
-            note_outage()
-        if status in _KILLED:
-            silent = "Its process was killed, as when the machine runs out of memory."
-        else:
-            silent = f"Its process ended with status {status}. Its own output, above, may say why."
-        error = self._end_as("FAILED").data.tags.get(ERROR_TAG, silent)
-        return Child(self.run_id, error, had_bad_input=status == InputError.exit_code)
+    def poll(self) -> int | None:
+        """Return the exit status, or None while the process is running."""
+        return self._process.poll()
 
     def ask_to_stop(self) -> None:
         self._process.terminate()
 
-    def await_stop(self) -> None:
+    def wait(self) -> int:
         try:
-            self._process.wait()
+            return self._process.wait()
         finally:
             # The guard takes a second signal as the order to kill.
             self._process.terminate()
-        self._end_as("KILLED")
 
     @store_call
-    def _end_as(self, status: str) -> Run:
-        """Set the run's status, unless its process had time to do that itself."""
-        run = mlflow.get_run(self.run_id)
-        if run.info.status == "RUNNING":
-            mlflow.MlflowClient().set_terminated(self.run_id, status)
-        return run
+    def end_run(self, status: str, reason: str | None) -> None:
+        """Set the run's status, unless another process has finished the run."""
+        client = mlflow.MlflowClient()
+        if client.get_run(self.run_id).info.status == "FINISHED":
+            return
+        if reason:
+            client.set_tag(self.run_id, ERROR_TAG, reason)
+        client.set_terminated(self.run_id, status)
 
 
 @store_call

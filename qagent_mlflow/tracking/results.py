@@ -1,4 +1,4 @@
-"""Logs a run's parameters, metrics and artifacts to MLflow."""
+"""Logs a run's parameters, metrics and artifacts to MLflow. The default run is the active one."""
 
 import re
 import shlex
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import mlflow
-from mlflow.entities import Metric
+from mlflow.entities import Metric, RunTag
 
 from qagent_mlflow.analysis.compare.comparison import Comparison
 from qagent_mlflow.analysis.measures.lookup import names_in
@@ -24,25 +24,26 @@ _LONGEST_NAME = 250
 
 
 @store_call
-def log_params(params: Mapping[str, object]) -> None:
+def log_params(params: Mapping[str, object], run_id: str | None = None) -> None:
     """Log parameters. MLflow refuses a second value for one, so a value that changed becomes a tag."""
-    run = mlflow.get_run(_run_id()).data
+    run = mlflow.get_run(run_id or _run_id()).data
     texts = {key: redact(str(value)) for key, value in params.items() if value not in (None, "")}
-    mlflow.log_params({key: text for key, text in texts.items() if key not in run.params})
+    mlflow.log_params({key: text for key, text in texts.items() if key not in run.params}, run_id=run_id)
     # `mlflow run` logs a parameter as it was typed, with shell quotes.
     set_tags(
         {
             f"now.{key}": text
             for key, text in texts.items()
             if run.params.get(key, text) not in (text, shlex.quote(text)) or f"now.{key}" in run.tags
-        }
+        },
+        run_id,
     )
 
 
 @store_call
-def set_tags(tags: Mapping[str, str]) -> None:
+def set_tags(tags: Mapping[str, str], run_id: str | None = None) -> None:
     if tags:
-        mlflow.set_tags(dict(tags))
+        mlflow.MlflowClient().log_batch(run_id or _run_id(), tags=[RunTag(*tag) for tag in tags.items()])
 
 
 @store_call
@@ -94,10 +95,10 @@ def log_rows(rows: Sequence[Mapping[str, Any]], name: str) -> None:
 
 
 @store_transfer
-def log_files(paths: Sequence[Path], folder: str | None = None) -> None:
+def log_files(paths: Sequence[Path], folder: str | None = None, run_id: str | None = None) -> None:
     for path in paths:
         if path.exists():
-            mlflow.log_artifact(str(path), folder)
+            mlflow.log_artifact(str(path), folder, run_id)
 
 
 def log_side_by_side(columns: Mapping[str, Any]) -> None:

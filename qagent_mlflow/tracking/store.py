@@ -14,9 +14,8 @@ from mlflow.exceptions import MlflowException
 from mlflow.tracking import fluent
 from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID, MLFLOW_RUN_NAME
 
-from qagent_mlflow.agent.pace import Paused
 from qagent_mlflow.errors import FinishedElsewhere, InputError, QagentError, StoreError
-from qagent_mlflow.io.redact import redact
+from qagent_mlflow.io.redact import reason_of, redact
 from qagent_mlflow.tracking import databricks
 from qagent_mlflow.tracking.calls import store_call
 from qagent_mlflow.tracking.mlflow_run import is_under_mlflow_run
@@ -26,7 +25,7 @@ TrackedRun = Run
 
 DEFAULT_EXPERIMENT = "qagent"
 ERROR_TAG = "qagent.error"
-COMMAND_TAG, ROLE_TAG = "qagent.command", "qagent.role"
+COMMAND_TAG, ROLE_TAG, PRECISION_TAG = "qagent.command", "qagent.role", "qagent.precision"
 _SQLITE = "sqlite:///"
 _RANDOM_NAME = re.compile(r"[a-z]+-[a-z]+-[0-9]+")
 
@@ -56,15 +55,12 @@ def active_run(name: str, experiment: str | None, earlier: Run | None = None) ->
         yield run
         if ERROR_TAG in fetch_run(run.info.run_id).data.tags:
             status = "FAILED"
-    except Paused:
-        status = "SCHEDULED"
-        raise
     except FinishedElsewhere:
         # The run is the other process's now, and has not failed.
         raise
     except BaseException as error:
         status = "KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED"
-        reason = redact(str(error))[:4000] or type(error).__name__
+        reason = reason_of(error)
         raise
     finally:
         try:

@@ -10,19 +10,18 @@ from pathlib import Path
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.backends.protocol import Arm, Placement
 from qagent_mlflow.errors import InputError, QagentError
-from qagent_mlflow.io.output_folder import CHILD_CONFIGS, CONFIG_FILE, locked
-from qagent_mlflow.plan.arm_file import write_arm_file
+from qagent_mlflow.io.output_folder import locked
 from qagent_mlflow.plan.arms import Plan
 from qagent_mlflow.role import Role
 from qagent_mlflow.store import link, resuming
 from qagent_mlflow.store.baseline import StoredBaseline
 from qagent_mlflow.store.baseline_copy import copy_baseline
+from qagent_mlflow.store.child_run import Child, ChildRun
 from qagent_mlflow.store.completion import is_done
-from qagent_mlflow.store.publish import log_arm
+from qagent_mlflow.store.publish import log_arm, log_settings
 from qagent_mlflow.store.sources import load_run
-from qagent_mlflow.tracking import results
-from qagent_mlflow.tracking.projects import STOP_SECONDS, Child, ChildProcess, rename_superseded
-from qagent_mlflow.tracking.store import COMMAND_TAG, ROLE_TAG, TrackedRun, active_run, children_of
+from qagent_mlflow.tracking.projects import STOP_SECONDS, rename_superseded
+from qagent_mlflow.tracking.store import TrackedRun, active_run, children_of, fetch_run
 from qagent_mlflow.workflows.baseline_check import BaselineCheck, setting_aside_if_broken
 
 POLL_SECONDS = 0.1
@@ -64,7 +63,7 @@ class Children:
         """
         waiting = list(arms)
         # The keys are positions in `placements`.
-        running: dict[int, tuple[Arm, ChildProcess]] = {}
+        running: dict[int, tuple[Arm, ChildRun]] = {}
         try:
             while waiting or running:
                 while waiting and (free := set(range(len(self.placements))) - running.keys()):
@@ -78,7 +77,7 @@ class Children:
                 for position, (arm, process) in list(running.items()):
                     if child := process.result():
                         del running[position]
-                        self._end(arm, child, check)
+                        self._end(arm, self._log_if_played(arm, child), check)
                     elif check:
                         check.update(ended=False)
                 time.sleep(POLL_SECONDS)
@@ -88,7 +87,7 @@ class Children:
         self.outcomes |= {arm.name: self.outcomes.pop(arm.name) for arm in arms}
         return {arm.label: self._runs[arm.name] for arm in arms if arm.name in self._runs}
 
-    def _start(self, arm: Arm, placement: Placement, check: BaselineCheck | None) -> ChildProcess | None:
+    def _start(self, arm: Arm, placement: Placement, check: BaselineCheck | None) -> ChildRun | None:
         """Start or continue the arm's run. Return None if it is finished already."""
         folder = self.folder / arm.name
         # The child of a sweep that was killed may still be stopping its server.
@@ -96,46 +95,53 @@ class Children:
             earlier = children_of(self.parent).get(arm.name)
         done = is_done(self.plan, arm, folder)
         earlier = resuming.run_to_continue(earlier, folder, is_done=done)
-        if earlier and earlier.info.status == "FINISHED":
-            logger.info("%s is finished already.", arm.name)
-            link.write_link(folder, earlier.info.run_id, logged=True)
-            self._end(arm, Child(earlier.info.run_id, None), check)
-            return None
-        return self._launch(arm.name, self.plan, arm, placement, earlier, is_paced=False)
+        if not done:
+            return ChildRun(
+                self.plan, arm, folder, placement, parent=self.parent, earlier=earlier, is_paced=False
+            )
+        logger.info("%s is finished already.", arm.name)
+        self._end(arm, Child(self._log(arm.name, arm, earlier), None), check)
+        return None
 
-    def start_paced(self, name: str, plan: Plan, arm: Arm, placement: Placement) -> ChildProcess:
+    def start_paced(self, name: str, plan: Plan, arm: Arm, placement: Placement) -> ChildRun:
         """Start a run that follows the pace in its folder. It ends unfinished, and `log` completes it."""
-        earlier = resuming.run_to_continue(
-            children_of(self.parent).get(name), self.folder / name, is_done=False
-        )
-        return self._launch(name, plan, arm, placement, earlier, is_paced=True)
+        folder = self.folder / name
+        earlier = resuming.run_to_continue(children_of(self.parent).get(name), folder, is_done=False)
+        return ChildRun(plan, arm, folder, placement, parent=self.parent, earlier=earlier, is_paced=True)
 
     def log(self, name: str, arm: Arm, role: Role | None) -> Run:
         """Log the finished run in the folder of this name, unless its MLflow run has it already."""
-        folder = self.folder / name
-        earlier = resuming.run_to_continue(children_of(self.parent).get(name), folder, is_done=True)
-        if not (earlier and earlier.info.status == "FINISHED"):
-            with active_run(name, None, earlier) as earlier:
-                results.set_tags({COMMAND_TAG: "evaluate", ROLE_TAG: str(role and role.value)})
-                results.log_files([folder / CONFIG_FILE])
-                log_arm(arm, load_run(folder), folder, earlier.info.run_id, traces=0)
-        link.write_link(folder, earlier.info.run_id, logged=True)
-        self._finish(name, role, earlier.info.run_id)
+        earlier = resuming.run_to_continue(
+            children_of(self.parent).get(name), self.folder / name, is_done=True
+        )
+        self._finish(name, self._log(name, replace(arm, role=role), earlier))
         return self._runs[name]
 
-    def _launch(
-        self,
-        name: str,
-        plan: Plan,
-        arm: Arm,
-        placement: Placement,
-        earlier: TrackedRun | None,
-        *,
-        is_paced: bool,
-    ) -> ChildProcess:
-        arm_file = self.folder / CHILD_CONFIGS / f"{name}.json"
-        write_arm_file(arm_file, plan, arm, self.folder / name, is_paced=is_paced)
-        return ChildProcess(self.parent, name, arm_file, placement, earlier.info.run_id if earlier else None)
+    def _log_if_played(self, arm: Arm, child: Child) -> Child:
+        """A run that cannot be logged has failed, and stops no other."""
+        if child.error:
+            return child
+        try:
+            self._log(arm.name, arm, fetch_run(child.run_id))
+        except QagentError as error:
+            logger.warning("%s", error)
+            return Child(child.run_id, str(error))
+        return child
+
+    def _log(self, name: str, arm: Arm, tracked: TrackedRun | None) -> str:
+        """Log the folder's run to `tracked`, or else to a new child run. Return that run's id."""
+        folder = self.folder / name
+        run = replace(load_run(folder), name=name, role=arm.role, reused_before=self._began)
+        if not (tracked and tracked.info.status == "FINISHED"):
+            stopping = arm.early_stopping
+            baseline = load_run(stopping.baseline) if stopping and stopping.baseline else None
+            with active_run(name, None, tracked) as tracked:
+                log_settings(arm, folder, tracked.info.run_id)
+                # The sweep logs the traces, once it knows on which tasks the arms differ.
+                log_arm(arm, run, folder, tracked.info.run_id, 0, baseline)
+        link.write_link(folder, tracked.info.run_id, logged=True)
+        self._runs[name] = run
+        return str(tracked.info.run_id)
 
     def _end(self, arm: Arm, child: Child, check: BaselineCheck | None) -> None:
         refuse_broken_command(arm, child)
@@ -143,14 +149,11 @@ class Children:
             check.update(ended=True)
         self.outcomes[arm.name] = child
         if not child.error:
-            self._finish(arm.name, arm.role, child.run_id)
+            self._finish(arm.name, child.run_id)
 
-    def _finish(self, name: str, role: Role | None, run_id: str) -> None:
+    def _finish(self, name: str, run_id: str) -> None:
         self.outcomes[name] = Child(run_id, None)
         rename_superseded(self.parent, name, run_id)
-        self._runs[name] = replace(
-            load_run(self.folder / name), name=name, role=role, reused_before=self._began
-        )
         self.on_finish(self._runs[name], run_id)
 
 
@@ -160,14 +163,14 @@ def refuse_broken_command(arm: Arm, child: Child) -> None:
         raise InputError(child.error)
 
 
-def stop_all(processes: Sequence[ChildProcess]) -> None:
+def stop_all(processes: Sequence[ChildRun]) -> None:
     with ExitStack() as stack:
         for process in processes:
             process.ask_to_stop()
             stack.callback(_await_stop, process)
 
 
-def _await_stop(process: ChildProcess) -> None:
+def _await_stop(process: ChildRun) -> None:
     try:
         process.await_stop()
     except QagentError as error:

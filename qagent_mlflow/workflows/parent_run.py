@@ -7,6 +7,7 @@ from pathlib import Path
 
 from qagent_mlflow.agent.journal import is_complete
 from qagent_mlflow.analysis.run import Run
+from qagent_mlflow.config.loading import write_config
 from qagent_mlflow.config.options import Config
 from qagent_mlflow.io.output_folder import CONFIG_FILE, EPISODES_FILE
 from qagent_mlflow.plan.arms import Plan
@@ -16,6 +17,7 @@ from qagent_mlflow.store import link, resuming
 from qagent_mlflow.store.folder_names import short_model_name
 from qagent_mlflow.tracking import registry, results
 from qagent_mlflow.tracking.store import COMMAND_TAG, TrackedRun, active_run, current_run, rename_run
+from qagent_mlflow.tracking.uploads import upload_limits
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +32,7 @@ def open_parent_run(config: Config, model: str | None, folder: Path, command: st
     """Open the run, and store the config in it and in the folder, so that either can resume the command."""
     with active_run(_run_name(model, command), config.experiment, resuming.linked_run(folder)) as parent:
         link.write_link(folder, parent.info.run_id, logged=False)
-        resuming.write_config(folder / CONFIG_FILE, config)
+        write_config(folder / CONFIG_FILE, config)
         results.set_tags({COMMAND_TAG: command})
         results.log_files([folder / CONFIG_FILE])
         precisions = ",".join(map(str, listed_precisions(config)))
@@ -38,7 +40,8 @@ def open_parent_run(config: Config, model: str | None, folder: Path, command: st
         if config.register:
             registry.ensure_model(config.register)
         logger.info("To resume on another machine, run: qagent %s --resume %s", command, parent.info.run_id)
-        yield parent
+        with upload_limits():
+            yield parent
 
 
 def log_shared_parameters(plan: Plan, runs: Mapping[str, Run]) -> None:

@@ -7,9 +7,9 @@ from click.testing import CliRunner
 
 from qagent_mlflow import InputError, load_config, sweep
 from qagent_mlflow.cli.commands import qagent
+from qagent_mlflow.config.loading import write_config
 from qagent_mlflow.plan.arm_file import read_arm_file, write_arm_file
 from qagent_mlflow.plan.arms import plan_evaluation, plan_sweep
-from qagent_mlflow.store.resuming import write_config
 from qagent_mlflow.workflows.sweep.dry_run import dry_run
 from tests.support.commands import using_store
 from tests.support.episodes import TOOLS

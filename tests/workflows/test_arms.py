@@ -12,8 +12,8 @@ from qagent_mlflow.config.options import Config
 from qagent_mlflow.manifest import Weights
 from qagent_mlflow.plan.arm_file import read_arm_file, write_arm_file
 from qagent_mlflow.plan.arms import plan_sweep
+from qagent_mlflow.plan.stack_hash import stack_hash
 from qagent_mlflow.role import Role
-from qagent_mlflow.store.completion import stack_hash
 from qagent_mlflow.store.folder_names import output_folder
 from tests.support.commands import PROJECT, runs_by_name, using_store
 from tests.support.episodes import SMALL_MODEL, TOOLS

@@ -12,9 +12,10 @@ from qagent_mlflow.io.output_folder import MANIFEST_FILE
 from qagent_mlflow.manifest import Manifest, TaskOrder, read_manifest
 from qagent_mlflow.plan.arms import BaselineStack, Plan, own_precision, plan_evaluation, with_settings
 from qagent_mlflow.plan.orders import after_fixed_test, capped, with_orders
+from qagent_mlflow.plan.stack_hash import stack_hash
 from qagent_mlflow.role import Role
 from qagent_mlflow.store.baseline import StoredBaseline
-from qagent_mlflow.store.completion import changes_since, stack_hash
+from qagent_mlflow.store.completion import changes_since
 from qagent_mlflow.store.endpoint_check import endpoint_drift
 
 # The sweep has these as they are on this machine. The baseline's manifest shows whether they are the same.

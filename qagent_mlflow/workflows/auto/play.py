@@ -16,9 +16,9 @@ from qagent_mlflow.report.progress import StandingsDisplay
 from qagent_mlflow.role import Role
 from qagent_mlflow.store.baseline import StoredBaseline
 from qagent_mlflow.store.baseline_uses import baseline_fingerprint
+from qagent_mlflow.store.child_run import Child
 from qagent_mlflow.store.extensions import record_extension
 from qagent_mlflow.store.sources import load_run
-from qagent_mlflow.tracking.projects import Child
 from qagent_mlflow.workflows.auto.runs import LOCAL, FollowedRun
 from qagent_mlflow.workflows.auto.scheduler import Scheduler
 from qagent_mlflow.workflows.baseline_check import BaselineCheck, setting_aside_if_broken

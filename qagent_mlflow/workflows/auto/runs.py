@@ -13,9 +13,10 @@ from qagent_mlflow.backends.protocol import Arm
 from qagent_mlflow.io.output_folder import MANIFEST_FILE, locked
 from qagent_mlflow.manifest import Manifest, read_manifest
 from qagent_mlflow.plan.arms import Plan
+from qagent_mlflow.store.child_run import ChildRun
 from qagent_mlflow.store.completion import is_same_test
 from qagent_mlflow.store.episode_tail import EpisodeTail
-from qagent_mlflow.tracking.projects import STOP_SECONDS, ChildProcess
+from qagent_mlflow.tracking.projects import STOP_SECONDS
 from qagent_mlflow.workflows.auto.scheduler import Player, Progress
 from qagent_mlflow.workflows.conclusion import registered_attempts
 
@@ -34,7 +35,7 @@ class FollowedRun:
             self.tail = EpisodeTail(folder, arm.settings.trials, replays_gaps=not is_reused)
         device = COMMAND if arm.settings.command.command else arm.precision.url or LOCAL
         self.player = Player(name, device, arm.settings.orders)
-        self.process: ChildProcess | None = None
+        self.process: ChildRun | None = None
         # Its position among the sweep's placements, and the pace that it was last given.
         self.place = 0
         self.pace: Pace | None = None

@@ -19,12 +19,12 @@ from qagent_mlflow.report.release.build import release_of_choices
 from qagent_mlflow.report.release.notices import caveat_notices
 from qagent_mlflow.report.release.records import Notice, Release
 from qagent_mlflow.store.baseline import StoredBaseline
+from qagent_mlflow.store.child_run import Child
 from qagent_mlflow.store.publish import log_main_figures
 from qagent_mlflow.store.traces import log_differing_traces, log_sampled_traces
 from qagent_mlflow.tracking import links, results
 from qagent_mlflow.tracking.databricks import is_workspace
 from qagent_mlflow.tracking.links import RunView
-from qagent_mlflow.tracking.projects import Child
 from qagent_mlflow.tracking.store import TrackedRun, mark_failed
 from qagent_mlflow.workflows.conclusion import (
     Conclusion,
