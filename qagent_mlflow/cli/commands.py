@@ -86,13 +86,14 @@ def evaluate(precision: str | None, as_json: bool, **flags: str | None) -> None:
 
 @qagent.command(hidden=True)
 @click.argument("file", type=Path)
+@click.argument("owner", type=int)
 @click.argument("run_id", envvar="MLFLOW_RUN_ID")
-def arm(file: Path, run_id: str) -> None:
+def arm(file: Path, owner: int, run_id: str) -> None:
     """Run one arm of a sweep. The sweep starts this command in a child process."""
     with stdout_to_stderr():
         from qagent_mlflow.workflows.evaluate.play import play_child
 
-        play_child(file, run_id)
+        play_child(file, run_id, owner)
 
 
 @qagent.command("import")

@@ -1,4 +1,4 @@
-"""An arm that a child process plays, as its sweep follows it. Only the sweep talks to the store."""
+"""An arm that a child process plays, as its sweep follows it. The sweep does the logging."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,8 +9,9 @@ from qagent_mlflow.io.output_folder import CHILD_CONFIGS
 from qagent_mlflow.plan.arm_file import read_report, write_arm_file
 from qagent_mlflow.plan.arms import Plan
 from qagent_mlflow.store.live_log import LiveLog, only_warning
-from qagent_mlflow.tracking.projects import ChildProcess
+from qagent_mlflow.tracking.projects import ChildProcess, end_child
 from qagent_mlflow.tracking.store import TrackedRun
+from qagent_mlflow.tracking.uploads import upload_limits
 
 _KILLED = (-9, 128 + 9)
 
@@ -62,20 +63,30 @@ class ChildRun:
     def _end(self, status: int, *, was_stopped: bool) -> Child:
         if self._result:
             return self._result
-        report = read_report(self._arm_file)
+        run_id, report = self._process.run_id, read_report(self._arm_file)
         if report.has_begun:
             self._live.begin()
         self._live.end(is_whole=not (status or was_stopped or self._is_paced))
         error = (report.error or _reason_of_status(status)) if status else None
         with only_warning(self._folder):
             if report.was_interrupted or (was_stopped and not report.error):
-                self._process.end_run("KILLED", report.error)
+                end_child(run_id, "KILLED", report.error)
             elif error:
-                self._process.end_run("FAILED", error)
+                end_child(run_id, "FAILED", error)
             elif self._is_paced:
-                self._process.end_run("SCHEDULED", None)
-        self._result = Child(self._process.run_id, error, had_bad_input=status == InputError.exit_code)
+                end_child(run_id, "SCHEDULED")
+        self._result = Child(run_id, error, had_bad_input=status == InputError.exit_code)
         return self._result
+
+
+def end_orphan(arm: Arm, folder: Path, run_id: str, *, has_begun: bool) -> None:
+    """In a child whose sweep was killed, do what the sweep would have done on stopping it."""
+    with upload_limits(), only_warning(folder):
+        live = LiveLog(arm, folder, run_id)
+        if has_begun:
+            live.begin()
+        live.end(is_whole=False)
+        end_child(run_id, "KILLED")
 
 
 def _reason_of_status(status: int) -> str:

@@ -80,15 +80,16 @@ class ChildProcess:
             # The guard takes a second signal as the order to kill.
             self._process.terminate()
 
-    @store_call
-    def end_run(self, status: str, reason: str | None) -> None:
-        """Set the run's status, unless another process has finished the run."""
-        client = mlflow.MlflowClient()
-        if client.get_run(self.run_id).info.status == "FINISHED":
-            return
-        if reason:
-            client.set_tag(self.run_id, ERROR_TAG, reason)
-        client.set_terminated(self.run_id, status)
+
+@store_call
+def end_child(run_id: str, status: str, reason: str | None = None) -> None:
+    """Set the run's status, unless another process has finished the run."""
+    client = mlflow.MlflowClient()
+    if client.get_run(run_id).info.status == "FINISHED":
+        return
+    if reason:
+        client.set_tag(run_id, ERROR_TAG, reason)
+    client.set_terminated(run_id, status)
 
 
 @store_call

@@ -88,7 +88,9 @@ def fork_children(patch, address=None):
             }
         if not (address or can_fork(environment)):
             return launch(parameters, settings, experiment, placement)
-        return forked.Fork(address or _server()[0], ["arm", parameters["file"]], _PROJECT, environment)
+        return forked.Fork(
+            address or _server()[0], ["arm", parameters["file"], parameters["owner"]], _PROJECT, environment
+        )
 
     patch(projects, "_launch", launch_forked)
 

@@ -1,8 +1,10 @@
-"""Plays one arm into its folder. Nothing here talks to MLflow, so a sweep's child need not import it."""
+"""Plays one arm into its folder. The caller logs it, so a sweep's child need not import MLflow."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 from qagent_mlflow.agent.journal import Journal, open_journal
 from qagent_mlflow.agent.pace import Paused
@@ -20,8 +22,8 @@ from qagent_mlflow.plan.stack_hash import stack_hash
 from qagent_mlflow.store.link import write_link
 
 
-def play_child(file: Path, run_id: str) -> None:
-    """Play the arm that a sweep or a search has written to this file. They log it to its MLflow run."""
+def play_child(file: Path, run_id: str, owner: int) -> None:
+    """Play the arm that a sweep or a search has written to this file. `owner` is their process id."""
     # A sweep pauses a run that is ahead of the others, or that no verdict needs more of.
     with reporting(file) as report_beginning, suppress(Paused):
         plan, folder, is_paced = read_arm_file(file)
@@ -34,7 +36,14 @@ def play_child(file: Path, run_id: str) -> None:
             baseline = load_run(arm.early_stopping.baseline)
         with open_journal(folder) as journal:
             journal.is_paced = is_paced
-            play(plan, journal, run_id, baseline, report_beginning)
+            try:
+                play(plan, journal, run_id, baseline, report_beginning)
+            except KeyboardInterrupt:
+                if all(process.pid != owner for process in psutil.Process().parents()):
+                    from qagent_mlflow.store.child_run import end_orphan
+
+                    end_orphan(arm, folder, run_id, has_begun=journal.begun)
+                raise
 
 
 def play(
