@@ -75,6 +75,7 @@ class EpisodeFacts:
     # itself.
     best_values: Sequence[float]
     replies: ReplyCounts
+    has_text_flaw: bool
     # How many calls each side made, by their error.
     calls: tuple[tuple[tuple[str, Channel | None], int], ...]
     signatures: tuple[SignatureKey, ...]
@@ -147,6 +148,7 @@ def facts_of(episode: Episode, index: int = 0) -> EpisodeFacts:
         values=values,
         best_values=best_values,
         replies=_shared(counts),
+        has_text_flaw=any(check.flaws for check in tally.checks or ()),
         calls=_shared(tuple(calls.items())),
         signatures=_shared(tuple(signatures_of(episode))),
         recoveries=_recoveries(episode) if is_solved_or_failed else (),

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import huggingface_hub
 from huggingface_hub import errors as hub_errors
-from huggingface_hub.hf_api import RepoFile
 
 from qagent_mlflow.envs.ojbench.rows import PROMPTS
 from qagent_mlflow.errors import InputError
@@ -34,7 +33,7 @@ def fetch_folders(root: Path, folders: Collection[Path]) -> None:
         missing = [
             file
             for file in tree
-            if isinstance(file, RepoFile)
+            if isinstance(file, huggingface_hub.RepoFile)
             and file.path.startswith(prefixes)
             and not (root / file.path).exists()
         ]

@@ -54,12 +54,14 @@ VERDICTS = {
 }
 
 
-def explain(episode: Episode, other: Episode | None = None) -> list[Reason]:
+def explain(episode: Episode, other: Episode | None = None, *, check_text: bool = True) -> list[Reason]:
     """Return a failure's reasons, from the first thing that went wrong, and then the flaws in its text.
 
     `other` is the episode that it is compared with. A replay leads with a decision that the other got right.
+    Checking the text takes most of the time, so a caller that knows it to be flawless can leave that out.
     """
-    return [*_explain_outcome(episode, other), *(explain_text(episode) if episode.scored else ())]
+    flaws = explain_text(episode) if check_text and episode.scored else []
+    return [*_explain_outcome(episode, other), *flaws]
 
 
 def _explain_outcome(episode: Episode, other: Episode | None) -> list[Reason]:

@@ -184,11 +184,13 @@ class TaskBook:
         baseline, candidate = (
             shareable(episode) if self._to_share else episode for episode in transcripts_of(paired, example)
         )
-        reasons = explain(baseline, candidate), explain(candidate, baseline)
-        trials = [
-            [episode["success"] for episode in run.by_task[example.task] if episode.scored]
-            for run in (paired.baseline_episodes, paired.candidate_episodes)
-        ]
+        facts = [run.by_task[example.task] for run in (paired.baseline_episodes, paired.candidate_episodes)]
+        check_text = any(episode.has_text_flaw for own in facts for episode in own)
+        reasons = (
+            explain(baseline, candidate, check_text=check_text),
+            explain(candidate, baseline, check_text=check_text),
+        )
+        trials = [[episode["success"] for episode in own if episode.scored] for own in facts]
         gap = round(float(np.mean(trials[1]) - np.mean(trials[0])), 6)
         failed = reasons[0] if gap > 0 else reasons[1]
         self._numbers[key] = len(self.entries)
