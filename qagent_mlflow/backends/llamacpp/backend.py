@@ -1,6 +1,7 @@
 """The `llamacpp` back end's implementation of the back-end protocol."""
 
 import logging
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -12,6 +13,7 @@ from qagent_mlflow.backends.checkpoint_backend import CheckpointBackend, local_s
 from qagent_mlflow.backends.llamacpp import capacity
 from qagent_mlflow.backends.llamacpp.command import cache_types, serve_plan, served_template
 from qagent_mlflow.backends.llamacpp.failures import explain_failure
+from qagent_mlflow.backends.llamacpp.first_prompt import share_prompt
 from qagent_mlflow.backends.process.managed_server import ServerCommand, serve
 from qagent_mlflow.backends.protocol import Arm, MemoryNeed
 from qagent_mlflow.errors import InputError
@@ -107,16 +109,29 @@ class LlamacppBackend(CheckpointBackend):
         settings, name = arm.settings, f"qagent-{arm.precision.label}"
         plan, gpus = serve_plan(checkpoint, settings), capacity.used_gpus(settings)
         slots = capacity.choose_slots(checkpoint, settings, gpus)
-        command = ServerCommand(
-            title="llama.cpp",
-            program=programs.find_program(programs.SERVER),
-            arguments=partial(plan.command, first_file(checkpoint), name, slots),
-            environment=programs.environment(),
-            served_name=name,
-            startup_timeout=settings.vllm.startup_timeout,
-            explain_failure=explain_failure,
-        )
         device = ", ".join(gpu.description for gpu in gpus) or "cpu"
         facts = {"backend": self.name, "name": "llama.cpp", "version": programs.version(), "device": device}
-        with serve(command, server_log(folder, self.name), private=settings.is_private) as server:
-            yield server.model(facts | plan.engine_facts, capacity=slots)
+        with tempfile.TemporaryDirectory(prefix="qagent-slots-") as saved_slots:
+
+            def arguments(port: int) -> list[str]:
+                return [
+                    *plan.command(first_file(checkpoint), name, slots, port),
+                    "--slot-save-path",
+                    saved_slots,
+                ]
+
+            command = ServerCommand(
+                title="llama.cpp",
+                program=programs.find_program(programs.SERVER),
+                arguments=arguments,
+                environment=programs.environment(),
+                served_name=name,
+                startup_timeout=settings.vllm.startup_timeout,
+                explain_failure=explain_failure,
+            )
+            with serve(command, server_log(folder, self.name), private=settings.is_private) as server:
+                model = server.model(facts | plan.engine_facts, capacity=slots)
+                # A GPU reads a prompt in seconds, so its cache is not worth a large file.
+                if slots > 1 and not gpus:
+                    model.warm_up = partial(share_prompt, slots, Path(saved_slots))
+                yield model

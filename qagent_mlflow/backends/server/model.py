@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any
@@ -18,7 +18,6 @@ from qagent_mlflow.backends.server.completion import Completion
 from qagent_mlflow.backends.server.dropped_fields import fields_in_effect
 from qagent_mlflow.backends.server.endpoint import Endpoint
 from qagent_mlflow.backends.server.error_causes import Cause
-from qagent_mlflow.backends.server.first_prompt import FirstPrompt
 from qagent_mlflow.backends.server.handshake import Handshake, ServerTraits
 from qagent_mlflow.backends.server.http import Refused
 from qagent_mlflow.backends.server.refused_fields import FieldCheckingClient, FieldRefusal
@@ -58,7 +57,10 @@ class ServerModel:
         self._known = known or {}
         self.client: Client
         self._checking_client: FieldCheckingClient
-        self._first_prompt: FirstPrompt
+        # Called with a connection's first request, cut to one token, before any request is sent.
+        self.warm_up: Callable[[Client, Mapping[str, Any]], Awaitable[None]] | None = None
+        self._warming_up: asyncio.Lock
+        self._is_warm = False
         self._traits: ServerTraits
         self.truncation: TruncationDetector
 
@@ -78,13 +80,15 @@ class ServerModel:
             self.truncation = TruncationDetector(self._traits.counting, self._traits.engine.context_length)
             await self.client.begin(self.requests.body(replace(probe_request((), sampling), max_tokens=1)))
             self._checking_client = FieldCheckingClient(self.client, self.requests)
-            separate_caches = self.capacity if self._known.get("backend") == "llamacpp" else None
-            self._first_prompt = FirstPrompt(self.client, self.requests, separate_caches or 1)
+            self._warming_up, self._is_warm = asyncio.Lock(), False
             yield self._traits.engine
 
     async def reply(self, request: Request) -> Message | Overflow:
-        if not self._first_prompt.is_shared:
-            await self._first_prompt.share(request)
+        if self.warm_up and not self._is_warm:
+            async with self._warming_up:
+                if not self._is_warm:
+                    await self.warm_up(self.client, self.requests.body(replace(request, max_tokens=1)))
+                    self._is_warm = True
         try:
             completion = await self._checking_client.complete(request)
         except Refused as refusal:
