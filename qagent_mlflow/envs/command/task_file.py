@@ -17,6 +17,7 @@ LARGEST_TASK = 100_000
 _LABELS = (TASK_KIND, "scenario")
 _JSON_ROW = re.compile(r"^[ \t\[]*\{|\A\s*\[\s*\]", re.MULTILINE)
 _PYTEST_SUMMARY = re.compile(r"^(?:\d+(?:/\d+)?|no)\stests?\scollected\b.*", re.MULTILINE)
+_PYTEST_TREE = re.compile(r"^ *<Module .+>", re.MULTILINE)
 # Such as "=== warnings summary ===". What follows it, up to the summary, is no test.
 _PYTEST_HEADING = re.compile(r"[=_-]+ .* [=_-]+")
 
@@ -43,6 +44,11 @@ def task_json(task: Task) -> str:
 
 def _listed_ids(text: str, path: Path) -> Iterator[JsonRow]:
     """Read a plain list, or the output of one or several runs of `pytest --collect-only -q`."""
+    if _PYTEST_TREE.search(text):
+        raise InputError(
+            f"{path} has pytest's tree of tests, and not their ids. pytest prints that without -q, or if its "
+            "settings add -v. List the tests with `pytest --collect-only --verbosity=-1`."
+        )
     is_under_heading = False
     has_summary = bool(_PYTEST_SUMMARY.search(text))
     for number, line in enumerate(text.split("\n"), 1):

@@ -53,6 +53,7 @@ def test_a_task_list_is_read_as_people_make_it(tmp_path, content, ids):
     [
         ("\n# none\n", "has no tasks"),
         ("\nno tests collected in 0.01s\n", "has no tasks"),
+        ("rootdir: x\n\n<Dir x>\n  <Module test_a.py>\n    <Function test_b>\n", "--verbosity=-1"),
         ("a::b\n\n1 test collected, 1 error in 0.1s\n", "could not collect every test"),
         ("a::b\n\n1 test collected in 0.1s\n\nno tests collected, 1 error\n", "could not collect every test"),
         ("a\nb\na\n", "Line 3 .* repeats the id 'a'"),
