@@ -114,10 +114,11 @@ class LlamacppBackend(CheckpointBackend):
         with tempfile.TemporaryDirectory(prefix="qagent-slots-") as saved_slots:
 
             def arguments(port: int) -> list[str]:
+                # A later argument wins, so the user may change the first of these and not the last.
                 return [
+                    *("--cache-ram", str(capacity.parked_mebibytes(checkpoint, settings, slots))),
                     *plan.command(first_file(checkpoint), name, slots, port),
-                    "--slot-save-path",
-                    saved_slots,
+                    *("--slot-save-path", saved_slots),
                 ]
 
             command = ServerCommand(

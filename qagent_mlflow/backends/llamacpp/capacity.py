@@ -1,6 +1,7 @@
 """Estimates the memory of a GGUF arm, and chooses how many slots its server gets."""
 
 import logging
+import math
 from collections.abc import Sequence
 
 import psutil
@@ -17,6 +18,7 @@ from qagent_mlflow.precision.spec import Precision
 # llama.cpp's own limit.
 _MOST_SLOTS = 256
 _MOST_ON_GPU = 64
+_MOST_PARKED_MEBIBYTES = 8192
 # A CPU's cores are full with a few conversations, and more only take memory.
 _FEWEST_ON_CPU, _MOST_ON_CPU = 4, 16
 # The share of the free memory for the weights and the caches. The rest is for buffers and other programs.
@@ -46,6 +48,14 @@ def slot_bytes(checkpoint: Checkpoint, settings: ArmSettings) -> int:
     if checkpoint.gguf:
         return int(checkpoint.gguf.cached_values_per_token * tokens * bits / 8)
     return int(sizes.cache_bytes(checkpoint, tokens, "float16") * bits / 16)
+
+
+def parked_mebibytes(checkpoint: Checkpoint, settings: ArmSettings, slots: int) -> int:
+    """Return the memory for the caches of conversations that have lost their slot, which is --cache-ram.
+
+    Without a limit, finished episodes would fill 8 GiB, and hide what a smaller model saves.
+    """
+    return min(math.ceil(slots * slot_bytes(checkpoint, settings) / 2**20), _MOST_PARKED_MEBIBYTES)
 
 
 def used_gpus(settings: ArmSettings) -> list[Device]:

@@ -79,6 +79,12 @@ def test_a_prompt_that_all_episodes_share_is_read_once_and_not_once_for_each_slo
     assert len(shared) < sent - cached < 1.5 * len(shared)
 
 
+def test_finished_episodes_may_take_no_more_memory_than_the_slots(tmp_path):
+    with started(write_gguf(tmp_path / "tiny.gguf"), tmp_path, concurrency=2, context_length=1024):
+        [limit] = re.findall(r"size limit: (\d+) MiB", (tmp_path / "llamacpp.log").read_text())
+    assert 0 < int(limit) < 10
+
+
 def test_a_template_prints_the_same_date_on_every_day(tmp_path):
     dates = "{{ strftime_now('%d %B %Y') }}/{{ date_string }}/"
     with started(write_gguf(tmp_path / "tiny.gguf", template=dates + TEMPLATE), tmp_path) as tested:
