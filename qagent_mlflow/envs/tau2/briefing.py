@@ -21,6 +21,12 @@ _UNTIL_DONE = (
 _SCENARIO_TICKET = (
     'A customer left these notes on what they want and would answer. In them, "you" is the customer.\n\n'
 )
+# The policy tells the agent to ask who is calling and to wait for a yes. Unless this is said after the policy
+# and after the ticket, a small model obeys the policy, and its question ends the episode.
+_NOBODY_TO_ASK = (
+    "The customer has left, so do not ask them anything. Where the policy says to ask, take the answer from "
+    "their notes, and go on with your tools."
+)
 
 
 def tools_of(functions: Sequence[Mapping[str, Any]]) -> tuple[Tool, ...]:
@@ -41,11 +47,11 @@ def until_done(policy: str, tools: tuple[Tool, ...]) -> Briefing:
 
 def until_reply(policy: str, tools: tuple[Tool, ...]) -> Briefing:
     """Return the briefing for our solo mode, whose last reply holds the facts for the customer."""
-    return Briefing(_system(SOLO_INSTRUCTIONS, policy), tools)
+    return Briefing(f"{_system(SOLO_INSTRUCTIONS, policy)}\n\n{_NOBODY_TO_ASK}", tools)
 
 
 def ticket_from(scenario: str) -> str:
-    return _SCENARIO_TICKET + scenario
+    return f"{_SCENARIO_TICKET}{scenario}\n\n{_NOBODY_TO_ASK}"
 
 
 def _system(instructions: str, policy: str) -> str:

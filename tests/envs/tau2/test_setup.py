@@ -44,6 +44,12 @@ def test_only_telecom_has_tau2s_solo_mode():
     assert task.content["task"]["user_scenario"]["instructions"]["known_info"][:20] in task.prompt
 
 
+def test_a_solo_agent_is_told_last_that_nobody_can_answer_what_the_policy_asks():
+    retail = suite_of("retail")
+    for text in (retail.briefing.system, all_tasks(retail)[0].prompt):
+        assert text.splitlines()[-1].startswith("The customer has left, so do not ask them anything.")
+
+
 def install(folder, *distributions, package="tau2/domains"):
     (folder / package).mkdir(parents=True)
     (folder / package.split("/")[0] / "__init__.py").touch()
