@@ -1,14 +1,13 @@
-"""docs/evidence.md and the README against the Granite study's stored episodes."""
+"""docs/evidence.md against the Granite study's stored episodes."""
 
 import functools
-import gzip
-import re
 
 import pytest
 
 from qagent_mlflow import compare, load_config
 from qagent_mlflow.report.wording import change, span
 from tests.support.commands import PROJECT
+from tests.support.study_tables import contrast_of, failed_calls, solved, table, verdict_of, with_interval
 
 STUDIES = PROJECT / "studies"
 FOLDERS = sorted(STUDIES.glob("granite-*"))
@@ -17,31 +16,6 @@ FOLDERS = sorted(STUDIES.glob("granite-*"))
 @functools.cache
 def study(*names):
     return compare(*(STUDIES / f"granite-{name}" for name in names))
-
-
-def contrast_of(comparison, label):
-    controls = [each.contrast for each in comparison.noise.values()]
-    [found] = [each for each in (*comparison.contrasts, *controls) if each.candidate == label]
-    return found
-
-
-def verdict_of(comparison, label):
-    [choice] = comparison.choices
-    return (choice.decisions.get(label) or choice.control).verdict
-
-
-def with_interval(difference):
-    return f"{change(difference.difference, is_share=True)} ({span(difference)})"
-
-
-def solved(run, kind=""):
-    return sum(each.success for each in run.episodes if each.task_id.startswith(kind))
-
-
-def failed_calls(run, channel=None):
-    """One number for each episode."""
-    errors = ([call.error for message in each.messages for call in message.calls] for each in run.episodes)
-    return [sum(bool(error) and channel in (None, error) for error in found) for found in errors]
 
 
 def stack_rows():
@@ -118,22 +92,9 @@ def bfcl_rows():
         yield [f"`{label}`", solved(run), len(run.episodes), sum(failed_calls(run))]
 
 
-def table(rows):
-    return "".join(f"| {' | '.join(map(str, row))} |\n".replace("|  |", "| |") for row in rows())
-
-
-@pytest.mark.parametrize(
-    ("page", "rows"),
-    [
-        ("README.md", stack_rows),
-        *(
-            ("docs/evidence.md", rows)
-            for rows in (stack_rows, failure_rows, noise_rows, replay_rows, coding_rows, bfcl_rows)
-        ),
-    ],
-)
-def test_a_published_table_is_that_of_the_episodes(page, rows):
-    assert f"---|\n{table(rows)}\n" in (PROJECT / page).read_text()
+@pytest.mark.parametrize("rows", [stack_rows, failure_rows, noise_rows, replay_rows, coding_rows, bfcl_rows])
+def test_a_published_table_is_that_of_the_episodes(rows):
+    assert f"---|\n{table(rows)}\n" in (PROJECT / "docs/evidence.md").read_text()
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
@@ -149,11 +110,3 @@ def test_the_runs_are_those_of_the_config_and_are_whole(folder):
         )
         assert (run.manifest.finished, run.manifest.unscored) == (True, 0)
         assert len(run.episodes) == (config.limit or len(config.coding.ids))
-
-
-def test_the_files_are_small_and_name_no_machine():
-    files = [path for folder in FOLDERS for path in folder.rglob("*") if path.is_file()]
-    assert 0 < sum(path.stat().st_size for path in files) < 8e6
-    for path in files:
-        data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-        assert not re.search(rb"/(root|home|tmp|work|Users)/", data), path

@@ -1,11 +1,13 @@
 """The committed studies keep their verdicts and their figures."""
 
+import gzip
 import json
+import re
 
 import pytest
 
 from tests.support.commands import run
-from tests.support.pinned_studies import PINS, STUDIES, figures_in, flat
+from tests.support.pinned_studies import FOLDERS, PINS, STUDIES, figures_in, flat
 
 
 def near(value):
@@ -23,3 +25,12 @@ def test_a_study_keeps_its_verdicts_and_figures(study, tmp_path):
     }
     assert pinned
     assert {key: (now.get(key), value) for key, value in pinned.items() if now.get(key) != near(value)} == {}
+
+
+@pytest.mark.parametrize("study", FOLDERS, ids=lambda study: study.name)
+def test_the_files_are_small_and_name_no_machine(study):
+    files = [path for path in study.rglob("*") if path.is_file()]
+    assert 0 < sum(path.stat().st_size for path in files) < 2e6
+    for path in files:
+        data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+        assert not re.search(rb"/(root|home|tmp|work|Users)/", data), path

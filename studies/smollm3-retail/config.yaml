@@ -5,7 +5,8 @@
 model: HuggingFaceTB/SmolLM3-3B
 revision: fcdab600285a1a9288ed2b08a38e2499bb9cca79
 backend: llamacpp
-precisions: [bf16, q4_k_m]
+# It solved one, so q4_k_m was not played.
+precisions: [bf16]
 tasks: [qagent_retail]
 limit: 10
 seed: 20270104

@@ -6,7 +6,9 @@ import tempfile
 from tests.support.commands import PROJECT, run_process
 
 PINS = PROJECT / "tests/studies.json"
-STUDIES = sorted(config.parent for config in PROJECT.glob("studies/*/config.yaml"))
+FOLDERS = sorted(config.parent for config in PROJECT.glob("studies/*/config.yaml"))
+# A study that ended with its baseline has no verdict.
+STUDIES = [folder for folder in FOLDERS if len(list(folder.glob("*/manifest.json"))) > 1]
 
 
 def figures_in(printed):
