@@ -49,7 +49,7 @@ def test_help_shows_enough_for_each_way_in_and_counts_the_rest(name):
 def test_help_all_shows_each_option_once_under_a_topic(name):
     text = printed(name, "--help-all")
     assert flags_in(text) == flags_of(name)
-    assert flags_in(text.partition("Other options:")[2]) == ["--checks", "--json"]
+    assert flags_in(text.partition("Other options:")[2]) == ["--json"]
 
 
 @pytest.mark.parametrize("name", SMALL)

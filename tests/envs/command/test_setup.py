@@ -64,7 +64,7 @@ def test_a_task_list_is_read_as_people_make_it(tmp_path, content, ids):
         ("a\trefund", "a tab"),
         ('{"id": "a", "text": "' + "x" * 100_000 + '"}', "over the limit"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_bad_task_list_is_refused(tmp_path, content, message):
     with pytest.raises(InputError, match=message):
