@@ -73,10 +73,9 @@ def test_the_examples_are_understood(name):
             assert config_from(given).tasks
 
 
-def test_a_sweeps_examples_cover_each_way_in_and_play_until_a_verdict():
-    contexts = [
-        qagent.commands["sweep"].make_context("sweep", words) for words in examples_in(printed("sweep", "-h"))
-    ]
+def test_a_sweeps_examples_cover_each_way_in_and_play_until_a_verdict(tmp_path):
+    examples = examples_in(run("qagent", "sweep", "-h", cwd=tmp_path).stdout)
+    contexts = [qagent.commands["sweep"].make_context("sweep", words) for words in examples]
     assert [(context.params["tasks"], context.params["limit"]) for context in contexts] == [
         ("qagent_retail", "auto"),
         ("qagent_replay", "auto"),
