@@ -9,8 +9,9 @@ from pathlib import Path
 
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.backends.protocol import Arm, Placement
+from qagent_mlflow.config.loading import write_config
 from qagent_mlflow.errors import InputError, QagentError
-from qagent_mlflow.io.output_folder import locked
+from qagent_mlflow.io.output_folder import CONFIG_FILE, locked
 from qagent_mlflow.plan.arms import Plan
 from qagent_mlflow.role import Role
 from qagent_mlflow.store import link, resuming
@@ -135,6 +136,9 @@ class Children:
         if not (tracked and tracked.info.status == "FINISHED"):
             stopping = arm.early_stopping
             baseline = load_run(stopping.baseline) if stopping and stopping.baseline else None
+            # A run may be copied without its config, from which a version takes the engine's arguments.
+            if not (folder / CONFIG_FILE).exists():
+                write_config(folder / CONFIG_FILE, self.plan.config)
             with active_run(name, None, tracked) as tracked:
                 log_settings(arm, folder, tracked.info.run_id)
                 # The sweep logs the traces, once it knows on which tasks the arms differ.

@@ -1,6 +1,7 @@
 """A command's options are parsed once into arms, and a child process gets the same arm from a file."""
 
 import ast
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -13,8 +14,10 @@ from qagent_mlflow.manifest import Weights
 from qagent_mlflow.plan.arm_file import read_arm_file, write_arm_file
 from qagent_mlflow.plan.arms import plan_sweep
 from qagent_mlflow.plan.stack_hash import stack_hash
+from qagent_mlflow.registry.stack import stack_of_run
 from qagent_mlflow.role import Role
 from qagent_mlflow.store.folder_names import output_folder
+from qagent_mlflow.store.link import read_link
 from tests.support.commands import PROJECT, runs_by_name, using_store
 from tests.support.episodes import SMALL_MODEL, TOOLS
 from tests.support.server import ScriptedServer, shop_clerk
@@ -57,6 +60,20 @@ def test_a_child_gets_the_arm_that_its_sweep_planned(tmp_path):
         [again] = read_arm_file(tmp_path / "arm.json")[0].arms
         assert replace(again, backend=arm.backend) == arm
         assert stack_hash(again) == stack_hash(arm)
+
+
+def test_a_run_that_was_copied_without_its_config_keeps_its_settings_as_a_version(server, tmp_path):
+    server.script = shop_clerk()
+    options = {"precisions": f"bf16={server.url}", "tasks": TOOLS, "limit": 3, "traces": 0, "concurrency": 3}
+    with using_store({"MLFLOW_TRACKING_URI": f"sqlite:///{tmp_path}/mlflow.db"}, tmp_path):
+        sweep(load_config(output="out", **options))
+        (tmp_path / "copy/bf16").mkdir(parents=True)
+        for name in ("episodes.jsonl", "manifest.json"):
+            shutil.copy(tmp_path / "out/bf16" / name, tmp_path / "copy/bf16")
+        sweep(load_config(output="copy", **options))
+        run_id = read_link(tmp_path / "copy/bf16").run_id
+        stack = stack_of_run(load_run("copy/bf16").manifest, run_id)
+    assert stack.settings == {"concurrency": 3}
 
 
 def test_a_finished_candidate_that_was_watched_needs_no_endpoint_any_more(tmp_path):
