@@ -8,15 +8,14 @@ backend: llamacpp
 precisions:
   - bf16
   - q8_0
-  # The stored verdicts are corrected for this candidate too, but it has not been played.
-  # - q8_0-kvq8_0
+  - q8_0-kvq8_0
   - q6_k
   - q5_k_m
   - q4_k_m
   - {label: q4_k_m-imatrix, precision: q4_k_m, quantize: {imatrix: true}}
 tasks: [qagent_tools_starter]
 limit: auto
-# The stored runs end at 172 tasks, where q8_0 is still undecided.
+# The stored runs end at 366 tasks, where q8_0 is still undecided.
 max_tasks: 600
 seed: 20270103
 tool_format: prompted
