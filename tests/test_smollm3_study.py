@@ -6,6 +6,7 @@ import pytest
 
 from qagent_mlflow import compare, load_config, load_run
 from tests.support.commands import PROJECT
+from tests.support.commands import run as run_command
 from tests.support.study_tables import contrast_of, failed_calls, solved, table, verdict_of, with_interval
 
 STUDIES = PROJECT / "studies"
@@ -60,6 +61,12 @@ def coding_rows():
 )
 def test_a_published_table_is_that_of_the_episodes(page, rows):
     assert f"---|\n{table(rows)}\n" in (PROJECT / page).read_text()
+
+
+@pytest.mark.parametrize(("name", "scope"), [("3b", "on 43 to 366 tasks of"), ("coding", "on 24 tasks of")])
+def test_the_report_claims_no_more_tasks_than_a_candidate_played(name, scope, tmp_path):
+    run_command("qagent", "compare", STUDIES / f"smollm3-{name}", "--html", "report.html", cwd=tmp_path)
+    assert f"<b>bf16</b>, {scope}" in (tmp_path / "report.html").read_text()
 
 
 def test_every_failure_is_a_missing_write():

@@ -118,12 +118,14 @@ def _add_topics(comparison: WordedComparison, book: TaskBook) -> None:
 
 
 def _scope(contrasts: Sequence[Contrast]) -> str:
-    """Return what the runs were compared on, such as "500 tasks of qagent_retail"."""
-    smallest_first = sorted(contrasts, key=lambda contrast: contrast.paired.tasks)
-    largest = {contrast.suite: contrast.paired for contrast in smallest_first}
-    return " and ".join(
-        f"{counted(paired.tasks, paired.traits.task)} of {suite}" for suite, paired in sorted(largest.items())
-    )
+    """Return what the runs were compared on, such as "43 to 500 tasks of qagent_retail"."""
+    parts = []
+    for suite in sorted({contrast.suite for contrast in contrasts}):
+        pairs = [contrast.paired for contrast in contrasts if contrast.suite == suite]
+        fewest, most = min(pair.tasks for pair in pairs), max(pair.tasks for pair in pairs)
+        start = f"{fewest:,} to " if fewest < most else ""
+        parts.append(f"{start}{counted(most, pairs[0].traits.task)} of {suite}")
+    return " and ".join(parts)
 
 
 def _charts(comparison: WordedComparison, *, main: bool) -> dict[str, list[tuple[str, str]]]:
