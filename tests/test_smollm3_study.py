@@ -63,7 +63,7 @@ def test_a_published_table_is_that_of_the_episodes(page, rows):
     assert f"---|\n{table(rows)}\n" in (PROJECT / page).read_text()
 
 
-@pytest.mark.parametrize(("name", "scope"), [("3b", "on 43 to 366 tasks of"), ("coding", "on 24 tasks of")])
+@pytest.mark.parametrize(("name", "scope"), [("3b", "on 43 to 600 tasks of"), ("coding", "on 24 tasks of")])
 def test_the_report_claims_no_more_tasks_than_a_candidate_played(name, scope, tmp_path):
     run_command("qagent", "compare", STUDIES / f"smollm3-{name}", "--html", "report.html", cwd=tmp_path)
     assert f"<b>bf16</b>, {scope}" in (tmp_path / "report.html").read_text()

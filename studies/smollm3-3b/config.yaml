@@ -15,7 +15,6 @@ precisions:
   - {label: q4_k_m-imatrix, precision: q4_k_m, quantize: {imatrix: true}}
 tasks: [qagent_tools_starter]
 limit: auto
-# The stored runs end at 366 tasks, where q8_0 is still undecided.
 max_tasks: 600
 seed: 20270103
 tool_format: prompted

@@ -4,9 +4,10 @@ The bound is a quantile of the values and one end point, weighted by Dirichlet(1
 that distribution itself, so it has no seed and no Monte Carlo error.
 """
 
+from bisect import bisect_left
+
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import brentq
 from scipy.special import betaincinv
 
 from qagent_mlflow.analysis.stats.signflip import Floats
@@ -20,6 +21,8 @@ _BLUR = 0.01
 _USUALLY_ENOUGH = 150
 # In standard deviations. No level in use lies further out, and the rule would lose its digits there.
 _REACH = 14
+# The bound is bisected on so many steps, since importing scipy.optimize would take 22 MB.
+_STEPS = 2**20
 
 
 def gaffke_bounds(values: Floats, alpha: float, *, low: float, high: float) -> tuple[float, float]:
@@ -50,7 +53,9 @@ def lower_bound(values: Floats, alpha: float, low: float) -> float:
     start = max(low, mean - _REACH * deviation)
     if excess(start) >= 0:
         return low
-    return float(brentq(excess, start, min(points[-1], mean + 2 * deviation), xtol=1e-7 * deviation))
+    step = (min(points[-1], mean + 2 * deviation) - start) / _STEPS
+    first_too_high = bisect_left(range(_STEPS), 0.0, lo=1, key=lambda steps: excess(start + steps * step))
+    return float(start + (first_too_high - 1) * step)
 
 
 def _chance_of_negative(scales: Floats, shapes: NDArray[np.intp]) -> float:
