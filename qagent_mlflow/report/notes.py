@@ -7,6 +7,7 @@ from qagent_mlflow.analysis import caveats, confounds
 from qagent_mlflow.analysis.compare.contrast import TasksLeftOut
 from qagent_mlflow.analysis.manifest_diff import SettingChange
 from qagent_mlflow.analysis.notes import Note
+from qagent_mlflow.analysis.privacy import WITHHELD
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.episode import USER_SIMULATOR, Termination
 from qagent_mlflow.manifest import ServerChanges
@@ -129,6 +130,11 @@ def _about_suite(note: Note) -> str:
         case caveats.NearlyAllMalformed():
             return (
                 "nearly every call is malformed. Check that --tool-format and the tool parser fit the model."
+            )
+        case caveats.UnclassifiedError(error) if error.message == WITHHELD:
+            return (
+                f"an error of {error.tool}, seen {error.count} times, fits no error channel and counts as "
+                "`other`. Its text is private, and is only in episodes.jsonl in the run's output folder."
             )
         case caveats.UnclassifiedError(error):
             return (
