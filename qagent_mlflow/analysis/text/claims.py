@@ -48,6 +48,7 @@ def claims_an_action_not_taken(messages: Sequence[Message], failure: Failure) ->
 
 
 def _claims(text: str) -> list[re.Match[str]]:
-    sentences = [sentence for sentence in _SENTENCE.findall(text) if not _NO_CLAIM.search(sentence)]
-    claims = (claim for sentence in sentences for claim in _CLAIM.finditer(sentence))
-    return [claim for claim in claims if claim["verb"] not in _NOT_ACTIONS]
+    claims = (claim for sentence in _SENTENCE.findall(text) for claim in _CLAIM.finditer(sentence))
+    return [
+        claim for claim in claims if claim["verb"] not in _NOT_ACTIONS and not _NO_CLAIM.search(claim.string)
+    ]

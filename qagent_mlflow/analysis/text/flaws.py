@@ -42,7 +42,7 @@ _MARKER = re.compile(
     re.VERBOSE,
 )
 _INLINE_CODE = re.compile(r"`[^`\n]*`")
-_URL_OR_FORMULA = re.compile(r"\S*[/\\]\S*")
+_URL_OR_FORMULA = re.compile(r"(?<!\S)[^\s/\\]*+[/\\]\S*")
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 # The first word of a letter's Unicode name is its script, except for these.
 _NO_SCRIPT = frozenset(
@@ -72,8 +72,9 @@ class Context:
 
 
 def flaws_of_prose(text: str, context: Context) -> Iterator[TextFlaw]:
-    prose = _INLINE_CODE.sub(" ", without_code(text))
-    loop = loop_in(without_code(text))
+    outside_blocks = without_code(text)
+    prose = _INLINE_CODE.sub(" ", outside_blocks)
+    loop = loop_in(outside_blocks)
     if loop and loop not in context.text:
         yield TextFlaw.REPETITION
     is_json = text.startswith(("{", "[{", '["'))

@@ -1,13 +1,17 @@
 """Finds a loop in a text: a character, a word or a sentence that is written over and over."""
 
 import re
-from itertools import pairwise
+from itertools import compress, count
+from operator import eq
 
 from qagent_mlflow.analysis.text.words import UNSPACED
 
 # Rules, tables and indentation repeat these on purpose.
 _LAYOUT = r"\s\-=_*#.~|+:\u2010-\u2015\u2026\u2500-\u259f"
-_CHARACTER_LOOP = re.compile(rf"([^{_LAYOUT}\d]{{1,6}}?)\1{{7,}}|(\d)\2{{23,}}|(\s)\3{{199,}}|(\.)\4{{39,}}")
+# The lookahead only saves time: most words are too short to hold a loop.
+_CHARACTER_LOOP = re.compile(
+    rf"(?=\S{{8}})([^{_LAYOUT}\d]{{1,6}}?)\1{{7,}}|(\d)\2{{23,}}|(\s)\3{{199,}}|(\.)\4{{39,}}"
+)
 _TOKEN = re.compile(rf"[{UNSPACED}]|[^{_LAYOUT}{UNSPACED},;!?]+")
 # A loop repeats this many words, and has its phrase three times. Twice is enough for a phrase that is long,
 # or that is most of the text.
@@ -49,5 +53,5 @@ def _end_of_repeat(words: list[str]) -> int | None:
 
 def _end_of_stutter(words: list[str]) -> int | None:
     """Find a text in which many words come twice in a row, as when a stream's chunks are doubled."""
-    doubled = [at for at, (first, second) in enumerate(pairwise(words), 1) if first == second]
+    doubled = list(compress(count(1), map(eq, words, words[1:])))
     return doubled[-1] if len(doubled) >= max(_FEWEST_STUTTERS, len(words) / 5) else None

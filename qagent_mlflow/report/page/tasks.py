@@ -185,10 +185,10 @@ class TaskBook:
             shareable(episode) if self._to_share else episode for episode in transcripts_of(paired, example)
         )
         facts = [run.by_task[example.task] for run in (paired.baseline_episodes, paired.candidate_episodes)]
-        check_text = any(episode.has_text_flaw for own in facts for episode in own)
+        has_flaw = [any(episode.has_text_flaw for episode in own) for own in facts]
         reasons = (
-            explain(baseline, candidate, check_text=check_text),
-            explain(candidate, baseline, check_text=check_text),
+            explain(baseline, candidate, check_text=has_flaw[0]),
+            explain(candidate, baseline, check_text=has_flaw[1]),
         )
         trials = [[episode["success"] for episode in own if episode.scored] for own in facts]
         gap = round(float(np.mean(trials[1]) - np.mean(trials[0])), 6)
