@@ -68,7 +68,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--inspect", required=True, help="a Python that has Inspect AI")
     python = parser.parse_args().inspect
-    tools = [tool.schema() for tool in build_suite(ledger.__file__, AgentOptions()).briefing.tools]
+    tools = [tool.schema for tool in build_suite(ledger.__file__, AgentOptions()).briefing.tools]
     with mock.serving(script) as url:
 
         def ours() -> None:

@@ -57,8 +57,8 @@ def load_json(text: str) -> JsonValue:
     raise ValueError(f"nested more than {MAX_DEPTH} deep")
 
 
-def malformed(raw: str, problem: str, name: str | None = None) -> ToolCall:
-    return ToolCall(raw=raw, name=name, error=Channel.MALFORMED_CALL, result=f"Error: {problem}.")
+def malformed(raw: str, problem: str, name: str | None = None, call_id: str | None = None) -> ToolCall:
+    return ToolCall(raw=raw, id=call_id, name=name, error=Channel.MALFORMED_CALL, result=f"Error: {problem}.")
 
 
 def call_from_object(raw: str, value: JsonValue, arguments_key: str = "arguments") -> ToolCall:
@@ -74,12 +74,12 @@ def call_from_json(raw: str, body: str, arguments_key: str = "arguments") -> Too
         return malformed(raw, "the tool call is not valid JSON")
 
 
-def call_from_parts(raw: str, name: str, arguments: str) -> ToolCall:
+def call_from_parts(raw: str, name: str, arguments: str, call_id: str | None = None) -> ToolCall:
     """Build a call from a tool's name and the JSON text of its arguments."""
     try:
-        return ToolCall(raw=raw, name=name, arguments=load_json(arguments.strip() or "{}"))
+        return ToolCall(raw=raw, id=call_id, name=name, arguments=load_json(arguments.strip() or "{}"))
     except ValueError:
-        return malformed(raw, "the arguments of the tool call are not valid JSON", name)
+        return malformed(raw, "the arguments of the tool call are not valid JSON", name, call_id)
 
 
 @cache

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, replace
-from typing import Protocol, runtime_checkable
+from typing import Protocol, cast, runtime_checkable
 
 from qagent_mlflow.agent.loop import Agent
 from qagent_mlflow.agent.protocols import Environment, ModelUnderTest, Score, Suite, Task
@@ -77,7 +77,7 @@ async def play(
     A retry goes on from the replies that the model has made, those of an `earlier` run included. If the whole
     run stops, `on_interrupt` gets the episode so far.
     """
-    async with job.suite.turn() if isinstance(job.suite, RunsCommand) else nullcontext():
+    async with cast(RunsCommand, job.suite).turn() if job.suite.kind == "command" else nullcontext():
         return await _play(agent, job, run_seed, earlier, on_interrupt)
 
 

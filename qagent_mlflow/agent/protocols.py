@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Literal, Protocol, runtime_checkable
 
 from qagent_mlflow.config.options import DEFAULT_CONCURRENCY, AgentOptions
@@ -22,6 +22,8 @@ from qagent_mlflow.episode import (
 from qagent_mlflow.io.hashing import content_hash
 from qagent_mlflow.manifest import Engine, Sampling, Weights
 
+_JSON = json.JSONEncoder(ensure_ascii=False)
+
 
 @dataclass(frozen=True)
 class Tool:
@@ -31,8 +33,9 @@ class Tool:
     # Whether the server must make the arguments fit `parameters`. None if the request does not say.
     strict: bool | None = None
 
+    @cached_property
     def schema(self) -> dict[str, Any]:
-        """Return the tool as chat APIs and chat templates take it."""
+        """The tool as chat APIs and chat templates take it."""
         function = {"name": self.name, "description": self.description, "parameters": self.parameters}
         strict = {} if self.strict is None else {"strict": self.strict}
         return {"type": "function", "function": function | strict}
@@ -51,7 +54,7 @@ class Turn:
     @cached_property
     def server_message(self) -> dict[str, Any]:
         """The turn as servers take it. It is kept, because every later request repeats the turn."""
-        return self.chat_message(partial(json.dumps, ensure_ascii=False))
+        return self.chat_message(_JSON.encode)
 
     def chat_message(self, write_arguments: Callable[[Any], object]) -> dict[str, Any]:
         """Return the turn in the form of the chat APIs, without its reasoning."""

@@ -65,7 +65,7 @@ async def _run(
         # A model that qagent started has a known capacity, and nobody else to make room for.
         adapts = options.concurrency == "auto" and engine.is_endpoint
         # A team's tests may share files or ports.
-        usual = 1 if all(isinstance(job.suite, RunsCommand) for job in jobs) else tested.concurrency
+        usual = 1 if all(job.suite.kind == "command" for job in jobs) else tested.concurrency
         limit = ConcurrencyLimit(AdaptiveLimit() if adapts else options.fixed_concurrency or usual)
         started, cpu = time.monotonic(), CpuSeconds.now()
         try:
@@ -127,7 +127,7 @@ async def _play_all(
                 episode = await play(agent, job, seed, earlier, journal.keep_unfinished)
             else:
                 episode = await play(agent, job, seed)
-            if isinstance(job.suite, RunsCommand):
+            if job.suite.kind == "command":
                 limit.count_replies(episode.messages)
             progress.add(episode)
         finally:

@@ -58,7 +58,7 @@ def set_up(
             kind=suite.kind,
             tasks=len(tasks),
             tasks_hash=content_hash(tasks),
-            prompt_hash=content_hash([preamble, [tool.schema()["function"] for tool in briefing.tools]]),
+            prompt_hash=content_hash([preamble, [tool.schema["function"] for tool in briefing.tools]]),
             budgets=agent.budgets,
             user_simulator=suite.user_simulator,
             repair_channel=channel,

@@ -68,7 +68,7 @@ def test_async_tools_share_one_loop_and_keep_their_error_channels(timeout):
 def test_a_schema_reaches_the_model_unchanged_in_either_apis_form():
     flat = {"type": "function", "strict": True, **ROOM["function"]}
     for each in (ROOM, flat):
-        assert SchemaTool(each, lambda **arguments: "").tool.schema() == ROOM
+        assert SchemaTool(each, lambda **arguments: "").tool.schema == ROOM
 
 
 @pytest.mark.parametrize(

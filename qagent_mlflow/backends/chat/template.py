@@ -31,7 +31,7 @@ class ChatTemplate:
             )
         self._tokenizer = tokenizer
         self._variables = dict(variables or {})
-        self.source: str = tokenizer.get_chat_template(tools=[PROBE_TOOL.schema()])
+        self.source: str = tokenizer.get_chat_template(tools=[PROBE_TOOL.schema])
         self.hash = content_hash(self.source)
         self.history = HistoryForm.NATIVE
         self.repairs: list[Repair] = []
@@ -58,7 +58,7 @@ class ChatTemplate:
         try:
             text: str = self._tokenizer.apply_chat_template(
                 chat_messages(turns, self._reasoning_as, json_arguments=False),
-                tools=[tool.schema() for tool in request.tools] or None,
+                tools=[tool.schema for tool in request.tools] or None,
                 chat_template=self._dated[bool(request.tools)],
                 add_generation_prompt=True,
                 tokenize=False,

@@ -125,11 +125,12 @@ class ServerModel:
         calls, raw = [], completion.text
         for position, (call_id, name, arguments) in enumerate(completion.calls):
             text = f'{{"name": {json.dumps(name)}, "arguments": {arguments}}}'
-            call = call_from_parts(text, name, arguments)
+            call_id = call_id or new_call_id(request, position)
+            call = call_from_parts(text, name, arguments, call_id)
             if completion.cut_off and position == len(completion.calls) - 1 and (call.error or not arguments):
                 # The loop drops a call that the cut broke, so its text is kept here.
-                call, raw = malformed(text, "the tool call was cut off", name), raw + text
-            calls.append(call.model_copy(update={"id": call_id or new_call_id(request, position)}))
+                call, raw = malformed(text, "the tool call was cut off", name, call_id), raw + text
+            calls.append(call)
         # The loop counts a call that it can see in the text.
         if completion.lost_call and not missed_calls(content, [tool.name for tool in request.tools]):
             calls.append(_UNPARSED)

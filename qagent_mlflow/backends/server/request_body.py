@@ -89,7 +89,7 @@ class RequestBuilder:
         if "seed" not in self.refused:
             body["seed"] = request.seed
         if request.tools:
-            body["tools"] = [tool.schema() for tool in request.tools]
+            body["tools"] = [tool.schema for tool in request.tools]
         if variables := fields.get("chat_template_kwargs"):
             body["chat_template_kwargs"] = variables | settings.get("chat_template_kwargs", {})
         if body["stream"] and self.asks_stream_usage:

@@ -110,7 +110,7 @@ class TruncationDetector:
             self._largest, self._lengths_at_largest = count, set()
         if count == self._largest:
             lengths = self._lengths_at_largest
-            tools = sum(len(str(tool.schema())) for tool in request.tools)
+            tools = sum(len(str(tool.schema)) for tool in request.tools)
             lengths.add(tools + sum(len(turn.content) for turn in request.turns))
             longest = max(_SPREAD_AT_CEILING * min(lengths), min(lengths) + _LEAST_GAP_AT_CEILING)
             if len(lengths) >= _PROMPTS_AT_CEILING and max(lengths) >= longest:

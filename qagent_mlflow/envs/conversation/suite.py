@@ -45,7 +45,9 @@ class DomainEnvironment(Environment):
         # The loop lets a user's tool through only in solo mode.
         toolbox = world.agent_tools if name in world.agent_tools else world.user_tools
         outcome = await toolbox.run_for_agent(world.state, name, arguments)
-        return replace(outcome, ends=not outcome.error and name in world.domain.ending_tools)
+        if name in world.domain.ending_tools and not outcome.error:
+            return replace(outcome, ends=True)
+        return outcome
 
     async def respond(self, text: str) -> Reaction:
         return await self._user.respond(text)

@@ -154,7 +154,7 @@ class ReplaySuite(Suite):
             self._suite_tools[name] = []
             with suppress(InputError, KeyError):
                 suite = build_suite(catalog()[name].target, AgentOptions())
-                self._suite_tools[name] = [tool.schema()["function"] for tool in suite.briefing.tools]
+                self._suite_tools[name] = [tool.schema["function"] for tool in suite.briefing.tools]
         return self._suite_tools.get(name or "", [])
 
     def _notes(self, conversations: Sequence[Conversation], tasks: Sequence[Task]) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 _LOOKING = """check recheck look see verify confirm tell let review find report read inspect examine peek
 glance walk advise describe say mention""".split()
@@ -172,8 +173,13 @@ def _requests(sentence: str) -> Iterator[re.Match[str]]:
         yield match
 
 
-def plain_sentences(message: str) -> Iterator[tuple[str, bool]]:
-    """Yield each sentence in plain lower case, and whether it belongs to a list item."""
+@lru_cache(maxsize=1)
+def plain_sentences(message: str) -> tuple[tuple[str, bool], ...]:
+    """Return each sentence in plain lower case, and whether it belongs to a list item.
+
+    The result is kept, because the customer reads each message three times.
+    """
+    sentences = []
     text = message.casefold().replace("\u2019", "'").replace("\u2011", "-").replace("_", " ")
     text = re.sub(r"\*\*|[`\"\u201c\u201d#]|\be\.g\.,?|\bi\.e\.,?|\(\)", "", text)
     for line in text.splitlines():
@@ -186,4 +192,5 @@ def plain_sentences(message: str) -> Iterator[tuple[str, bool]]:
                 for pattern, form in _LOOSE_REWRITES:
                     sentence = re.sub(pattern, form, sentence)
             if sentence:
-                yield sentence, bool(_BULLET.match(line))
+                sentences.append((sentence, bool(_BULLET.match(line))))
+    return tuple(sentences)

@@ -53,7 +53,7 @@ class _TypedTool:
 
     def bind(self, state: object, arguments: object) -> Callable[[], object]:
         try:
-            return partial(self.handler, state, **dict(self._arguments.model_validate(arguments)))
+            return partial(self.handler, state, **vars(self._arguments.model_validate(arguments)))
         except ValidationError as error:
             raise ValueError(error.errors()[0]["msg"]) from None
 

@@ -210,7 +210,7 @@ def test_neither_a_servers_error_nor_a_diagnosis_quotes_private_traffic(server, 
 def test_the_recording_is_what_the_last_request_shows_and_its_reply(log):
     suite = replay_suite(AgentOptions(traffic=str(log)))
     briefing, messages = suite.environment(suite.tasks(1, 1)[0]).recording()
-    assert (briefing.system, [each.schema() for each in briefing.tools]) == (chat(1)[0]["content"], TOOLS)
+    assert (briefing.system, [each.schema for each in briefing.tools]) == (chat(1)[0]["content"], TOOLS)
     assert [call.result for each in messages for call in each.calls] == [
         "A lamp for 11 dollars.",
         "Refunded.",

@@ -18,7 +18,7 @@ def vllm_says(ask_vllm, small_model):
         name: {
             "tokenizer": small_model.name,
             "template": MARKS.get(parser, "<tool_call></tool_call>"),
-            "tool": FIND.schema(),
+            "tool": FIND.schema,
             "tool_parser": parser.split()[0],
             "reasoning_parser": None,
             "reply": reply,
