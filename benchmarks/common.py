@@ -1,10 +1,12 @@
 """What the benchmarks share."""
 
 import os
+import resource
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from qagent_mlflow import load_config
@@ -31,6 +33,13 @@ def play(url: str, **options: object) -> None:
     subject = ModelUnderTest(ServerModel(Endpoint(url), None), Weights(model="mock"))
     with tempfile.TemporaryDirectory() as folder, open_journal(Path(folder)) as journal:
         run_suites(subject, load_config(**options), journal)
+
+
+def cpu_seconds(run_children: Callable[[], object]) -> float:
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    run_children()
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
 def timed_command(*arguments: object, cwd: Path, expect: int = 0) -> tuple[float, float]:

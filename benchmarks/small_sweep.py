@@ -1,25 +1,16 @@
 """The CPU time of a two-arm sweep of 40 scripted tasks, beside that of importing MLflow and lm-eval once."""
 
-import resource
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks import mock
-from benchmarks.common import Targets, timed_command
+from benchmarks.common import Targets, cpu_seconds, timed_command
 from benchmarks.scale import script
 
 MOST_TIMES = 4.5
 ROUNDS = 3
-
-
-def cpu_seconds(run_children: Callable[[], object]) -> float:
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    run_children()
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
 def import_both() -> None:

@@ -7,7 +7,7 @@ bench: install llamacpp .venv-inspect/.ready
 	$(RUN) python -m compileall -q qagent_mlflow
 	missed=0; \
 	$(BENCH) benchmarks.overhead --inspect .venv-inspect/bin/python || missed=1; \
-	for name in occupancy concurrency gateway llamacpp in_process small_sweep scale comparison large_runs large_traffic; do $(BENCH) benchmarks.$$name || missed=1; done; \
+	for name in occupancy concurrency gateway llamacpp in_process small_sweep interfaces scale comparison large_runs large_traffic; do $(BENCH) benchmarks.$$name || missed=1; done; \
 	exit $$missed
 
 bench-gate: install
