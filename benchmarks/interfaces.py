@@ -12,8 +12,8 @@ from benchmarks.common import Targets, cpu_seconds
 
 SUITE, SIZES = "qagent_telecom", (20, 2000)
 BIN, PROJECT = Path(sys.executable).parent, Path(__file__).parent.parent
-# `mlflow run` starts MLflow once more, in a process of its own.
-MOST_TIMES = 2
+# A small run is mostly start-up, and `mlflow run` and lm_eval each add their own.
+MOST_TIMES = 2.5
 
 
 def script(body: dict) -> dict:

@@ -7,6 +7,7 @@ of the time is far larger than with a real one.
 """
 
 import asyncio
+import statistics
 import sys
 import tempfile
 import time
@@ -24,6 +25,8 @@ from qagent_mlflow.plan.arms import plan_evaluation
 from tests.support.gguf_models import write_gguf
 
 REAL_TASKS, TINY_TASKS = 16, 400
+# One round takes a few seconds on the one-layer model, and varies by a tenth.
+ROUNDS = 5
 
 
 def through_qagent(arm, folder: Path) -> tuple[float, list[list[dict]]]:
@@ -67,10 +70,14 @@ def main(model: str | None = None) -> int:
         engine = {"args": "" if model else "--threads 1"}
         config = load_config(model=str(file), tasks="qagent_tools_starter", limit=tasks, llamacpp=engine)
         [arm] = plan_evaluation(config, None).arms
-        ours, conversations = through_qagent(arm, folder / "run")
-        # A new server, so that the bare client does not find the prompts in the cache.
-        with arm.backend.start(arm, folder / "bare") as tested:
-            theirs = asyncio.run(bare(tested.model.endpoint.url, conversations, tested.concurrency))
+        rounds = []
+        for number in range(ROUNDS):
+            rate, conversations = through_qagent(arm, folder / f"run-{number}")
+            # A new server, so that the bare client does not find the prompts in the cache.
+            with arm.backend.start(arm, folder / f"bare-{number}") as tested:
+                url = tested.model.endpoint.url
+                rounds.append((rate, asyncio.run(bare(url, conversations, tested.concurrency))))
+    ours, theirs = map(statistics.median, zip(*rounds, strict=True))
     targets = Targets()
     targets.check(
         f"llama-server with {tested.concurrency} slots: {ours:.1f} output tokens a second, "
