@@ -6,4 +6,7 @@ to import, and reading episodes needs neither.
 
 import lazy_loader
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+from qagent_mlflow.io.garbage import rare_collections
+
+_import_name, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__ = rare_collections()(_import_name)

@@ -9,6 +9,7 @@ from qagent_mlflow.agent.journal import is_complete, open_journal
 from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.config.options import Config
 from qagent_mlflow.errors import InputError, RunError, StoreError
+from qagent_mlflow.io.garbage import rare_collections
 from qagent_mlflow.plan.arms import Plan, plan_evaluation
 from qagent_mlflow.registry.registering import register_run
 from qagent_mlflow.store import link, resuming
@@ -43,6 +44,7 @@ class Evaluation:
     policy: Path | None = None
 
 
+@rare_collections()
 def evaluate(config: Config, precision: str | None = None) -> Evaluation:
     """Run the config's suites at one precision. Calling it again with the same options resumes the run."""
     config, tags = resuming.resumed(config, "evaluate")

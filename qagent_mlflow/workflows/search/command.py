@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from qagent_mlflow.analysis.search.trail import Trail
 from qagent_mlflow.config.options import Config
+from qagent_mlflow.io.garbage import rare_collections
 from qagent_mlflow.io.output_folder import LADDER_FILE, locked
 from qagent_mlflow.plan.arms import Plan, with_settings
 from qagent_mlflow.plan.gpu_groups import open_placements
@@ -25,6 +26,7 @@ from qagent_mlflow.workflows.search.tries import LadderSearch
 _COMMAND = "search"
 
 
+@rare_collections()
 def search(config: Config) -> Search:
     """Try a ladder of checkpoints, and return the smallest that passes. The same call again resumes it."""
     ladder = plan_ladder(resuming.resumed(config, _COMMAND)[0])

@@ -8,6 +8,7 @@ from qagent_mlflow.analysis.run import Run
 from qagent_mlflow.backends.protocol import Arm, EarlyStopping
 from qagent_mlflow.config.options import Config
 from qagent_mlflow.errors import QagentError
+from qagent_mlflow.io.garbage import rare_collections
 from qagent_mlflow.io.output_folder import locked
 from qagent_mlflow.plan.arms import Plan
 from qagent_mlflow.plan.gpu_groups import open_placements
@@ -31,6 +32,7 @@ _COMMAND = "sweep"
 _CONTROLS = (Role.CONTROL, Role.REPAIR_CONTROL)
 
 
+@rare_collections()
 def sweep(config: Config) -> Sweep:
     """Evaluate each of the config's precisions. One that fails is listed in `failed`, and stops no other."""
     config, continued = take_candidate(resuming.resumed(config, _COMMAND)[0])
