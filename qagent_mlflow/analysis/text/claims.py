@@ -48,7 +48,9 @@ def claims_an_action_not_taken(messages: Sequence[Message], failure: Failure) ->
 
 
 def _claims(text: str) -> list[re.Match[str]]:
-    claims = (claim for sentence in _SENTENCE.findall(text) for claim in _CLAIM.finditer(sentence))
-    return [
-        claim for claim in claims if claim["verb"] not in _NOT_ACTIONS and not _NO_CLAIM.search(claim.string)
-    ]
+    claims = []
+    for sentence in _SENTENCE.findall(text):
+        found = [claim for claim in _CLAIM.finditer(sentence) if claim["verb"] not in _NOT_ACTIONS]
+        if found and not _NO_CLAIM.search(sentence):
+            claims += found
+    return claims
