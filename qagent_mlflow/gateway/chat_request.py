@@ -136,10 +136,10 @@ def read_chat_request(body: Mapping[str, Any]) -> ChatRequest:
 
 
 def _call(call: _Call) -> ToolCall:
-    parsed = call_from_parts("", call.function.name, call.function.arguments)
+    parsed = call_from_parts("", call.function.name, call.function.arguments, call.id)
     if not isinstance(parsed.arguments, dict):
         raise BadRequest(f"The arguments of the tool call {call.id} are not a JSON object.")
-    return parsed.model_copy(update={"id": call.id})
+    return parsed
 
 
 def _with_result(message: Message, answer: _ChatMessage) -> Message:

@@ -27,8 +27,7 @@ def checked(call: ToolCall, tools: Mapping[str, Tool]) -> ToolCall:
     if call.error:
         return call
     if not isinstance(call.arguments, dict) or not call.name:
-        broken = malformed(call.raw, "the arguments of the tool call are not a JSON object", call.name)
-        return broken.model_copy(update={"id": call.id})
+        return malformed(call.raw, "the arguments of the tool call are not a JSON object", call.name, call.id)
     offered = {call.name: _with_optional_arguments(tools[call.name])} if call.name in tools else {}
     try:
         outcome = check_call(offered, call.name, call.arguments, has_schemas=True)
